@@ -1,0 +1,1 @@
+"""Learn a correlation kernel from an archive of aligned signals."""

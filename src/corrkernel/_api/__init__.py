@@ -1,0 +1,1 @@
+"""The public functions and result types: thin, with no maths."""

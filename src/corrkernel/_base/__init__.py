@@ -1,0 +1,1 @@
+"""What every layer may use: array types and progress reports."""

@@ -1,0 +1,1 @@
+"""The maths, on plain arrays of shape (signals, sites)."""

@@ -1,0 +1,110 @@
+"""Compiled loops and the threads that run them.
+
+Numba's own ``parallel=True`` aborts under Dask's threads and kills forked children. Loops are
+therefore serial and release the GIL, and a thread pool spreads them over the cores.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from corrkernel._base.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Every fast-math flag but those that assume away NaN and infinity.
+_FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
+_thread = threading.local()
+
+
+def compiled(function: F) -> F:
+    """Compile a loop with Numba, keeping the machine code on disk where that is possible."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no writable cache folder
+        return cast(F, numba.njit(**options)(function))
+
+
+def thread_count() -> int:
+    """Threads that a loop may use here: every core, or ``OMP_NUM_THREADS``, or one if nested."""
+    if getattr(_thread, "serial", False):
+        return 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdigit() and int(limit) > 0:
+        return int(limit)
+    return int(numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+class _BlasLimit:
+    """One BLAS thread for as long as any caller, in any thread, is inside."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = _controller().limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _controller() -> Any:
+    return ThreadpoolController()
+
+
+single_blas = _BlasLimit()
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Keep the work of this thread on one core, as when a scheduler already fills the others."""
+    before = getattr(_thread, "serial", False)
+    _thread.serial = True
+    try:
+        with single_blas:
+            yield
+    finally:
+        _thread.serial = before
+
+
+def thread_map(function: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
+    """Yield ``function(item)`` in order, computed on all cores, reporting progress as `label`."""
+    threads = min(thread_count(), len(items))
+    results = map(function, items) if threads < 2 else _pooled(function, items, threads)
+    return track(results, label, len(items))
+
+
+def _pooled(function: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
+    def run(item: T) -> R:
+        _thread.serial = True
+        return function(item)
+
+    # A short queue bounds the memory held by results, and lets Ctrl-C through quickly.
+    pending: deque[Future[R]] = deque()
+    with single_blas, ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(run, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""Labelled data, file formats, and the model and code files."""
