@@ -1,0 +1,54 @@
+"""Limits of size, checked on what a file declares before any of it is loaded."""
+
+import os
+from pathlib import Path
+
+MAX_SITES = 200_000_000
+MAX_SIGNALS = 50_000_000
+MAX_IMAGE_PIXELS = 50_000_000
+MAX_TABLE_BYTES = 2_000_000_000
+MAX_TABLE_CELLS = 200_000_000
+
+# The input, its matrix, the mean and standard deviation, and their labelled copies.
+BYTES_PER_CELL = 48
+
+
+def memory() -> int:
+    """The bytes of memory that this process may use: the machine's, or a cap set on it."""
+    if os.name != "posix":
+        return 2**36
+    import resource
+
+    caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    caps.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.exists() and (cap := container.read_text().strip()).isdigit():
+        caps.append(int(cap))
+    return min(cap for cap in caps if cap > 0)
+
+
+def size_text(n_bytes: float) -> str:
+    """A number of bytes as people write it."""
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if n_bytes < 999.5:
+            return f"{n_bytes:.3g} {unit}"
+        n_bytes /= 1000
+    return f"{n_bytes:,.1f} TB"
+
+
+def check_count(count: int, limit: int, things: str, where: object) -> None:
+    """Refuse more than `limit` of something."""
+    if count > limit:
+        raise ValueError(
+            f"{where} has {count:,} {things}, past the limit of {limit:,}. "
+            "Cut it into parts, or make it coarser."
+        )
+
+
+def check_memory(n_bytes: int, where: object) -> None:
+    """Refuse a job that cannot fit in memory."""
+    if n_bytes > memory():
+        raise ValueError(
+            f"{where} is too large: it needs about {size_text(n_bytes)} of memory, past the limit "
+            f"of {size_text(memory())} here. Cut it into parts, or use a larger machine."
+        )

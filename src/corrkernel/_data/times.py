@@ -1,0 +1,104 @@
+"""Which axis is time, and its values as numbers."""
+
+import datetime
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from corrkernel._base.arrays import Array, Floats
+
+EPOCH = "seconds since 1970-01-01"
+
+_NAME = re.compile(
+    r"t|(.*[_ ])?(x?times?|dates?|datetime|timestamp)([_ (].*|\d+)?"
+    r"|(year|month|week|day|hour|minute|second)s?|datum|zeit|fecha",
+    re.IGNORECASE,
+)
+_SINCE = re.compile(r"\s*(\w+)\s+since\s+(.+)", re.IGNORECASE)
+_ISO_DATE = re.compile(r"\d{4}[-/]\d\d?\b")
+_DAY = 86400.0
+_SECONDS = {
+    "nanosecond": 1e-9, "microsecond": 1e-6, "millisecond": 1e-3, "second": 1.0, "sec": 1.0,
+    "s": 1.0, "minute": 60.0, "min": 60.0, "hour": 3600.0, "hr": 3600.0, "h": 3600.0,
+    "day": _DAY, "d": _DAY, "week": 7 * _DAY,
+}  # fmt: skip
+_DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
+
+
+def is_time_name(name: object) -> bool:
+    """True for the names that people give to time."""
+    return bool(_NAME.fullmatch(str(name)))
+
+
+def holds_dates(variable: xr.Variable) -> bool:
+    """True for dates in any calendar, decoded or not, and for dates written year first."""
+    if variable.dtype.kind == "M" or _SINCE.match(str(variable.attrs.get("units", ""))):
+        return True
+    if variable.dtype.kind not in "OUT" or not variable.size:
+        return False
+    first = variable.to_numpy().flat[0]
+    if isinstance(first, str):
+        return bool(_ISO_DATE.match(first))
+    return isinstance(first, datetime.date) or hasattr(first, "calendar")
+
+
+def is_time(name: object, variable: xr.Variable) -> bool:
+    """True if this coordinate holds dates, or numbers that it declares to be time."""
+    declared = variable.attrs.get("axis") == "T" or variable.attrs.get("standard_name") == "time"
+    numeric = variable.dtype.kind in "iuf" and (declared or is_time_name(name))
+    return numeric or variable.dtype.kind == "m" or holds_dates(variable)
+
+
+def seconds(variable: xr.Variable) -> Floats:
+    """Dates as seconds since 1970 in their own calendar; plain numbers as they are."""
+    values = np.atleast_1d(variable.to_numpy())
+    try:
+        result = _seconds(values, variable.attrs)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The times cannot be read ({str(error).splitlines()[0]}). Give dates or numbers."
+        ) from error
+    if not np.isfinite(result).all():
+        position = int(np.argmin(np.isfinite(result)))
+        raise ValueError(f"Signal {position} has no valid time. Give it one, or drop that signal.")
+    return result
+
+
+def _seconds(values: Array, attrs: dict[Any, Any]) -> Floats:
+    if values.dtype.kind in "OUT" and values.size:
+        first = values.flat[0]
+        if hasattr(first, "calendar"):
+            import cftime
+
+            return np.asarray(cftime.date2num(values, EPOCH, first.calendar), np.float64)
+        if isinstance(first, str | datetime.date):
+            values = pd.to_datetime(values, format="ISO8601", utc=True).tz_convert(None).to_numpy()
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]") - np.datetime64(0, "us")
+    if values.dtype.kind == "m":
+        return np.asarray(values / np.timedelta64(1, "s"), np.float64)
+    step, origin = _step_and_origin(attrs)
+    return values.astype(np.float64) * step + origin
+
+
+def _step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
+    """The seconds in one unit of "UNITS since DATE", and from 1970 to that date."""
+    since = _SINCE.match(str(attrs.get("units", "")))
+    if not since:
+        return 1.0, 0.0
+    import cftime
+
+    calendar = str(attrs.get("calendar", "standard")).lower()
+    # Calendar libraries refuse months and years, whose length varies. Their mean length serves
+    # to tell how far apart two signals are.
+    year = _DAYS_IN_YEAR.get(calendar, 365.2425) * _DAY
+    unit = since[1].lower()
+    step = (_SECONDS | {"month": year / 12, "year": year}).get(unit.removesuffix("s") or unit, 1.0)
+    try:
+        start = cftime.num2date(0, f"days since {since[2]}", calendar)
+        return step, float(cftime.date2num(start, EPOCH, calendar))
+    except (TypeError, ValueError):  # an origin such as year 0 shifts all the times alike
+        return step, 0.0

@@ -1,0 +1,200 @@
+"""Stored values as numbers with NaN for gaps, and the checks that they are data."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from corrkernel._base.arrays import Array, Bools
+
+_SENTINELS = (
+    -99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0, -999999.0,
+    -32766.0, -32767.0, -32768.0, -2147483647.0, 999.0, 999.9, 9999.0, 9999.9, 99999.0, 999999.0,
+    32767.0, 1e20, -1e20, 1e30, -1e30, -1e34, 1e35, 1e36, 9.96921e36, -9.96921e36,
+)  # fmt: skip
+_HUGE = 1e15
+
+
+class SentinelError(ValueError):
+    """The data hold a number that looks like a code for "missing"."""
+
+
+def numbers(data: Any, what: str) -> Array:
+    """The values of an array, DataArray or pandas object. They may share its memory."""
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return _table_numbers(data, what)
+    values = np.asarray(data)
+    if values.dtype.kind == "O":
+        values = _table_numbers(pd.Series(values.ravel()), what).reshape(values.shape)
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"The {what} must hold real numbers, not values of type {values.dtype}.")
+    if np.ma.isMaskedArray(data):
+        return np.where(np.ma.getmaskarray(data), np.nan, values)
+    if isinstance(data, xr.DataArray):
+        return _apply_attributes(values, data)
+    return values
+
+
+def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = ()) -> Array:
+    """Apply the CF attributes for gaps, valid range and packing. The result is a new array.
+
+    `missing` lists further codes for a gap, as stored or as unpacked.
+    """
+    codes = [code for key in ("_FillValue", "missing_value") for code in _floats(attrs, key)]
+    gaps = equals_any(stored, [*codes, *missing])
+    signed = stored.dtype
+    if str(attrs.get("_Unsigned")).lower() == "true" and signed.kind == "i":
+        stored = stored.view(signed.str.replace("i", "u"))
+    scale, offset = (np.ravel(attrs.get(key, ())) for key in ("scale_factor", "add_offset"))
+    values = stored.astype(unpacked_dtype(signed, attrs))
+    if scale.size:
+        values *= values.dtype.type(scale[0])
+    if offset.size:
+        values += values.dtype.type(offset[0])
+    packed = bool(scale.size or offset.size)
+    for limit, beyond in _valid_limits(attrs):
+        # CF wants the range in packed units; one in floats around packed integers is unpacked.
+        if packed and limit.dtype.kind == "f" and stored.dtype.kind != "f":
+            slack = abs(float(scale[0])) / 2 if scale.size else 0.0
+            gaps |= beyond(values, limit) & (np.abs(values - limit) > slack)
+        elif stored.dtype.kind == "f" or limit.dtype == signed:
+            gaps |= beyond(stored, limit.astype(stored.dtype))
+        else:
+            gaps |= beyond(stored, limit)
+    if packed:
+        gaps |= equals_any(values, missing)
+    values[gaps] = np.nan
+    return values
+
+
+def unpacked_dtype(stored: np.dtype[Any], attrs: Mapping[Any, Any]) -> np.dtype[Any]:
+    """float32 for values stored in it or packed from it, else float64."""
+    packing = [
+        np.asarray(attrs[key]).dtype for key in ("scale_factor", "add_offset") if key in attrs
+    ]
+    widest = np.result_type(stored, *(dtype for dtype in packing if dtype.kind == "f"))
+    return np.dtype(np.float32 if widest.kind == "f" and widest.itemsize <= 4 else np.float64)
+
+
+def equals_any(values: Array, codes: Sequence[float]) -> Bools:
+    """Where `values` are one of `codes`, also after a trip through float32 or through print."""
+    found = np.zeros(values.shape, bool)
+    for code in codes:
+        if np.isinf(code):
+            found |= values == code
+        elif abs(code) >= _HUGE:  # people write 9.97e36 for 9.969209968e36
+            low, high = np.sort([0.999 * code, 1.001 * code])
+            found |= (values >= low) & (values <= high)
+        elif not np.isnan(code):
+            found |= (values == np.float64(code)) | (values == np.float64(np.float32(code)))
+    return found
+
+
+def check_values(values: Array, what: str) -> None:
+    """Refuse infinities, and codes for "missing" that nothing declares."""
+    if not values.size:
+        return
+    low, high = _ends(values)
+    if np.isinf(low) or np.isinf(high):
+        raise ValueError(
+            f"There are infinite values in the {what} ({np.isinf(values).sum():,}). Replace them "
+            "with NaN to mark them as missing; on the command line, pass --missing inf."
+        )
+    for extreme in (low, high):
+        if _is_sentinel(extreme, values):
+            count = equals_any(values, [extreme]).sum()
+            text = (
+                f"{extreme:.10g}"
+                if extreme.is_integer() and abs(extreme) < _HUGE
+                else f"{extreme:.6g}"
+            )
+            raise SentinelError(
+                f"The value {text} in the {what} ({count:,} cells) lies far from all others and "
+                f"looks like a code for missing data. Replace it with NaN; on the command line, "
+                f"pass --missing {text}."
+            )
+
+
+def _ends(values: Array) -> tuple[float, float]:
+    return float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
+
+
+def _is_sentinel(extreme: float, values: Array) -> bool:
+    """A customary code counts only if it stands apart, since -999 is also a depth in metres."""
+    customary = bool(equals_any(np.array(extreme), _SENTINELS))
+    if not customary and not abs(extreme) >= _HUGE:
+        return False
+    codes = [code for code in _SENTINELS if abs(code) >= abs(extreme) / 2]
+    rest = values[~equals_any(values, [extreme, *codes]) & ~np.isnan(values)]
+    if not rest.size:
+        return customary
+    low, high = _ends(rest)
+    if not customary:
+        return 0 < 1e9 * max(-low, high) < abs(extreme)
+    if extreme < 0:
+        return low >= 0 or low - extreme > 0.5 * (high - low)
+    # Skewed data have long upper tails, so a high value must stand much farther apart.
+    return extreme - high > 5 * (high - low) and extreme > 2 * high
+
+
+def _floats(attrs: Mapping[Any, Any], key: str) -> list[float]:
+    return [float(v) for v in pd.to_numeric(np.ravel(attrs.get(key, ())), errors="coerce")]
+
+
+def _valid_limits(attrs: Mapping[Any, Any]) -> list[tuple[Any, np.ufunc]]:
+    both = np.ravel(attrs.get("valid_range", ()))
+    ends = list(both) if both.size == 2 else [attrs.get("valid_min"), attrs.get("valid_max")]
+    tests: list[np.ufunc] = [np.less, np.greater]
+    limits = [(np.ravel(end)[0], test) for end, test in zip(ends, tests, strict=True)]
+    return [(limit, test) for limit, test in limits if isinstance(limit, np.number)]
+
+
+def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
+    """Apply what xarray has left in the attributes: the valid range, or all if undecoded."""
+    attrs, encoding = data.attrs, data.encoding
+    storage = {"_FillValue", "missing_value", "scale_factor", "add_offset"} & set(attrs)
+    if storage:
+        values = unpack(values, {k: v for k, v in attrs.items() if not str(k).startswith("valid")})
+    packing = attrs if storage & {"scale_factor", "add_offset"} else encoding
+    scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
+    outside = np.zeros(values.shape, bool)
+    for limit, beyond in _valid_limits(attrs):
+        if limit.dtype.kind != "f" and (scale, offset) != (1, 0):
+            limit = (float(limit) + (0.5 if beyond is np.greater else -0.5)) * scale + offset
+            beyond = beyond if scale > 0 else {np.less: np.greater, np.greater: np.less}[beyond]
+        outside |= beyond(values, limit) & ~np.isclose(values, limit, rtol=1e-6, atol=0)
+    # Arithmetic keeps attributes, so a range that excludes everything is from other units.
+    if not outside.any() or (outside | np.isnan(values)).all():
+        return values
+    if "source" not in encoding:
+        warnings.warn(
+            f"{outside.sum():,} values lie outside the valid range in the attributes and count as "
+            "gaps. If that range is out of date, delete it from the attributes.",
+            stacklevel=2,
+        )
+    return np.where(outside, np.nan, values)
+
+
+def _table_numbers(data: Any, what: str) -> Array:
+    frame = data.to_frame() if data.ndim == 1 else data
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "biuf":
+            continue
+        column = frame.iloc[:, position].dropna()
+        wrong = [not isinstance(cell, int | float | np.integer | np.floating) for cell in column]
+        if any(wrong):
+            row = wrong.index(True)
+            place = f"row {column.index[row]}, column {column.name!r}"
+            raise ValueError(
+                f"The {what} must hold real numbers, but has {column.iloc[row]!r} at "
+                + (f"position {column.index[row]}." if data.ndim == 1 else f"{place}.")
+                + " Mark gaps with NaN, and make a column of times or names the index."
+            )
+    return np.asarray(
+        frame.astype("Float64" if (frame.dtypes == "O").any() else np.float64).to_numpy(
+            np.float64, na_value=np.nan
+        )
+    ).reshape(data.shape)
