@@ -1,0 +1,12 @@
+"""The one solver behind support vector regression and basis pursuit.
+
+    minimise  ½ aᵀK a − yᵀa + Σ εᵢ|aᵢ|    subject to |aᵢ| ≤ Cᵢ, and Σ aᵢ = 0 with an intercept
+
+`solver` drives rounds over all points, which `optimality` judges and `columns` feeds. Each round
+solves a small `working` set by pairwise `descent`, and by `newton` steps where that is slow.
+"""
+
+from corrkernel._core.sparse.outcome import Outcome, SolverError, Status
+from corrkernel._core.sparse.solver import SparseSolver
+
+__all__ = ["Outcome", "SolverError", "SparseSolver", "Status"]

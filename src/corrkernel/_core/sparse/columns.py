@@ -1,0 +1,91 @@
+"""The solver's view of a kernel: blocks and products, from a matrix or from cached columns."""
+
+import threading
+
+import numpy as np
+
+from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._core.kernel import DenseKernel, FactorKernel, Kernel
+from corrkernel._core.sparse.rows import subtract_rows
+
+_GROUP_ENTRIES = 2**21
+
+
+class Columns:
+    """A kernel whose columns are computed in groups, and kept for all threads within `memory`.
+
+    The cache only grows, so readers need no lock. Columns that no longer fit are left to the
+    kernel's own product. A kernel that fits whole is formed once half its entries have been
+    asked for, when going on piecemeal would soon cost more.
+    """
+
+    def __init__(self, kernel: Kernel | Array, memory: int) -> None:
+        self._kernel = kernel if isinstance(kernel, Kernel) else DenseKernel(kernel)
+        self.diagonal = np.array(self._kernel.diagonal(), float)
+        size = len(self.diagonal)
+        self._sites = np.arange(size)
+        self._matrix: Floats | None = None
+        if isinstance(self._kernel, DenseKernel):
+            matrix = self._kernel.matrix
+            matrix = matrix.T if matrix.flags.f_contiguous else matrix
+            self._matrix = _frozen(np.ascontiguousarray(matrix, float))
+            return
+        self._lock = threading.Lock()
+        self._store = np.empty((min(size, memory // (8 * max(size, 1))), size))
+        self._slots = np.full(size, -1)
+        self._used = self._asked = 0
+
+    def block(self, points: Ints) -> tuple[Floats, Ints]:
+        """A read-only matrix, and the places in it of the rows and columns of `points`."""
+        if self._matrix is None:
+            self._ask(len(points) ** 2)
+        if self._matrix is not None:
+            return self._matrix, points
+        block = np.ascontiguousarray(self._kernel.block(points, points), float)
+        return _frozen(block), self._sites[: len(points)]
+
+    def subtract(self, target: Floats, points: Ints, weights: Floats) -> None:
+        """``target -= K[:, points] @ weights``."""
+        if self._matrix is not None:
+            subtract_rows(target, self._matrix, points, weights)
+            return
+        # A factor's own product reads no more than as many columns as its rank.
+        if not isinstance(self._kernel, FactorKernel):
+            self._fetch(points)
+        slots = self._slots[points]
+        held = slots >= 0
+        subtract_rows(target, _frozen(self._store), slots[held], weights[held])
+        if not held.all():
+            target -= self._kernel.matvec(weights[~held], points[~held])
+
+    def _ask(self, entries: int) -> None:
+        self._asked += entries
+        if len(self._store) == len(self._sites) and 2 * self._asked > self._store.size:
+            self._fetch(self._sites)
+            with self._lock:
+                if self._matrix is None:
+                    self._matrix = _frozen(self._store)
+
+    def _fetch(self, points: Ints) -> None:
+        if (self._slots[points] >= 0).all():
+            return
+        size = len(self._sites)
+        with self._lock:
+            missing = points[self._slots[points] < 0][: len(self._store) - self._used]
+            step = max(32, _GROUP_ENTRIES // size)
+            for at in range(0, len(missing), step):
+                group = missing[at : at + step]
+                # With room for all, each column sits in its own row: the store becomes K.
+                whole = len(self._store) == size
+                slots = group if whole else self._used + np.arange(len(group))
+                self._store[slots] = self._kernel.block(group, self._sites)
+                self._slots[group] = slots
+                self._used += len(group)
+            self._asked += len(missing) * size
+
+
+def _frozen(matrix: Floats) -> Floats:
+    """A read-only view. Numba compiles anew for those, so the loops are given nothing else."""
+    view = matrix.view()
+    view.flags.writeable = False
+    return view
