@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._core.kernel import DenseKernel, Kernel
 from corrkernel._core.parallel import single_blas
 from corrkernel._core.sparse import SparseSolver, Status
@@ -118,6 +118,7 @@ def solve_svr(
                 outcome.require(f"Signal {row}: " if signals.ndim == 2 else "")
             coef[row], intercept[row], gap[row] = outcome.coef, outcome.intercept, outcome.gap
             converged[row] = outcome.converged
+    _check_entries(kernel, np.flatnonzero(coef.any(axis=0)))
     if signals.ndim == 2:
         return Solution(coef, intercept, gap, converged)
     return Solution(coef[0], float(intercept[0]), float(gap[0]), bool(converged[0]))
@@ -161,15 +162,21 @@ def _kernel(K: ArrayLike | Kernel) -> Kernel:
                 f"K must be a square matrix with a row per point, but has shape {matrix.shape}. "
                 "For features X, pass X @ X.T."
             )
-        # Reading all of a large K would take longer than solving.
-        step = -(-len(matrix) // _SYMMETRY_SAMPLE)
-        sample = np.ascontiguousarray(matrix[::step, ::step])
-        if not (np.isfinite(sample).all() and np.isfinite(matrix.diagonal()).all()):
-            raise ValueError("K holds NaN or infinity. Mark absent points with NaN in y instead.")
-        if np.abs(sample - sample.T).max() > 1e-5 * np.abs(sample).max():
-            raise ValueError("K is not symmetric. If that is rounding, pass (K + K.T) / 2.")
         K = DenseKernel(matrix)
+        _check_entries(K, np.arange(K.size))
     return K
+
+
+def _check_entries(kernel: Kernel, points: Ints) -> None:
+    """Look at a sample of the block on `points`: all of a large K takes longer than a solve."""
+    if not isinstance(kernel, DenseKernel) or not len(points):
+        return
+    points = points[:: -(-len(points) // _SYMMETRY_SAMPLE)]
+    sample = kernel.block(points, points)
+    if not np.isfinite(sample).all():
+        raise ValueError("K holds NaN or infinity. Mark absent points with NaN in y instead.")
+    if np.abs(sample - sample.T).max() > 1e-5 * np.abs(sample).max():
+        raise ValueError("K is not symmetric. If that is rounding, pass (K + K.T) / 2.")
 
 
 def _signals(y: ArrayLike, points: int) -> Floats:

@@ -14,9 +14,10 @@ _GROUP_ENTRIES = 2**21
 class Columns:
     """A kernel whose columns are computed in groups, and kept for all threads within `memory`.
 
-    The cache only grows, so readers need no lock. Columns that no longer fit are left to the
-    kernel's own product. A kernel that fits whole is formed once half its entries have been
-    asked for, when going on piecemeal would soon cost more.
+    A stored column is never overwritten, so readers need no lock: a full store is replaced by a
+    new one. Columns that do not fit even then are left to the kernel's own product. A kernel
+    that fits whole is formed once half its entries have been asked for, when going on piecemeal
+    would soon cost more.
     """
 
     def __init__(self, kernel: Kernel | Array, memory: int) -> None:
@@ -31,14 +32,16 @@ class Columns:
             self._matrix = _frozen(np.ascontiguousarray(matrix, float))
             return
         self._lock = threading.Lock()
-        self._store = np.empty((min(size, memory // (8 * max(size, 1))), size))
-        self._slots = np.full(size, -1)
+        self._capacity = min(size, memory // (8 * max(size, 1)))
+        self._cache = np.empty((self._capacity, size)), np.full(size, -1)
         self._used = self._asked = 0
 
     def block(self, points: Ints) -> tuple[Floats, Ints]:
         """A read-only matrix, and the places in it of the rows and columns of `points`."""
         if self._matrix is None:
-            self._ask(len(points) ** 2)
+            self._asked += len(points) ** 2
+            if self._capacity == len(self._sites) and 2 * self._asked > self._capacity**2:
+                self._matrix = _frozen(self._fetch(self._sites)[0])
         if self._matrix is not None:
             return self._matrix, points
         block = np.ascontiguousarray(self._kernel.block(points, points), float)
@@ -50,38 +53,45 @@ class Columns:
             subtract_rows(target, self._matrix, points, weights)
             return
         # A factor's own product reads no more than as many columns as its rank.
-        if not isinstance(self._kernel, FactorKernel):
-            self._fetch(points)
-        slots = self._slots[points]
+        store, slots = (
+            self._cache if isinstance(self._kernel, FactorKernel) else self._fetch(points)
+        )
+        slots = slots[points]
         held = slots >= 0
-        subtract_rows(target, _frozen(self._store), slots[held], weights[held])
+        subtract_rows(target, _frozen(store), slots[held], weights[held])
         if not held.all():
             target -= self._kernel.matvec(weights[~held], points[~held])
 
-    def _ask(self, entries: int) -> None:
-        self._asked += entries
-        if len(self._store) == len(self._sites) and 2 * self._asked > self._store.size:
-            self._fetch(self._sites)
-            with self._lock:
-                if self._matrix is None:
-                    self._matrix = _frozen(self._store)
-
-    def _fetch(self, points: Ints) -> None:
-        if (self._slots[points] >= 0).all():
-            return
+    def _fetch(self, points: Ints) -> tuple[Floats, Ints]:
+        """Store as many of `points` as fit; return the store, and each site's row in it or -1."""
+        store, slots = self._cache
+        if (slots[points] >= 0).all():
+            return store, slots
         size = len(self._sites)
         with self._lock:
-            missing = points[self._slots[points] < 0][: len(self._store) - self._used]
+            missing = points[self._cache[1][points] < 0]
+            if self._used + len(missing) > self._capacity >= 2 * len(points):
+                self._keep_only(points)
+            store, slots = self._cache
+            missing = missing[: self._capacity - self._used]
             step = max(32, _GROUP_ENTRIES // size)
             for at in range(0, len(missing), step):
                 group = missing[at : at + step]
                 # With room for all, each column sits in its own row: the store becomes K.
-                whole = len(self._store) == size
-                slots = group if whole else self._used + np.arange(len(group))
-                self._store[slots] = self._kernel.block(group, self._sites)
-                self._slots[group] = slots
+                rows = group if self._capacity == size else self._used + np.arange(len(group))
+                store[rows] = self._kernel.block(group, self._sites)
+                slots[group] = rows
                 self._used += len(group)
             self._asked += len(missing) * size
+        return store, slots
+
+    def _keep_only(self, points: Ints) -> None:
+        old_store, old_slots = self._cache
+        kept = points[old_slots[points] >= 0]
+        store, slots = np.empty_like(old_store), np.full_like(old_slots, -1)
+        for row, point in enumerate(kept):
+            store[row], slots[point] = old_store[old_slots[point]], row
+        self._cache, self._used = (store, slots), len(kept)
 
 
 def _frozen(matrix: Floats) -> Floats:

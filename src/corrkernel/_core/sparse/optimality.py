@@ -40,14 +40,14 @@ def worst_violation(
     residual: Floats, coef: Floats, epsilon: Floats, bound: Floats, balanced: bool
 ) -> tuple[float, float]:
     """The worst violation, NaN if a residual is not finite, and the intercept that minimises it."""
-    above, below, poison = -np.inf, np.inf, 0.0
+    above, below, finite = -np.inf, np.inf, True
     for i in range(len(coef)):
         low, high = allowed(coef[i], epsilon[i], bound[i])
         above = max(above, residual[i] - high)
         below = min(below, residual[i] - low)
-        poison += residual[i] - residual[i]
+        finite &= abs(residual[i]) < np.inf
     level = 0.5 * (above + below) if balanced and above > -np.inf and below < np.inf else 0.0
-    return max(above - level, level - below, 0.0) + poison, level
+    return max(above - level, level - below, 0.0) if finite else np.nan, level
 
 
 @compiled
@@ -86,11 +86,14 @@ def choose_points(
     """
     size = len(coef)
     score = np.empty(size)
-    free = 0
+    free = support = 0
     for i in range(size):
         free += is_free(coef[i], bound[i])
+        support += coef[i] != 0
     keep_free = 4 * free <= 3 * most
-    wanted = min(max(_FEWEST_CANDIDATES, free), most - free) if keep_free else most
+    # Coefficients at their bound leave the set, but many of them foretell many more.
+    wanted = max(_FEWEST_CANDIDATES, free, min(support // 8, 4 * _FEWEST_CANDIDATES))
+    wanted = min(wanted, most - free) if keep_free else most
     for i in range(size):
         low, high = allowed(coef[i], epsilon[i], bound[i])
         excess = max(residual[i] - level - high, low + level - residual[i])

@@ -20,7 +20,6 @@ _LARGEST_WORKING_SET = 6144
 # Coefficients this far above y / K cancel so much that rounding alone breaks the default tol.
 _CONDITION = 1e12
 _PATIENCE = 8  # rounds without progress
-_MOST_ROUNDS = 1000
 
 
 class SparseSolver:
@@ -131,7 +130,8 @@ class SparseSolver:
     ) -> Outcome:
         columns, residual, before = self._columns, y.copy(), np.zeros(len(y))
         status, record, lowest, idle, restart = self._status, np.inf, np.inf, 0, True
-        for rounds in range(_MOST_ROUNDS + 1):
+        last = 1000 + len(y) // 16  # a round brings only so many coefficients to their bound
+        for rounds in range(last + 1):
             moved, changes, support, fresh = _pending(y, residual, coef, before, restart)
             columns.subtract(residual, moved, changes)
             violation, level = worst_violation(residual, coef, epsilon, bound, balanced)
@@ -152,7 +152,7 @@ class SparseSolver:
             progress = violation < 0.9 * record or objective < lowest - rounding
             idle = 0 if progress else idle + 1
             record, lowest = min(record, violation), min(lowest, objective)
-            if status != Status.STALLED or idle > _PATIENCE or rounds == _MOST_ROUNDS:
+            if status != Status.STALLED or idle > _PATIENCE or rounds == last:
                 break
 
             points, unrest = choose_points(
