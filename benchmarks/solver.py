@@ -6,7 +6,7 @@ Every solver gets the same float64 kernel and the same tolerance, 1e-4 of each s
 deviation; "violation" is the worst that it left, recomputed here, as a multiple of that. Our time
 is one `solve_svr` call with its input checks. scikit-learn runs with its checks off, a cache that
 holds the kernel, and shrinking on or off, whichever is faster. skglm is given the Cholesky factor
-of the kernel for free.
+of the kernel for free, and runs the faster of its working-set and Gram solvers.
 """
 
 import os
@@ -116,22 +116,29 @@ def bounded(K, Y, epsilon) -> list[Any]:
 def lasso(K, Y, epsilon) -> list[Any] | None:
     """With K = XᵀX and y = Xᵀz, basis pursuit is the lasso ½‖z − X a‖² + ε‖a‖₁."""
     from skglm import Lasso
+    from skglm.penalties import L1
+    from skglm.solvers import GramCD
 
     if len(K) > LASSO_SITES:
         return None
     Y, X = Y[:LASSO_SIGNALS], np.asfortranarray(cholesky(K))
     Z = solve_triangular(X, Y.T, trans="T").T.copy()
 
-    def fit(rows: range) -> np.ndarray:
-        models = (
-            Lasso(epsilon / len(K), tol=1e-4 * Y[row].std() / len(K), fit_intercept=False)
-            for row in rows
-        )
-        return np.array([model.fit(X, Z[row]).coef_ for row, model in enumerate(models)])
+    def fit(gram: bool, signals: int) -> np.ndarray:
+        coef, alpha = [], epsilon / len(K)
+        for y, z in zip(Y[:signals], Z, strict=False):
+            settings = {"tol": 1e-4 * y.std() / len(K), "fit_intercept": False}
+            if gram:
+                coef.append(GramCD(max_iter=10_000, **settings).solve(X, z, None, L1(alpha))[0])
+            else:
+                coef.append(Lasso(alpha, **settings).fit(X, z).coef_)
+        return np.array(coef)
 
     with warnings.catch_warnings(action="ignore"):  # the table shows what it failed to reach
-        fit(range(1))  # compiles
-        coef, peer = fastest(partial(fit, range(len(Y))))
+        for gram in (False, True):
+            fit(gram, 1)  # compiles
+        runs = [fastest(partial(fit, gram, len(Y)), 0.5) for gram in (False, True)]
+    coef, peer = min(runs, key=lambda run: run[1])
     found, own = ours(K, Y, epsilon, fit_intercept=False)
     left = [violation(K, Y, epsilon, np.inf, c, 0) for c in (coef, found.coef)]
     return ["{:.2f}, {:.2f}".format(*left), 1e3 * peer / len(Y), 1e3 * own / len(Y), peer / own]

@@ -2,8 +2,9 @@
 
     minimise  ½ aᵀK a − yᵀa + Σ εᵢ|aᵢ|    subject to |aᵢ| ≤ Cᵢ, and Σ aᵢ = 0 with an intercept
 
-`solver` drives rounds over all points, which `optimality` judges and `columns` feeds. Each round
-solves a small `working` set by pairwise `descent`, and by `newton` steps where that is slow.
+`solver` takes a `problem` through `rounds` over all points, which `optimality` judges and `columns`
+feeds. Each round solves a small `working` set by pairwise `descent`, and by `newton` steps where
+that is slow.
 """
 
 from corrkernel._core.sparse.outcome import Outcome, SolverError, Status

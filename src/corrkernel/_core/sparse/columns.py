@@ -25,11 +25,11 @@ class Columns:
         self.diagonal = np.array(self._kernel.diagonal(), float)
         size = len(self.diagonal)
         self._sites = np.arange(size)
-        self._matrix: Floats | None = None
+        self.matrix: Floats | None = None
         if isinstance(self._kernel, DenseKernel):
             matrix = self._kernel.matrix
             matrix = matrix.T if matrix.flags.f_contiguous else matrix
-            self._matrix = _frozen(np.ascontiguousarray(matrix, float))
+            self.matrix = _frozen(np.ascontiguousarray(matrix, float))
             return
         self._lock = threading.Lock()
         self._capacity = min(size, memory // (8 * max(size, 1)))
@@ -38,20 +38,17 @@ class Columns:
 
     def block(self, points: Ints) -> tuple[Floats, Ints]:
         """A read-only matrix, and the places in it of the rows and columns of `points`."""
-        if self._matrix is None:
+        if self.matrix is None:
             self._asked += len(points) ** 2
             if self._capacity == len(self._sites) and 2 * self._asked > self._capacity**2:
-                self._matrix = _frozen(self._fetch(self._sites)[0])
-        if self._matrix is not None:
-            return self._matrix, points
+                self.matrix = _frozen(self._fetch(self._sites)[0])
+        if self.matrix is not None:
+            return self.matrix, points
         block = np.ascontiguousarray(self._kernel.block(points, points), float)
         return _frozen(block), self._sites[: len(points)]
 
     def subtract(self, target: Floats, points: Ints, weights: Floats) -> None:
-        """``target -= K[:, points] @ weights``."""
-        if self._matrix is not None:
-            subtract_rows(target, self._matrix, points, weights)
-            return
+        """``target -= K[:, points] @ weights``, for a kernel that was not given as a matrix."""
         # A factor's own product reads no more than as many columns as its rank.
         store, slots = (
             self._cache if isinstance(self._kernel, FactorKernel) else self._fetch(points)

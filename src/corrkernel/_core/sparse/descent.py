@@ -62,7 +62,7 @@ def descend(
         mask = np.int32(2 * mask + 1)
 
     status, level = Status.STALLED, _ZERO
-    first = second = slot(rows, 0)
+    first = second = slot(rows, np.intp(0))
     move = _ZERO
     for step in range(steps + 1):
         key = np.int32(0)

@@ -8,6 +8,7 @@ from corrkernel._core.sparse.descent import LANES, descend
 from corrkernel._core.sparse.newton import newton
 from corrkernel._core.sparse.optimality import is_free, worst_violation
 from corrkernel._core.sparse.outcome import Status
+from corrkernel._core.sparse.problem import Problem
 from corrkernel._core.sparse.rows import Rows, gather_support, lazy_rows, slot, subtract_rows
 
 _CYCLES = 12
@@ -15,26 +16,22 @@ _CYCLES = 12
 
 @compiled
 def solve_working_set(
+    problem: Problem,
+    points: Ints,
     matrix: Floats,
     places: Ints,
-    points: Ints,
     all_diagonal: Floats,
-    all_residual: Floats,
-    all_coef: Floats,
-    all_epsilon: Floats,
-    all_bound: Floats,
-    balanced: bool,
-    target: float,
-    tol: float,
-    ceiling: float,
     singles: Array,
     doubles: Floats,
-) -> Status:
-    """Improve ``all_coef[points]`` until no violation among them exceeds `target`.
+) -> None:
+    """Improve the coefficients of `points` until none violates by more than the state's target.
 
-    The points' kernel is ``matrix[places][:, places]``. A coefficient with no bound that passes
-    `ceiling` shows the problem to be unbounded. `singles` and `doubles` are scratch space.
+    The points' kernel is ``matrix[places][:, places]``. `singles` and `doubles` are scratch space.
+    Only failure is recorded in the state: success is for the next round to judge.
     """
+    _, all_epsilon, all_bound, all_coef, _, all_residual, states = problem
+    state = states[0]
+    balanced, target, tol, ceiling = state.balanced, state.target, state.tol, state.ceiling
     size = len(points)
     width = (size // LANES + 1) * LANES
     diagonal, exact, residual = np.empty(size), np.empty(size), np.empty(size)
@@ -90,7 +87,8 @@ def solve_working_set(
         violation, level = worst_violation(residual, coef, epsilon, bound, balanced)
     for p, i in enumerate(points):
         all_coef[i] = coef[p]
-    return status
+    if status != Status.CONVERGED:
+        state.status = status.value
 
 
 @compiled
