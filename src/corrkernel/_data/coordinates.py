@@ -24,7 +24,7 @@ def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
                 own[name] = coord
         elif coord.ndim > 1 and any(is_bearing(which, name, coord) for which in BEARINGS):
             own[name] = coord.isel({signal_dim: 0})
-            if not coord.broadcast_equals(own[name]):
+            if ((coord != own[name]) & np.isfinite(coord)).any():
                 raise ValueError(
                     f"{name!r} changes along {signal_dim!r}, but all signals must have the same "
                     "sites. Bring them onto one grid."
@@ -108,7 +108,10 @@ def _from_array(grid: Grid, name: str, value: Any) -> xr.Variable:
             f"The coordinate {name!r} has the shape {values.shape}, which does not broadcast to "
             f"the grid's {grid.shape}."
         ) from None
-    return xr.Variable(grid.dims[len(grid.dims) - values.ndim :], values).squeeze()
+    dims = grid.dims[len(grid.dims) - values.ndim :]
+    return xr.Variable(
+        [d for d, n in zip(dims, values.shape, strict=True) if n != 1], values.squeeze()
+    )
 
 
 def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
@@ -129,7 +132,10 @@ def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
 
 def _rows_for(names: Any, table: pd.DataFrame) -> pd.DataFrame:
     """The row of each named site. The names are the table's index or one of its columns."""
-    options = [table, *(table.set_index(column) for column in table.columns[:2])]
+    keys = [key for key in table.columns if table[key].dtype.kind != "f"]
+    options = [table.set_index(key) for key in keys]
+    # Row numbers are the last resort, since stations may be numbered too, in another order.
+    options.insert(len(options) if isinstance(table.index, pd.RangeIndex) else 0, table)
     matches = [find_labels(names.astype(object), option.index.to_numpy()) for option in options]
     best = int(np.argmax([(found >= 0).sum() for found in matches]))
     table, found = options[best], matches[best]

@@ -103,8 +103,8 @@ class Grid(Labels):
         data = as_data(pd.Series(field) if isinstance(field, Mapping) else field, what)
         if isinstance(data, xr.DataArray) and set(data.dims) < set(self.dims):
             data = data.expand_dims({d: n for d, n in self.sizes.items() if d not in data.dims})
-        if np.ma.isMaskedArray(data):
-            data = data.filled(False) if data.dtype == bool else data.astype(float).filled(np.nan)
+        if isinstance(data, np.ma.MaskedArray):
+            data = np.where(data.mask, False if data.dtype == bool else np.nan, data.data)
         labels, values = labels_of(data), np.array(data)
         if labels.kind == "DataFrame" and len(self.long_dims) == 2:
             labels = labels_of(values)

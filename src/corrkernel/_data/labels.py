@@ -114,7 +114,8 @@ class Labels:
     def spread(self, coord: xr.Variable, dims: list[str] | None = None) -> Array:
         """A coordinate's value at every cell of `dims` (by default all), flat in C order."""
         sizes = {dim: self.sizes[dim] for dim in (self.dims if dims is None else dims)}
-        return coord.to_base_variable().set_dims(sizes).to_numpy().flatten()
+        spread = coord.to_base_variable().set_dims(sizes)  # type: ignore[no-untyped-call]
+        return np.asarray(spread).flatten()
 
     def flat_degrees(self, which: Bearing, dims: list[str] | None = None) -> Floats | None:
         name = self.bearing(which)

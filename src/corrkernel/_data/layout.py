@@ -126,7 +126,9 @@ def archive_layout(
             f"The archive of shape {labels.summary()} is only one signal. It needs an axis of "
             "several signals beside the axes of the sites; if it has one, name it with `dim`."
         )
-    if isinstance(coords, Mapping) and np.shape(coords.get("time")) == (labels.sizes[signal_dim],):
+    if isinstance(coords, Mapping) and np.shape(coords.get("time", 0)) == (
+        labels.sizes[signal_dim],
+    ):
         times = coords["time"] if times is None else times
         coords = {name: value for name, value in coords.items() if name != "time"}
     grid = grid_of(labels, signal_dim, coords)

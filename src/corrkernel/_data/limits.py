@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 MAX_SITES = 200_000_000
-MAX_SIGNALS = 50_000_000
+MAX_AXIS_LENGTH = 20_000_000
 MAX_IMAGE_PIXELS = 50_000_000
-MAX_TABLE_BYTES = 2_000_000_000
-MAX_TABLE_CELLS = 200_000_000
+MAX_TABLE_BYTES = 1_000_000_000
+MAX_TABLE_CELLS = 50_000_000
 
 # The input, its matrix, the mean and standard deviation, and their labelled copies.
 BYTES_PER_CELL = 48

@@ -89,7 +89,7 @@ def on_sphere(latitudes: Floats, longitudes: Floats) -> Floats:
     """Cartesian positions in km, between which the distance is the chord."""
     lat, lon = np.radians(latitudes), np.radians(longitudes)
     unit = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-    return EARTH_RADIUS_KM * unit
+    return np.asarray(EARTH_RADIUS_KM * unit, np.float64)
 
 
 def _reading(label: Any) -> float | str:

@@ -18,7 +18,7 @@ _NAME = re.compile(
     re.IGNORECASE,
 )
 _SINCE = re.compile(r"\s*(\w+)\s+since\s+(.+)", re.IGNORECASE)
-_ISO_DATE = re.compile(r"\d{4}[-/]\d\d?\b")
+_ISO_DATE = re.compile(r"\d{4}[-/](0?[1-9]|1[0-2])([-/]\d\d?([ T]\d[-+\d:.Z ]*)?)?")
 _DAY = 86400.0
 _SECONDS = {
     "nanosecond": 1e-9, "microsecond": 1e-6, "millisecond": 1e-3, "second": 1.0, "sec": 1.0,
@@ -41,7 +41,7 @@ def holds_dates(variable: xr.Variable) -> bool:
         return False
     first = variable.to_numpy().flat[0]
     if isinstance(first, str):
-        return bool(_ISO_DATE.match(first))
+        return bool(_ISO_DATE.fullmatch(first))
     return isinstance(first, datetime.date) or hasattr(first, "calendar")
 
 
@@ -80,11 +80,11 @@ def _seconds(values: Array, attrs: dict[Any, Any]) -> Floats:
         values = values.astype("datetime64[us]") - np.datetime64(0, "us")
     if values.dtype.kind == "m":
         return np.asarray(values / np.timedelta64(1, "s"), np.float64)
-    step, origin = _step_and_origin(attrs)
+    step, origin = step_and_origin(attrs)
     return values.astype(np.float64) * step + origin
 
 
-def _step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
+def step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
     """The seconds in one unit of "UNITS since DATE", and from 1970 to that date."""
     since = _SINCE.match(str(attrs.get("units", "")))
     if not since:

@@ -84,7 +84,7 @@ def equals_any(values: Array, codes: Sequence[float]) -> Bools:
     found = np.zeros(values.shape, bool)
     for code in codes:
         if np.isinf(code):
-            found |= values == code
+            found |= np.isinf(values)
         elif abs(code) >= _HUGE:  # people write 9.97e36 for 9.969209968e36
             low, high = np.sort([0.999 * code, 1.001 * code])
             found |= (values >= low) & (values <= high)
@@ -146,7 +146,7 @@ def _floats(attrs: Mapping[Any, Any], key: str) -> list[float]:
 
 def _valid_limits(attrs: Mapping[Any, Any]) -> list[tuple[Any, np.ufunc]]:
     both = np.ravel(attrs.get("valid_range", ()))
-    ends = list(both) if both.size == 2 else [attrs.get("valid_min"), attrs.get("valid_max")]
+    ends = list(both) if both.size == 2 else [attrs.get(f"valid_{e}", "") for e in ("min", "max")]
     tests: list[np.ufunc] = [np.less, np.greater]
     limits = [(np.ravel(end)[0], test) for end, test in zip(ends, tests, strict=True)]
     return [(limit, test) for limit, test in limits if isinstance(limit, np.number)]
@@ -164,7 +164,7 @@ def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
     for limit, beyond in _valid_limits(attrs):
         if limit.dtype.kind != "f" and (scale, offset) != (1, 0):
             limit = (float(limit) + (0.5 if beyond is np.greater else -0.5)) * scale + offset
-            beyond = beyond if scale > 0 else {np.less: np.greater, np.greater: np.less}[beyond]
+            beyond = beyond if scale > 0 else np.less if beyond is np.greater else np.greater
         outside |= beyond(values, limit) & ~np.isclose(values, limit, rtol=1e-6, atol=0)
     # Arithmetic keeps attributes, so a range that excludes everything is from other units.
     if not outside.any() or (outside | np.isnan(values)).all():

@@ -1,0 +1,1 @@
+"""Users' files: a reader and a writer for each format. `formats` chooses among them."""
