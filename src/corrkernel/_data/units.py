@@ -24,7 +24,7 @@ _SYMBOLS = {
     for prefix, letter in _PREFIXES.items()
     for word, symbol in _WORDS.items()
 }
-_FACTOR = re.compile(r"(/|per )?\s*([A-Za-z%°]+|\d+(?:\.\d+)?(?:e-?\d+)?)(?:\^|\*\*)?(-?\d+)?")
+_FACTOR = re.compile(r"(/)?\s*([A-Za-z%°]+|\d+(?:\.\d+)?(?:e-?\d+)?)(?:\^|\*\*)?(-?\d+)?")
 
 
 def same_unit(first: str, second: str) -> bool:
@@ -34,7 +34,7 @@ def same_unit(first: str, second: str) -> bool:
 
 def _powers(unit: str) -> dict[str, int]:
     text = unicodedata.normalize("NFKC", unit.replace("º", "°")).strip()
-    text = text.replace("μ", "u").replace("−", "-")
+    text = text.replace("μ", "u").replace("−", "-").replace(" per ", "/")
     for symbol, spellings in _SPELLINGS.items():
         if re.fullmatch(spellings, text, re.IGNORECASE):
             return {symbol: 1}

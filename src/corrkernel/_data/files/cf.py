@@ -150,6 +150,6 @@ def _check_complete(path: Path, dataset: xr.Dataset) -> None:
             try:
                 netcdf_file(path, mmap=True).close()
                 return
-            except (TypeError, ValueError):
+            except (IndexError, TypeError, ValueError):
                 pass
         raise unreadable(path)

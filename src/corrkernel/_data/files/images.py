@@ -191,7 +191,8 @@ def _as_image(pixels: Array, dtype: Any, suffix: str) -> Image.Image:
 def _opened(path: Path) -> Iterator[Image.Image]:
     quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
     try:
-        with quiet, Image.open(path, formats=_FORMATS) as image:
+        # Given a name, Pillow maps a TIFF into memory, which scrambles one that is stored turned.
+        with quiet, path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             check_count(image.width * image.height, MAX_IMAGE_PIXELS, "pixels", path)
             yield image
     except Image.DecompressionBombError as error:
