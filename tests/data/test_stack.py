@@ -217,6 +217,8 @@ def test_times():
     months = times([0, 1, 2, 4, 3], units="months since 1960-01-01", calendar="360_day")
     assert_array_equal(np.diff(months) / (30 * 86400), [1, 1, 2, -1])
     assert_array_equal(times([3, 1, 4, 15, 9]), [3, 1, 4, 15, 9])
+    counted = field().assign_coords(time=np.zeros(5), time_centered=("time", DAYS))
+    assert_array_equal(stack_archive(counted).times, times(DAYS))
     assert_array_equal(stack_archive(VALUES, times=DAYS).times, times(DAYS))
     assert_array_equal(stack_archive(table().set_axis(DAYS.astype(str))).times, times(DAYS))
     assert stack_archive(table().reset_index(drop=True)).times is None

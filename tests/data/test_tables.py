@@ -65,6 +65,8 @@ SAME_TABLE = {
     "no last line ending": CLEAN.rstrip(),
     "title": "Air quality; hourly, raw\n\n" + CLEAN,
     "padded title": "Air quality,,,\nExported,2024-03-01,by me,\n,,,\n" + CLEAN,
+    "title as wide as the table": "Air quality, city, 2024, raw\n" + CLEAN,
+    "end of the day": CLEAN.replace("01-13", "01-12 24:00"),
     "delimiter hint": "sep=;\n" + EUROPEAN,
     "comments": "# one, two, three, four, five\n" + CLEAN + "# end\n",
     "footnote": CLEAN + "\nSource: the city\n",
@@ -105,6 +107,8 @@ def test_same_numbers_as_the_clean_file(name, write):
             "row 1: duplicate column name 'Zürich', in columns 3 and 4",
         ),
         (CLEAN.replace(",Zürich", ","), "column 3 has no name"),
+        ("a,b\nx,2\n,2\n,5\n", "row 2, column 'a': 'x' is not a number"),
+        (",b\n2.5,1\n1.5,2\n", "column 1 has no name"),
         (CLEAN.replace("1.5", "1,5"), "column 5 has no name, but row 2"),
         (CLEAN.replace("1.5,,", "1.5,"), "row 2 has 3 cells"),
         (CLEAN[:-5], "truncated"),
@@ -228,6 +232,11 @@ def test_coordinates(text, write):
     table = read_site_table(write(text), ReadOptions())
     expected = {"station": ["001001", "Zürich"], "lat": [40.5, 47.125], "lon": [116.25, 8.5]}
     assert table.to_dict("list") == expected
+
+
+def test_a_first_column_of_elevations_is_not_taken_for_names(write):
+    table = read_site_table(write("elev,wmo\n1580,072\n"), ReadOptions())
+    assert table.to_dict("list") == {"elev": [1580.0], "wmo": ["072"]}
 
 
 def test_bad_coordinates(write):

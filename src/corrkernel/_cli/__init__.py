@@ -1,1 +1,53 @@
-"""The command line: parse, call, print."""
+"""The command line: parse, call, print.
+
+Each command is a module. They import NumPy and the rest only once they run, so that ``--help``
+answers at once.
+"""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from corrkernel import __version__
+from corrkernel._cli import fill, fit, info
+from corrkernel._cli.console import reported
+
+app = typer.Typer(
+    help="Learn a correlation kernel from an archive of aligned signals, and fill gaps with it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(reported(info.info))
+app.command()(reported(fit.fit))
+app.command()(reported(fill.fill))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"corrkernel {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    """Run the command that the arguments name."""
+    # Unwinding, unlike the default, removes a half-written output.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a station's name may not exist in the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="corrkernel")

@@ -95,7 +95,7 @@ class Labels:
     def time_coord(self, dim: str | None) -> xr.Variable | None:
         """The times along `dim`, or with None the time of a lone signal."""
         found = [
-            (name != dim, not holds_dates(coord), coord.attrs.get("standard_name") != "time", name)
+            (not holds_dates(coord), name != dim, coord.attrs.get("standard_name") != "time", name)
             for name, coord in self.coords.items()
             if coord.dims == ((dim,) if dim else ())
             and is_time(self.title(name), coord)

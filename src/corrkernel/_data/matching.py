@@ -37,6 +37,7 @@ def likely_signal_axis(labels: Labels, among: list[str]) -> str | None:
         # Stations may carry dates too, such as when they opened, so the axis' own name counts.
         return min(timed, key=lambda d: (labels.sizes[d] == 1, d.lower() != "time"))
     places = {d for b in BEARINGS if (n := labels.bearing(b)) for d in labels.coords[n].dims}
+    places |= {n for n, coord in labels.coords.items() if coord.attrs.get("axis") in ("X", "Y")}
     others = [dim for dim in among if dim not in places]
     return min(others, key=lambda dim: labels.sizes[dim] == 1, default=None)
 

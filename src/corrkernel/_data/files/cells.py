@@ -26,6 +26,7 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?([-/.]\d\d?)?(?![\d.,])")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)(?!\d)(.*)")
+_END_OF_DAY = re.compile(r"(?<=[ T])24:00")
 _MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _MONTH_NAME = re.compile(
     r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
@@ -134,7 +135,7 @@ def parse_dates(sheet: Sheet, column: int, options: ReadOptions) -> Any:
     """A column as a DatetimeIndex. Times with an offset become UTC."""
     texts = [cell_text(cell) for cell in sheet.cells[:, column]]
     day_first = _day_comes_first(sheet, column, texts, options)
-    spelled = [_year_first(text, day_first) for text in texts]
+    spelled = [_END_OF_DAY.sub("00:00", _year_first(text, day_first)) for text in texts]
     dates = pd.Series(pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True))
     # Only what has the form of a date goes to the lenient parser, which finds one in anything.
     rest = [row for row in np.flatnonzero(dates.isna()) if is_date(spelled[row])]
@@ -150,7 +151,8 @@ def parse_dates(sheet: Sheet, column: int, options: ReadOptions) -> Any:
             f"{sheet.place(row, column)}: {texts[row][:60]!r} is not a date. Write it as "
             "2024-01-31 or 2024-01-31 13:00, or remove the row."
         )
-    return pd.DatetimeIndex(dates).tz_convert(None).as_unit("us")
+    next_day = pd.to_timedelta([int(bool(_END_OF_DAY.search(text))) for text in texts], unit="D")
+    return (pd.DatetimeIndex(dates).tz_convert(None) + next_day).as_unit("us")
 
 
 def parse_clock(sheet: Sheet, column: int) -> Any:
@@ -196,7 +198,7 @@ def _year_first(text: str, day_first: bool) -> str:
         return f"{_full_year(year)}-{month:0>2}-{day:0>2}{rest}"
     if found := _MONTH_YEAR.fullmatch(text):
         return f"{found[2]}-{found[1]:0>2}"
-    if found := re.fullmatch(r"([A-Za-z]+)[- ](\d\d)", text):  # how spreadsheets show a month
+    if found := re.fullmatch(r"([A-Za-z]+)-(\d\d)", text):  # how spreadsheets show a month
         return f"1 {found[1]} {_full_year(found[2])}"
     if _COMPACT.fullmatch(text) and text.isdigit():
         return f"{text[:6]}{text[6:8] or '01'}T{text[8:] or '00'}"

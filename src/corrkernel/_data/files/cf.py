@@ -19,6 +19,7 @@ _REFERENCES = ("bounds", "climatology", "grid_mapping", "ancillary_variables", "
 _HELPER = re.compile(
     r"(.*_)?(bnds|bounds|flags?|qc)|(.*_|land|sea|ls|landsea|[tuv])?mask(_.*)?|lsm"
 )
+_NEVER_WRITTEN = 9.969209968386869e36
 _PLACE = re.compile(r"(station_)?([xyz]|alt(itude)?|elev(ation)?|height)")
 
 
@@ -71,7 +72,7 @@ def data_candidates(dataset: xr.Dataset) -> list[str]:
         and variable.size > 1
         and name not in described
         and not _HELPER.fullmatch(str(name).lower())
-        and not any(str(key).startswith("flag_") for key in variable.attrs)
+        and not any(str(key).startswith(("flag_", "cf_role")) for key in variable.attrs)
         and name != "palette"
     }
     fields = {name: v for name, v in candidates.items() if v.ndim > 1} or candidates
@@ -95,7 +96,7 @@ def coordinates(variable: xr.DataArray) -> dict[Any, xr.Variable]:
         if values.dtype.kind == "S":
             values = np.char.strip(np.char.decode(values, errors="replace"))
         elif values.dtype.kind == "f" or {"scale_factor", "add_offset"} & set(storage):
-            values = unpack(np.atleast_1d(values), storage).reshape(values.shape)
+            values = unpack(np.atleast_1d(values), storage, [_NEVER_WRITTEN]).reshape(values.shape)
         coords[name] = xr.Variable(coord.dims, values, computed_attrs(coord.attrs))
     for coord in list(coords.values()):
         names = coord.dtype.kind in "OUT" or coord.attrs.get("cf_role") == "timeseries_id"

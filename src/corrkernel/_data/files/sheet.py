@@ -16,7 +16,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._data.files.source import ReadOptions, choose_variable
-from corrkernel._data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, check_count, check_memory
+from corrkernel._data.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, check_count, memory
 from corrkernel._data.times import is_time_name
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
@@ -97,7 +97,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     if delimiter:
         _check_lengths(path, header, body, strict=delimiter == " ", ended=ended)
     width = max(len(cells) for _, cells in [rows[start], *body])
-    _check_size(width * len(body), path)
+    check_count(width * len(body), _most_cells(), "cells", path)
     table = np.full((len(body) + 1, width), "", object)
     for target, (_, cells) in zip(table, [rows[start], *body], strict=True):
         target[: len(cells)] = cells
@@ -114,9 +114,8 @@ def cell_text(cell: Any) -> str:
     return text[1:] if _GUARDED.match(text) else text
 
 
-def _check_size(n_cells: int, path: Path) -> None:
-    check_count(n_cells, MAX_TABLE_CELLS, "cells or more", path)
-    check_memory(n_cells * _BYTES_PER_CELL, path)
+def _most_cells() -> int:
+    return min(MAX_TABLE_CELLS, memory() // _BYTES_PER_CELL)
 
 
 def _text_rows(path: Path) -> tuple[list[Row], str, bool]:
@@ -137,7 +136,8 @@ def _text_rows(path: Path) -> tuple[list[Row], str, bool]:
         d for d in _DELIMITERS if 2 * sum(d in _unquoted(s) for s in last_half) > len(last_half)
     )
     delimiter = next(common, ",")
-    _check_size(text.count(delimiter if delimiter != " " else "\n"), path)
+    breaks = text.count("\n") + (text.count(delimiter) if delimiter != " " else 0)
+    check_count(breaks, _most_cells(), "cells", path)
     lines: Iterable[str] = io.StringIO(text)
     if delimiter == " ":
         lines = (line.strip().removeprefix("# ") for line in lines)
@@ -194,14 +194,14 @@ def _worksheets(
         book = openpyxl.load_workbook(path, read_only=True, data_only=computed)
         sheets: dict[str, list[Row]] = {sheet.title: [] for sheet in book.worksheets}
         try:
-            n_cells = 0
+            n_cells, most = 0, _most_cells()
             for sheet in (s for s in book.worksheets if wanted in (None, s.title)):
                 sheet.reset_dimensions()  # what a sheet declares is often wrong
                 for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
                     n_cells += len(row) + 1
-                    check_count(n_cells, MAX_TABLE_CELLS, "cells or more", path)
+                    check_count(n_cells, most, "cells or more", path)
                     cells = [blank if cell is None else _plain(cell) for cell in row]
-                    if any(cell != blank for cell in cells):
+                    if cells.count(blank) < len(cells):
                         sheets[sheet.title].append((line, cells))
         finally:
             book.close()
@@ -238,7 +238,10 @@ def _header_position(rows: list[list[Any]]) -> int:
         words = [not _is_figure(following[column]) for column in columns]
         names_follow = is_time_name(following[columns[0]]) or 2 * sum(words[1:]) >= len(words)
         remark = str(rows[position][0]).startswith("#")
-        if not (names_follow and (remark or not covers)):
+        surely = str(following[columns[0]]).lower() in ("time", "date", "datetime", "timestamp")
+        if not (
+            names_follow and (remark or not covers or (surely and following != rows[position]))
+        ):
             return position
     return len(rows) - 1 if len(rows) < 100 else 0
 

@@ -93,14 +93,9 @@ def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     if not len(sheet.cells) or all(map(cells.is_number, sheet.header[1:])):
         raise ValueError(f"{path} needs a header such as station,lat,lon and then a row per site.")
     sheet.check_names(range(1, len(sheet.header)))
-    bearings, numeric = [], []
-    for column, name in enumerate(sheet.header):
-        content = sheet.cells[:, column]
-        if any(is_bearing(which, name, xr.Variable((), 0.0)) for which in BEARINGS):
-            bearings.append(column)
-        named = (column == 0 and name.lower() not in ("x", "y")) or _names_sites(name, content)
-        if column in bearings or (not named and cells.share(content, cells.is_number) > 0.5):
-            numeric.append(column)
+    numeric = [c for c, name in enumerate(sheet.header) if _measures(name, sheet.cells[:, c])]
+    if numeric[:1] == [0] and not _is_position(sheet.header[0]):
+        numeric.remove(0)  # the sites are numbered
     values, _ = cells.parse_numbers(sheet, numeric, options)
     table = {
         name or "name": values[:, numeric.index(column)]
@@ -181,9 +176,19 @@ def _from_calendar(sheet: Sheet, parts: dict[str, int], options: ReadOptions) ->
     return dates
 
 
-def _names_sites(name: str, content: Any) -> bool:
-    known = _IDENTIFIER.fullmatch(name) or name.lower() in ("station", "site", "sensor", "code")
-    return bool(known) or any(re.fullmatch(r"0\d+", str(cell)) for cell in content)
+def _is_position(name: str) -> bool:
+    bearing = any(is_bearing(which, name, xr.Variable((), 0.0)) for which in BEARINGS)
+    return bearing or bool(re.match(r"([xyz]|elev(ation)?|alt(itude)?|height)\b", name, re.I))
+
+
+def _measures(name: str, content: Any) -> bool:
+    """Whether a column of a table of sites holds numbers, as opposed to names made of digits."""
+    if _is_position(name):
+        return True
+    if _IDENTIFIER.fullmatch(name) or name.lower() in ("station", "site", "sensor", "code"):
+        return False
+    padded = any(re.fullmatch(r"0\d+", str(cell)) for cell in content)
+    return not padded and cells.share(content, cells.is_number) > 0.5
 
 
 def _label_columns(sheet: Sheet, options: ReadOptions, has_header: bool) -> list[int]:
@@ -206,8 +211,9 @@ def _label_columns(sheet: Sheet, options: ReadOptions, has_header: bool) -> list
         elif name:
             by_name = leading and bool(_IDENTIFIER.fullmatch(name)) and _identifies(content, name)
         else:
-            by_name = column == 0 and has_header
-        words = column == 0 and cells.share(content, lambda c: _is_word(c, options)) > 0.5
+            by_name = column == 0 and has_header and _counts_or_rises(content)
+        full = column == 0 and (content != "").mean() > 0.5
+        words = full and cells.share(content, lambda cell: _is_word(cell, options)) > 0.5
         if by_name or words or name == options.dim or _holds_times(content):
             labels.append(column)
     return labels
@@ -218,6 +224,12 @@ def _identifies(content: Any, name: str) -> bool:
     if name.lower() not in ("no", "signal", "index", "step"):
         return True
     return bool(np.isin(np.diff(_rough_numbers(content)), (1, -1)).all())
+
+
+def _counts_or_rises(content: Any) -> bool:
+    """Whether numbers could label rows. Others belong to a site that has lost its name."""
+    numbers = _rough_numbers(content)
+    return bool((numbers % 1 == 0).all() or (np.diff(numbers) > 0).all())
 
 
 def _is_word(cell: Any, options: ReadOptions) -> bool:

@@ -1,0 +1,6 @@
+"""``python -m corrkernel``."""
+
+from corrkernel._cli import main
+
+if __name__ == "__main__":
+    main()

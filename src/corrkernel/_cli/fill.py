@@ -1,0 +1,134 @@
+"""``corrkernel fill``."""
+
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import corrkernel as ck
+from corrkernel._cli import options
+from corrkernel._cli.console import progress_bars
+from corrkernel._cli.outputs import check_outputs
+
+_INTERVAL = ("_lower", "_upper")
+
+
+class MethodName(StrEnum):
+    ridge = "ridge"
+    svr = "svr"
+    pca = "pca"
+
+
+def fill(
+    inputs: options.Inputs,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUTPUT",
+            help="A .nc, .csv, .tsv, .txt, .xlsx, .npy or .npz file, or a folder for images.",
+        ),
+    ],
+    model_file: Annotated[
+        Path | None,
+        typer.Option("--model", metavar="MODEL", help="Use this model, made by `fit`."),
+    ] = None,
+    var: options.Var = None,
+    dim: options.Dim = None,
+    mask: options.Mask = None,
+    coords: options.Coords = None,
+    missing: options.Missing = None,
+    gaps: options.Gaps = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    transform: options.Transform = None,
+    bounds: options.Bounds = None,
+    window: options.Window = None,
+    kernel: options.Kernel = None,
+    d: options.Exponent = None,
+    rank: options.Rank = None,
+    gamma: options.Gamma = None,
+    method: Annotated[
+        MethodName | None,
+        typer.Option(help="With --model. Default: ridge. svr shrugs off outliers."),
+    ] = None,
+    noise: Annotated[
+        float | None,
+        typer.Option(metavar="STD", help="With --model: the observations' noise, in data units."),
+    ] = None,
+    denoise: Annotated[
+        bool, typer.Option("--denoise", help="With --model: estimate the observed cells too.")
+    ] = False,
+    causal: Annotated[
+        bool, typer.Option("--causal", help="With --model: use only earlier steps, for live data.")
+    ] = False,
+    force: options.Force = False,
+) -> None:
+    """Fill the gaps in signals, with error bars.
+
+    Without --model, it learns from the input itself.
+    """
+    from corrkernel._cli.inputs import given, opened
+    from corrkernel._data.files.formats import plan_output
+
+    reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
+    learning |= given(d=d, rank=rank, gamma=gamma)
+    rebuilding = given(method=method, noise=noise, denoise=denoise, causal=causal)
+    model = None
+    if model_file is not None:
+        model = ck.load(model_file)
+        _check_settled(model, learning, given(mask=mask, coords=coords))
+        reading["likely_var"] = model.grid.name
+    elif rebuilding:
+        raise ValueError(f"--{next(iter(rebuilding))} needs --model. Make one with `fit` first.")
+
+    with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as signals:
+        source = signals.source
+        # Whether there will be an interval is open until validation has chosen the transform.
+        chosen = learning.get("transform") if model is None else model.transform
+        suffixes = ["", "_std", "_filled", *(() if chosen == "none" else _INTERVAL)]
+        planned = plan_output(output, source.outline(), suffixes)
+        check_outputs(planned.paths, force, folders=planned.is_folder)
+        if model is None:
+            sites = signals.site_arguments(mask, coords)
+            result = ck.fill(signals.read(), **sites, **learning)
+        else:
+            result = model.reconstruct(signals.read(), dim=source.dim, **rebuilding)
+        fields = {"": result.mean, "_std": result.std, "_filled": result.filled}
+        if result.model.transform != "none":
+            fields.update(zip(_INTERVAL, result.interval(0.95), strict=True))
+        written = plan_output(output, source.outline(), list(fields))
+        written.write(fields, source)
+    if stale := [path for path in planned.paths if path not in written.paths and path.exists()]:
+        warnings.warn(
+            f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
+        )
+    typer.echo(f"{result.model.validation}\n\n{_summary(result)}")
+    typer.echo(f"Wrote {', '.join(map(str, written.paths))}")
+
+
+def _check_settled(model: "ck.Model", learning: dict[str, Any], sites: dict[str, Any]) -> None:
+    """Flags that shape a model cannot change one that is already fitted."""
+    for name, value in learning.items():
+        if name != "transform" or value not in ("auto", model.transform):
+            raise ValueError(f"--{name} cannot change a fitted model. Pass it to `fit` instead.")
+    for name in sites:
+        hint = " To mark the gaps in images, use --gaps." if name == "mask" else ""
+        warnings.warn(f"--{name} is ignored: the model keeps those of its fit.{hint}", stacklevel=1)
+
+
+def _summary(result: "ck.Reconstruction") -> str:
+    import numpy as np
+
+    filled = np.asarray(result.filled)
+    if not filled.any():
+        return "There were no gaps to fill."
+    typical = np.median(np.asarray(result.std)[filled])
+    text = f"Filled {filled.sum():,} of {filled.size:,} cells; median std {typical:.3g}."
+    if left := np.isnan(np.asarray(result.mean)).sum():
+        text += f" {left:,} cells outside the domain stay empty."
+    return text

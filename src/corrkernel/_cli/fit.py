@@ -1,0 +1,52 @@
+"""``corrkernel fit``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import corrkernel as ck
+from corrkernel._cli import options
+from corrkernel._cli.console import progress_bars
+from corrkernel._cli.outputs import check_outputs
+
+
+def fit(
+    inputs: options.Inputs,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file, as model.nc.")
+    ],
+    var: options.Var = None,
+    dim: options.Dim = None,
+    mask: options.Mask = None,
+    coords: options.Coords = None,
+    missing: options.Missing = None,
+    gaps: options.Gaps = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    transform: options.Transform = None,
+    bounds: options.Bounds = None,
+    window: options.Window = None,
+    kernel: options.Kernel = None,
+    d: options.Exponent = None,
+    rank: options.Rank = None,
+    gamma: options.Gamma = None,
+    force: options.Force = False,
+) -> None:
+    """Learn a model from an archive of signals.
+
+    Prints its error on held-out signals beside simple baselines.
+    """
+    check_outputs([output], force)
+
+    from corrkernel._cli.inputs import given, opened
+
+    reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
+    learning |= given(d=d, rank=rank, gamma=gamma)
+    with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as archive:
+        sites = archive.site_arguments(mask, coords)
+        signals = archive.read()
+        model = ck.fit(signals, **sites, **learning)
+    model.save(output)
+    typer.echo(f"{model!r}\n\n{model.validation}\n\nWrote {output}")

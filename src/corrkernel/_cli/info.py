@@ -1,0 +1,52 @@
+"""``corrkernel info``."""
+
+from pathlib import Path
+
+import typer
+
+import corrkernel as ck
+from corrkernel._cli import options
+from corrkernel._cli.console import print_facts, progress_bars
+
+
+def info(
+    inputs: options.Inputs,
+    var: options.Var = None,
+    dim: options.Dim = None,
+    mask: options.Mask = None,
+    coords: options.Coords = None,
+    missing: options.Missing = None,
+    gaps: options.Gaps = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Explain a data or model file.
+
+    For data, it shows how the other commands would read them with the same flags.
+    """
+    from corrkernel._cli.inputs import given, opened
+    from corrkernel._data.container import container_kind
+    from corrkernel._data.files.source import SeveralVariablesError
+    from corrkernel._data.files.survey import survey
+
+    if len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0]):
+        model = ck.load(inputs[0])
+        print_facts([("Format", "corrkernel model"), ("Grid", model.grid.summary())])
+        typer.echo(f"\n{model!r}\n\n{model.validation}")
+        return
+
+    reading = given(dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+
+    def explain(name: str | None) -> None:
+        with progress_bars(), opened(inputs, var=name, mask=mask, gaps=gaps, **reading) as data:
+            sites = data.site_arguments(mask, coords)
+            facts = data.source.facts() + survey(data.source.outline(), data.read, **sites)
+        print_facts(facts)
+
+    try:
+        explain(var)
+    except SeveralVariablesError as several:
+        typer.echo(f"Other commands need --var to choose among {', '.join(several.names)}.")
+        for name in several.names:
+            typer.echo()
+            explain(name)

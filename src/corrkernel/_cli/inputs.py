@@ -1,0 +1,65 @@
+"""From the shared flags to opened data and the arguments of the library."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from corrkernel._data.files.formats import open_source
+from corrkernel._data.files.masks import hide_gaps, read_mask, split_mask_option
+from corrkernel._data.files.source import ReadOptions, Source
+from corrkernel._data.files.tables import read_site_table
+from corrkernel._data.layout import archive_layout
+
+
+@dataclass(frozen=True)
+class Input:
+    """A command's opened input."""
+
+    source: Source
+    options: ReadOptions
+    gaps: Path | None
+
+    def read(self) -> Any:
+        """The signals, with NaN for gaps."""
+        signals = self.source.read()
+        return signals if self.gaps is None else hide_gaps(signals, self.gaps)
+
+    def site_arguments(self, mask: str | None, coords: Path | None) -> dict[str, Any]:
+        """The arguments `dim`, `mask` and `coords` of ``fit``, from the flags of those names."""
+        arguments: dict[str, Any] = {"dim": self.source.dim}
+        if coords is not None:
+            if not coords.is_file():
+                raise ValueError(f"There is no file {coords}. Check the name after --coords.")
+            arguments["coords"] = read_site_table(coords, self.options)
+        if mask is not None:
+            layout = archive_layout(self.source.outline(), self.source.dim)
+            arguments["mask"] = read_mask(mask, self.source, layout, self.options)
+        return arguments
+
+
+@contextmanager
+def opened(
+    inputs: Sequence[str],
+    *,
+    missing: Sequence[str] | None = None,
+    mask: str | None = None,
+    gaps: Path | None = None,
+    **reading: Any,
+) -> Iterator[Input]:
+    """Open the input without loading it. `reading` are further fields of `ReadOptions`."""
+    mask_var = None if mask is None else split_mask_option(mask)[0]
+    options = ReadOptions(missing=tuple(missing or ()), mask_var=mask_var, **given(**reading))
+    with closing(open_source(inputs, options)) as source:
+        yield Input(source, options, gaps)
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """The flags that the user set, so that the library's defaults hold for the rest."""
+    return {
+        name: value.value if isinstance(value, Enum) else value
+        for name, value in flags.items()
+        if value is not None and value is not False
+    }

@@ -1,0 +1,110 @@
+"""The arguments and flags that commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+class KernelName(StrEnum):
+    localised = "localised"
+    correlation = "correlation"
+
+
+class TransformName(StrEnum):
+    auto = "auto"
+    none = "none"
+    log = "log"
+    sqrt = "sqrt"
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+class DayMonthOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+def _flag(name: str, metavar: str | None, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Inputs = Annotated[
+    list[str],
+    Argument(
+        metavar="INPUT...",
+        help="NetCDF files or a glob of them, a table, a folder of images, or .npy or .npz.",
+        show_default=False,
+    ),
+]
+Force = Annotated[bool, _flag("--force", None, "Replace outputs that exist.")]
+
+# How to read the input
+Var = Annotated[
+    str | None, _flag("--var", "NAME", "The variable, array or worksheet, if there are several.")
+]
+Dim = Annotated[
+    str | None,
+    _flag(
+        "--dim",
+        "NAME",
+        "The axis of the signals (default: time, or the first). In a table, the column that "
+        "labels the rows.",
+    ),
+]
+Missing = Annotated[
+    list[str] | None,
+    _flag("--missing", "VALUE", "A value that marks a gap, such as -999. May be repeated."),
+]
+Gaps = Annotated[
+    Path | None,
+    _flag("--gaps", "IMAGE", "For images: a mask that is white at the gaps, or a folder of them."),
+]
+Decimal = Annotated[
+    DecimalMark | None, _flag("--decimal", None, "A table's decimal mark, if 1,234 is ambiguous.")
+]
+DateOrder = Annotated[
+    DayMonthOrder | None,
+    _flag("--date-order", None, "Day or month first, if a table's 01/02/2024 is ambiguous."),
+]
+
+# How to learn from it
+Mask = Annotated[
+    str | None,
+    _flag(
+        "--mask",
+        "NAME",
+        "The domain, nonzero inside: a variable of the input, FILE or FILE:NAME. Add =VALUE if "
+        "one value marks it. Default: every cell ever seen.",
+    ),
+]
+Coords = Annotated[
+    Path | None, _flag("--coords", "FILE", "A table of the stations: name, lat, lon and so on.")
+]
+Transform = Annotated[
+    TransformName | None,
+    _flag("--transform", None, "For skewed positive data. Default: auto, chosen by validation."),
+]
+Bounds = Annotated[
+    tuple[float, float] | None,
+    _flag("--bounds", "LOW HIGH", "Physical limits of the results, such as -1.8 inf."),
+]
+Window = Annotated[
+    int | None,
+    _flag("--window", "STEPS", "How many consecutive steps inform each other. Default: tuned."),
+]
+Kernel = Annotated[
+    KernelName | None,
+    _flag("--kernel", None, "Default: localised, which is tuned. correlation is the bare R_d."),
+]
+Exponent = Annotated[
+    float | None, _flag("--d", "NUMBER", "The power of the eigenvalues in the kernel R_d.")
+]
+Rank = Annotated[int | None, _flag("--rank", "N", "The most components to keep.")]
+Gamma = Annotated[
+    float | None, _flag("--gamma", "NUMBER", "What is added to the kernel's diagonal.")
+]
