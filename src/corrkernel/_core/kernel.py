@@ -36,6 +36,10 @@ class Kernel(ABC):
             [self.block(sites[at : at + step], columns) @ coef for at in range(0, self.size, step)]
         )
 
+    def densified(self) -> "DenseKernel":
+        """The whole matrix, formed once, for many lookups among few sites."""
+        return DenseKernel(np.asarray(self))
+
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of the matrix."""

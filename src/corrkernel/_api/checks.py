@@ -1,0 +1,28 @@
+"""Checks of single arguments, each with a message that names the remedy."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+
+def choice(value: Any, name: str, allowed: Sequence[str]) -> str:
+    """One of the `allowed` words, in any letter case."""
+    if not isinstance(value, str) or value.lower() not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {value!r}.")
+    return value.lower()
+
+
+def number(value: Any, name: str, least: float = -math.inf) -> float:
+    """A finite number."""
+    if not isinstance(value, Real) or not math.isfinite(value) or float(value) < least:
+        limit = f" of at least {least:g}" if math.isfinite(least) else ""
+        raise ValueError(f"{name} must be a finite number{limit}, not {value!r}.")
+    return float(value)
+
+
+def whole(value: Any, name: str, least: int) -> int:
+    """A whole number."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)

@@ -1,0 +1,89 @@
+"""Tune the localised kernel by stochastic gradient descent on held-out probes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats
+from corrkernel._base.progress import report
+from corrkernel._core.localised import KNOTS, LAYERS, MEMORIES, Settings, Sites
+from corrkernel._core.objective import Probe, Score, score
+from corrkernel._core.parallel import thread_map
+
+_RATE = 0.2
+_SMOOTHING = 5e-3  # penalty on changes in the eigenvalues' weights from one knot to the next
+_LEAST_NOISE = np.log(1e-10)
+
+
+def first_guess(sites: Sites) -> Settings:
+    """Settings that are fair for most fields."""
+    spreads = np.sqrt(np.bincount(sites.groups, sites.positions.var(axis=0))) + 1e-300
+    # A later group in other units, such as height in metres, must not drown the first.
+    stretch = (
+        np.log(np.minimum(1, 2 * spreads[0] / spreads)) if spreads[0] > 1e-299 else 0 * spreads
+    )
+    extent = np.log(np.linalg.norm(spreads * np.exp(stretch)) or 1.0)
+    return Settings(
+        levels=np.log([0.1, 0.5, 0.2]),
+        tilts=np.zeros((3, len(KNOTS))),
+        floors=np.log([5e-2, 1e-4]),
+        shares=np.log([1e-2, 1e-2]),
+        tapers=np.array([[extent - 1.2, 0, 0], [extent - 2, 0, 0]]),
+        stretch=stretch,
+        memory=np.zeros((LAYERS, len(MEMORIES))),
+    )
+
+
+def tune(
+    settings: Settings,
+    probes: Sequence[Probe],
+    steps: int,
+    batch: int,
+    label: str = "",
+) -> Settings:
+    """Run `steps` of Adam, each on `batch` probes, then scale the kernel to its errors."""
+    if not probes:
+        return settings
+    rng = np.random.default_rng(0)
+    queue = np.concatenate(
+        [rng.permutation(len(probes)) for _ in range(1 + steps * batch // len(probes))]
+    )
+    vector = settings.vector()
+    momentum, energy = np.zeros((2, len(vector)))
+    typical: dict[str, float] = {}
+    misfits: list[float] = []
+    for step in range(steps):
+        chosen = [probes[i] for i in queue[step * batch : (step + 1) * batch]]
+        scores = list(thread_map(partial(_score, settings, typical), chosen))
+        for probe, result in zip(chosen, scores, strict=True):
+            before = typical.get(probe.regime, result.square_error)
+            typical[probe.regime] = 0.8 * before + 0.2 * result.square_error
+            misfits.append(result.misfit)
+        gradient = np.mean([result.gradient for result in scores], axis=0) + _penalty(settings)
+        momentum += (gradient - momentum) * max(0.3, 1 / (step + 1))
+        energy += (gradient**2 - energy) * max(0.07, 1 / (step + 1))
+        pace = _RATE * min(1.0, 1.5 * (1 - step / steps))
+        settings = _bounded(settings, vector - pace * momentum / (np.sqrt(energy) + 1e-4))
+        vector = settings.vector()
+        report(label, step + 1, steps)
+    scale = np.log(np.median(misfits[-max(batch, len(misfits) // 3) :]))
+    rescaled = replace(settings, levels=settings.levels + scale, floors=settings.floors + scale)
+    return _bounded(rescaled, rescaled.vector())
+
+
+def _score(settings: Settings, typical: dict[str, float], probe: Probe) -> Score:
+    return score(settings, probe, typical.get(probe.regime))
+
+
+def _penalty(settings: Settings) -> Floats:
+    bends = np.diff(settings.tilts)
+    flat = settings.with_vector(np.zeros_like(settings.vector()))
+    return replace(flat, tilts=-_SMOOTHING * np.diff(bends, prepend=0, append=0)).vector()
+
+
+def _bounded(settings: Settings, vector: Floats) -> Settings:
+    """The settings for `vector`, with enough noise to keep every system well posed."""
+    moved = settings.with_vector(vector)
+    return replace(moved, floors=np.maximum(moved.floors, _LEAST_NOISE))
