@@ -25,11 +25,19 @@ def reported(command: Callable[P, None]) -> Callable[P, None]:
                 command(*args, **kwargs)
         except BrokenPipeError:
             raise  # the reader has left, as `head` does; Typer ends quietly
+        except SystemError as error:
+            # Numba wraps a Ctrl-C or a termination that arrives during compiled code.
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            if isinstance(cause, KeyboardInterrupt | SystemExit):
+                raise cause from None
+            raise
         except MemoryError:
             _fail("Out of memory. Cut the data into parts, or use a larger machine.")
         except OSError as error:
-            cause = error.strerror or str(error)
-            _fail(f"{error.filename}: {cause}." if error.filename else cause)
+            reason = error.strerror or str(error)
+            _fail(f"{error.filename}: {reason}." if error.filename else reason)
         except ValueError as error:
             _fail(str(error))
 

@@ -57,10 +57,12 @@ def fill(
     ] = None,
     noise: Annotated[
         float | None,
-        typer.Option(metavar="STD", help="With --model: the observations' noise, in data units."),
+        typer.Option(
+            metavar="STD", help="The observations' noise beyond the archive's own, in data units."
+        ),
     ] = None,
     denoise: Annotated[
-        bool, typer.Option("--denoise", help="With --model: estimate the observed cells too.")
+        bool, typer.Option("--denoise", help="Estimate the observed cells too.")
     ] = False,
     causal: Annotated[
         bool, typer.Option("--causal", help="With --model: use only earlier steps, for live data.")
@@ -77,12 +79,13 @@ def fill(
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
-    rebuilding = given(method=method, noise=noise, denoise=denoise, causal=causal)
+    rebuilding = given(method=method, causal=causal)
+    noisy = given(noise=noise, denoise=denoise)
     model = None
     if model_file is not None:
         model = ck.load(model_file)
         _check_settled(model, learning, given(mask=mask, coords=coords))
-        reading["likely_var"] = model.grid.name
+        reading["likely_var"] = model._grid.name
     elif rebuilding:
         raise ValueError(f"--{next(iter(rebuilding))} needs --model. Make one with `fit` first.")
 
@@ -95,9 +98,9 @@ def fill(
         check_outputs(planned.paths, force, folders=planned.is_folder)
         if model is None:
             sites = signals.site_arguments(mask, coords)
-            result = ck.fill(signals.read(), **sites, **learning)
+            result = ck.fill(signals.read(), **sites, **learning, **noisy)
         else:
-            result = model.reconstruct(signals.read(), dim=source.dim, **rebuilding)
+            result = model.reconstruct(signals.read(), dim=source.dim, **rebuilding, **noisy)
         fields = {"": result.mean, "_std": result.std, "_filled": result.filled}
         if result.model.transform != "none":
             fields.update(zip(_INTERVAL, result.interval(0.95), strict=True))

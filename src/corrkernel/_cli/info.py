@@ -31,7 +31,15 @@ def info(
 
     if len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0]):
         model = ck.load(inputs[0])
-        print_facts([("Format", "corrkernel model"), ("Grid", model.grid.summary())])
+        grid = model._grid
+        print_facts(
+            [
+                ("Format", "corrkernel model"),
+                ("Variable", "unnamed" if grid.name is None else str(grid.name)),
+                ("Units", grid.units or "not stated"),
+                ("Sites", f"{grid.size:,} {grid.summary()}"),
+            ]
+        )
         typer.echo(f"\n{model!r}\n\n{model.validation}")
         return
 

@@ -95,7 +95,9 @@ Bounds = Annotated[
 ]
 Window = Annotated[
     int | None,
-    _flag("--window", "STEPS", "How many consecutive steps inform each other. Default: tuned."),
+    _flag(
+        "--window", "STEPS", "Steps on either side that inform a step; 0 for none. Default: tuned."
+    ),
 ]
 Kernel = Annotated[
     KernelName | None,
