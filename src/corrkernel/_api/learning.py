@@ -66,17 +66,18 @@ def fit(
     stack = stack_archive(archive, dim, times, coords)
     if window and stack.times is None:
         raise ValueError("A window needs the signals' times. Pass times=, or leave the window out.")
-    inside = domain(stack.grid, mask, np.isfinite(stack.values).any(axis=0))
+    seen = np.isfinite(stack.values)
+    inside = domain(stack.grid, mask, np.count_nonzero(seen, axis=0) > 0)
     rows = (
         np.arange(len(stack.values)) if stack.times is None else stack.times.argsort(kind="stable")
     )
-    rows = rows[np.isfinite(stack.values)[:, inside].any(axis=1)[rows]]
+    rows = rows[(seen & inside).sum(axis=1)[rows] > 0]
     if options.d is None:
         rows = rows[sample_rows(len(rows), int(inside.sum()))]
     values = stack.values[np.ix_(rows, inside)]
     sample_times = None if stack.times is None else stack.times[rows]
     grid = stack.grid
-    del stack  # as large as the archive
+    del stack, seen  # as large as the archive
     return _learn(values, sample_times, grid, inside, options, limits)
 
 

@@ -121,7 +121,7 @@ def reconstruct(
     method = choice(method, "method", ("ridge", "svr", "pca"))
     times = stack.times
     order = np.arange(len(stack.values)) if times is None else times.argsort(kind="stable")
-    cells = np.ix_(order, model._inside)
+    cells = np.ix_(order, np.flatnonzero(model._inside))
     raw = stack.values[cells]
     values = transforms.forward(model.transform, raw)
     seen = np.isfinite(values)

@@ -65,7 +65,7 @@ class Archive(ABC):
         count, steps, neighbours = self.effort
         predictor = LocalisedPredictor(self.sites, self.settings, Reach(64, neighbours))
         probes = make_probes(predictor, self.folds(predictor.reach), count)
-        self.settings = tune(self.settings, probes, steps, 6, "Tuning the kernel")
+        self.settings = tune(self.settings, probes, steps, self.task.cells, "Tuning the kernel")
 
 
 def open_archive(task: Task, positions: Floats, groups: Ints, rank: int | None) -> Archive:
@@ -138,7 +138,7 @@ class GappyArchive(Archive):
 
     def _hide(self, task: Task, positions: Floats) -> Task:
         self.seen = task.seen
-        hidden = hide_like_gaps(task.seen, positions)
+        hidden, self._gaps = hide_like_gaps(task.seen, positions)
         return replace(task, seen=task.seen & ~hidden, wanted=hidden)
 
     def _trials(self, task: Task, reach: Reach) -> list[Trial]:
@@ -180,9 +180,12 @@ class FewSignals(GappyArchive):
 
     def folds(self, reach: Reach, seed: int = 0) -> list[Fold]:
         def trials(rows: Ints) -> list[Trial]:
-            return self._trials(self.task.focused(rows, reach)[0], reach)
+            task, taken = self.task.focused(rows, reach)
+            seen = task.seen & ~(self._gaps[taken] & np.isin(taken, rows)[:, None])
+            times = task.times if reach.window else None
+            return self._trials(replace(task, seen=seen, times=times), reach)
 
-        tested = self.task.wanted.any(axis=1)
+        tested = np.count_nonzero(self.task.wanted, axis=1) > 0
         return [
             Fold(partial(self._without, rows), partial(trials, rows[tested[rows]]))
             for rows in fold_rows(len(tested))

@@ -145,7 +145,7 @@ class Fitted:
 
     def _parts(self, task: Task, causal: bool) -> list[Part]:
         """Group the signals by the predictor that suits them and the spectrum that they need."""
-        needed = task.wanted.any(axis=1)
+        needed = np.count_nonzero(task.wanted, axis=1) > 0
         methods = [(self.alone, needed)]
         if (timing := self.timing) and task.times is not None and len(task.times) > 1:
             even = timing.autoregressive if lattice(task.times) is not None else None
@@ -159,7 +159,8 @@ class Fitted:
         spectra: list[Callable[[], Spectrum]] = [lambda: self.spectrum]
         fold = np.zeros(len(needed), int)
         if members := self.members:
-            count, fold_of = len(members.scores), {}
+            count = len(members.scores)
+            fold_of: dict[int, int] = {}
             for rows in fold_rows(count):
                 fold_of |= dict.fromkeys(members.fingerprints[rows].tolist(), len(spectra))
                 spectra.append(partial(self.spectrum.without, members.scores[rows], count))

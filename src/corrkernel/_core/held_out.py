@@ -43,15 +43,13 @@ class HeldOut:
     def errors(self) -> Floats:
         return self.truth - self.estimate.mean
 
-    def loss(self, transform: str = "none") -> float:
-        """The geometric mean over regimes of the mean absolute error, empty steps aside."""
-        errors = np.abs(
-            transforms.inverse(transform, self.truth)
-            - transforms.inverse(transform, self.estimate.mean)
-        )
-        regimes = [regime for regime in np.unique(self.regimes) if regime != EMPTY_STEPS]
-        logs = [np.log(errors[self.regimes == regime].mean() + 1e-300) for regime in regimes]
-        return float(np.exp(np.mean(logs))) if logs else 0.0
+    def loss(self, transform: str = "none", power: int = 2) -> float:
+        """RMSE, or MAE for `power` 1, as a geometric mean over the regimes but empty steps."""
+        truth, mean = (transforms.inverse(transform, v) for v in (self.truth, self.estimate.mean))
+        errors = np.abs(truth - mean) ** power
+        regimes = [regime for regime in set(self.regimes.tolist()) if regime != EMPTY_STEPS]
+        logs = sorted(np.log(errors[self.regimes == regime].mean() + 1e-300) for regime in regimes)
+        return float(np.exp(np.mean(logs) / power)) if logs else 0.0
 
     def calibration(self, unit: float, cells: Bools | None = None) -> Calibration:
         """Error bars learned from these cells, or from all."""
@@ -80,8 +78,9 @@ class HeldOut:
         for regime in dict.fromkeys(self.regimes.tolist()):
             cells, mean = self.regimes == regime, self.estimate.mean
             others = {name: rmse(values, cells) for name, values in self.baselines.items()}
-            scores = rmse(mean, cells), np.abs(errors(mean, cells)).mean(), covered[cells].mean()
-            rows.append(Row(regime, in_time, int(cells.sum()), *map(float, scores), others))
+            mae, coverage = float(np.abs(errors(mean, cells)).mean()), float(covered[cells].mean())
+            count = int(cells.sum())
+            rows.append(Row(regime, in_time, count, rmse(mean, cells), mae, coverage, others))
         return rows
 
 

@@ -51,7 +51,7 @@ def learn(
 ) -> Fitted:
     """Learn from (signals, sites) in time order, with NaN for gaps."""
     seen = np.isfinite(values)
-    rows, known = seen.any(axis=1), seen.any(axis=0)
+    rows, known = seen.any(axis=1), np.count_nonzero(seen, axis=0) > 0
     if not rows.all():  # an empty step says nothing about the class
         values, seen = values[rows], seen[rows]
         times = None if times is None else times[rows]
@@ -73,7 +73,7 @@ def learn(
         timing = None
         if step and options.d is None:
             timing, more = _learn_time(
-                archive, tiling, step, transform, options.window, known.all()
+                archive, tiling, step, transform, options.window, bool(known.all())
             )
             validation += more
     spectrum, filled = archive.finish()
@@ -107,7 +107,7 @@ def _open(task: Task, positions: Floats, groups: Ints, options: Options) -> tupl
         if len(names) > 1:
             predictor = LocalisedPredictor(archive.sites, archive.settings, Reach())
             tiling = Tiling.build(positions, 64)
-            loss = hold_out(predictor, archive.folds(Reach(), 1), tiling, 600).loss(name)
+            loss = hold_out(predictor, archive.folds(Reach(), 1), tiling, 600).loss(name, 1)
         if best is None or loss < best[0] * (_WORTHWHILE if best[2] == "none" else 1):
             best = loss, archive, name
     assert best is not None
@@ -154,10 +154,10 @@ def _learn_time(
     probing = Reach(48, 64, window or 8, 24, 3) if few else Reach(64, 100, min(windows), 50)
     predictor = LocalisedPredictor(sites, archive.settings, probing)
     probes = make_probes(predictor, archive.folds(probing), 300 if few else 200)
-    settings = tune(archive.settings, probes, 60 if few else 40, 6, "Tuning in time")
+    settings = tune(archive.settings, probes, 60 if few else 40, task.cells, "Tuning in time")
 
     folds = archive.folds(Reach(window=max(windows)), 1)
-    patches = 300 if few and size < 100 else 120
+    patches = 300 if size < 100 else 120 if few else 160
     best: Predictor = LocalisedPredictor(sites, archive.settings, Reach())
     least = without = hold_out(best, folds, tiling, patches).loss(transform)
     for width in windows:

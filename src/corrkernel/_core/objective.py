@@ -78,10 +78,10 @@ def score(settings: Settings, probe: Probe, typical: float | None) -> Score:
     pull = residual @ (-in_error / 2)
     slope = np.hstack([residual * in_variance, pull, alpha]) @ np.hstack([residual, alpha, pull]).T
 
-    in_nugget = np.bincount(local, slope.diagonal(), len(kernel.nugget))
+    in_nugget = np.bincount(local, slope.diagonal(), len(kernel.nugget)).astype(float)
     in_memory = np.zeros_like(settings.memory)
     if probe.times is None:
-        in_layers = (slope, slope, slope, in_nugget)
+        in_layers: Layers = (slope, slope, slope, in_nugget)
     else:
         in_layers, in_lags = _unmix(slope, kernel.layers, lags, steps, local)
         in_mixtures = np.tensordot(in_lags, fades, ((1, 2), (1, 2)))
@@ -140,7 +140,7 @@ class _Differentiable:
             floors=self.floors * [in_power.sum(), in_nugget.sum()],
             shares=self.shares * (in_diagonals @ self.power),
             tapers=in_tapers,
-            stretch=np.bincount(self.groups, in_axes, len(self.settings.stretch)),
+            stretch=np.bincount(self.groups, in_axes, len(self.settings.stretch)).astype(float),
             memory=in_memory,
         )
 

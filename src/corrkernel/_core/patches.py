@@ -41,7 +41,7 @@ class Reach:
         """The steps of the window that a patch takes: the nearest, then ever fewer."""
         count = min(self.window, _MOST_STEPS)
         spread = np.geomspace(1, max(1, self.window), count).round().astype(np.intp)
-        return np.maximum(spread, np.arange(1, count + 1))
+        return np.asarray(np.maximum(spread, np.arange(1, count + 1)))
 
     def around(self, informative: Ints, first: int, last: int) -> Ints:
         """Of the `informative` steps, those that inform the steps from `first` to `last`."""
@@ -49,7 +49,7 @@ class Reach:
         chosen = before - self.offsets[::-1]
         if not self.causal:
             chosen = np.concatenate([chosen, after - 1 + self.offsets])
-        return informative[chosen[(chosen >= 0) & (chosen < len(informative))]]
+        return np.asarray(informative[chosen[(chosen >= 0) & (chosen < len(informative))]])
 
 
 class Patch(NamedTuple):
@@ -72,7 +72,7 @@ class Patches:
         # needed[run, tile] says whether that patch has anything to estimate.
         self.needed = np.column_stack([in_run[:, part].any(axis=1) for part in tiling.members])
         own, other = np.zeros((2, len(seen), len(tiling)), bool)
-        for run in np.flatnonzero(self.needed.any(axis=1)):
+        for run in np.flatnonzero(self.needed.any(axis=1)).tolist():
             inside, around = self._steps(run)
             own[inside] = self.needed[run]
             other[around] |= self.needed[run]
@@ -108,14 +108,14 @@ class Patches:
 
     def _neighbours(self, seen: Bools, needed: Bools, count: int) -> NDArray[np.int32]:
         """Observed sites by (step, tile), padded with −1."""
-        steps = np.flatnonzero(needed.any(axis=1))
+        steps: list[int] = np.flatnonzero(needed.any(axis=1)).tolist()
 
         def search(step: int) -> NDArray[np.int32]:
             return self.tiling.neighbours(seen[step], count, np.flatnonzero(needed[step]))
 
         # Searches among few sites are over before a thread could be woken for them.
         many = seen.shape[1] > FEW_SITES
-        found = list(thread_map(search, steps.tolist()) if many else map(search, steps))
+        found = list(thread_map(search, steps) if many else map(search, steps))
         table = np.full((*needed.shape, max((f.shape[1] for f in found), default=0)), -1, np.int32)
         for step, rows in zip(steps, found, strict=True):
             table[step, needed[step], : rows.shape[1]] = rows

@@ -44,7 +44,7 @@ class Problem:
     def patterns(self) -> list[Ints]:
         """The signals with anything wanted, in groups that can share a factorisation."""
         groups: dict[tuple[bytes, int], list[int]] = {}
-        for row in np.flatnonzero(self.wanted.any(axis=1)):
+        for row in np.flatnonzero(self.wanted.any(axis=1)).tolist():
             cells = np.packbits([self.seen[row], self.wanted[row]]).tobytes()
             noise = hash(self.noise[row, self.seen[row]].tobytes())
             groups.setdefault((cells, noise), []).append(row)

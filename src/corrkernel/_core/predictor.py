@@ -29,6 +29,11 @@ class Task:
     noise: Floats | None = None  # variance of each observation, beyond the kernel's own
 
     @property
+    def cells(self) -> int:
+        """How many cells are observed."""
+        return int(np.count_nonzero(self.seen))
+
+    @property
     def shares_pattern(self) -> bool:
         """Whether every signal has the same cells seen and wanted."""
         return bool((self.seen == self.seen[0]).all() and (self.wanted == self.wanted[0]).all())

@@ -111,4 +111,5 @@ def _eigen(matrix: Floats, floor: float = 0.0) -> tuple[Floats, Floats]:
 
 def _signed(basis: Floats) -> Floats:
     """Make each component's largest entry positive, so that signs do not depend on LAPACK."""
-    return np.multiply(basis, np.sign(basis.max(axis=0) + basis.min(axis=0) + 1e-12), order="C")
+    signs = np.sign(basis.max(axis=0) + basis.min(axis=0) + 1e-12)
+    return np.asarray(np.multiply(basis, signs, order="C"))

@@ -55,7 +55,8 @@ class Tiling:
         """
         if seen.sum() <= count:
             return np.tile(np.flatnonzero(seen).astype(np.int32), (len(tiles), 1))
-        rings, order = [], self.order
+        rings: list[Ints] = []
+        order = self.order
         while len(sites := order[seen[order]]):
             share = _RING_SHARES[min(len(rings), len(_RING_SHARES) - 1)]
             nearest = min(len(sites), int(np.ceil(share * count)))

@@ -72,36 +72,31 @@ def _pattern(positions: Floats, clouds: bool, share: float, rng: np.random.Gener
     return np.asarray(field < np.partition(field, count)[count])
 
 
-def hide_like_gaps(seen: Bools, positions: Floats) -> Bools:
-    """Observed cells to hold out, in the shapes of the archive's real gaps.
+def hide_like_gaps(seen: Bools, positions: Floats) -> tuple[Bools, Bools]:
+    """Observed cells to hold out, and the whole gaps that they are part of.
 
-    Each stretch of steps borrows the gaps of another stretch, so that gaps keep their shape in
-    time as well. A short archive has too few stretches, and borrows region by region.
+    Each stretch of steps borrows the gaps of another, so that gaps keep their real shape, in time
+    as well. A short archive cannot spare whole gaps from learning: it holds out some regions of
+    each, and its trials hide the rest only while they predict.
     """
     rng = np.random.default_rng(0)
     count = len(seen)
     stretches = np.array_split(np.arange(count), min(count, 60))
     regions = compact_parts(positions, max(1, min(-(-120 // count), len(positions) // 200)))
-    blocks = [(rows, sites) for rows in stretches for sites in regions]
-    hidden, left = (
-        np.zeros_like(seen),
-        min(_HIDDEN_SHARE * seen.sum(), max(10_000, 3 * count, seen.shape[1] / 2)),
-    )
-    enough = left - min(left / 2, 2000)
-    for borrowed in True, False:  # clouds make up the number where real gaps are too rare
-        for block in rng.permutation(len(blocks)):
-            if left <= (0 if borrowed else enough):
-                break
-            rows, sites = blocks[block]
-            if borrowed:
-                gaps = ~seen[np.ix_((rows + rng.integers(1, count)) % count, sites)]
-            else:
-                gaps = np.array([~_pattern(positions[sites], True, 0.7, rng) for _ in rows])
-            hidden[np.ix_(rows, sites)] |= (new := gaps & seen[np.ix_(rows, sites)])
-            left -= new.sum()
+    borrowed = np.concatenate([(rows + rng.integers(1, count)) % count for rows in stretches])
+    gaps, hidden = seen & ~seen[borrowed], np.zeros_like(seen)
+    left = min(_HIDDEN_SHARE * seen.sum(), max(10_000, 3 * count, seen.shape[1] / 2))
+    if gaps.sum() < min(left / 2, 2000):  # real gaps are too rare, and clouds make up the number
+        for row in rng.permutation(count)[: int(np.ceil(left / 0.3 / seen.shape[1]))]:
+            gaps[row] |= seen[row] & ~_pattern(positions, True, 0.7, rng)
+    blocks = [np.ix_(rows, sites) for rows in stretches for sites in regions]
+    for block in rng.permutation(len(blocks)):
+        hidden[blocks[block]] = gaps[blocks[block]]
+        if (left := left - gaps[blocks[block]].sum()) <= 0:
+            break
     # Every site keeps an observation, or its mean could not be learned at all.
     hidden[:, ~(seen & ~hidden).any(axis=0)] = False
-    return hidden
+    return hidden, gaps
 
 
 def thinned(trial: Trial, share: float) -> Trial:

@@ -13,7 +13,8 @@ from corrkernel._core.objective import Probe, Score, score
 from corrkernel._core.parallel import thread_map
 
 _RATE = 0.2
-_SMOOTHING = 5e-3  # penalty on changes in the eigenvalues' weights from one knot to the next
+_BATCH = 6  # probes in each step
+_PRIOR_CELLS = 4000  # observed cells that it takes to outweigh the prior on the eigenvalues
 _LEAST_NOISE = np.log(1e-10)
 
 
@@ -37,38 +38,41 @@ def first_guess(sites: Sites) -> Settings:
 
 
 def tune(
-    settings: Settings,
-    probes: Sequence[Probe],
-    steps: int,
-    batch: int,
-    label: str = "",
+    settings: Settings, probes: Sequence[Probe], steps: int, cells: int, label: str = ""
 ) -> Settings:
-    """Run `steps` of Adam, each on `batch` probes, then scale the kernel to its errors."""
+    """Run `steps` of Adam, then scale the kernel to its errors.
+
+    The fewer `cells` the archive has, the nearer the eigenvalues' weights stay to each other.
+    """
     if not probes:
         return settings
     rng = np.random.default_rng(0)
     queue = np.concatenate(
-        [rng.permutation(len(probes)) for _ in range(1 + steps * batch // len(probes))]
+        [rng.permutation(len(probes)) for _ in range(1 + steps * _BATCH // len(probes))]
     )
     vector = settings.vector()
     momentum, energy = np.zeros((2, len(vector)))
+    stiffness = max(2e-3, _PRIOR_CELLS / cells)
     typical: dict[str, float] = {}
     misfits: list[float] = []
     for step in range(steps):
-        chosen = [probes[i] for i in queue[step * batch : (step + 1) * batch]]
+        chosen = [probes[i] for i in queue[step * _BATCH : (step + 1) * _BATCH]]
         scores = list(thread_map(partial(_score, settings, typical), chosen))
         for probe, result in zip(chosen, scores, strict=True):
             before = typical.get(probe.regime, result.square_error)
             typical[probe.regime] = 0.8 * before + 0.2 * result.square_error
             misfits.append(result.misfit)
-        gradient = np.mean([result.gradient for result in scores], axis=0) + _penalty(settings)
+        gradient = (
+            np.mean([result.gradient for result in scores], axis=0)
+            + _roughness(settings) * stiffness
+        )
         momentum += (gradient - momentum) * max(0.3, 1 / (step + 1))
         energy += (gradient**2 - energy) * max(0.07, 1 / (step + 1))
         pace = _RATE * min(1.0, 1.5 * (1 - step / steps))
         settings = _bounded(settings, vector - pace * momentum / (np.sqrt(energy) + 1e-4))
         vector = settings.vector()
         report(label, step + 1, steps)
-    scale = np.log(np.median(misfits[-max(batch, len(misfits) // 3) :]))
+    scale = np.log(np.median(misfits[-max(_BATCH, len(misfits) // 3) :]))
     rescaled = replace(settings, levels=settings.levels + scale, floors=settings.floors + scale)
     return _bounded(rescaled, rescaled.vector())
 
@@ -77,10 +81,11 @@ def _score(settings: Settings, typical: dict[str, float], probe: Probe) -> Score
     return score(settings, probe, typical.get(probe.regime))
 
 
-def _penalty(settings: Settings) -> Floats:
+def _roughness(settings: Settings) -> Floats:
+    """The gradient of ½ Σ (change in log weight from one knot to the next)²."""
     bends = np.diff(settings.tilts)
     flat = settings.with_vector(np.zeros_like(settings.vector()))
-    return replace(flat, tilts=-_SMOOTHING * np.diff(bends, prepend=0, append=0)).vector()
+    return replace(flat, tilts=-np.diff(bends, prepend=0, append=0)).vector()
 
 
 def _bounded(settings: Settings, vector: Floats) -> Settings:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from sparse.problems import assert_optimal
+from solver.problems import assert_optimal
 
 import corrkernel as ck
 from corrkernel._core.kernel import FactorKernel, Kernel

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.svm import SVR
-from sparse.problems import KINDS, clarabel_coef, draw, make_kernel, objective, quadratic_program
+from solver.problems import KINDS, clarabel_coef, draw, make_kernel, objective, quadratic_program
 
 import corrkernel as ck
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sparse.problems import assert_optimal, draw, make_kernel
+from solver.problems import assert_optimal, draw, make_kernel
 
 import corrkernel as ck
 

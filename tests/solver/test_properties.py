@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sparse.problems import KINDS, assert_optimal, draw, make_kernel
+from solver.problems import KINDS, assert_optimal, draw, make_kernel
 
 import corrkernel as ck
 from corrkernel._core.sparse import SparseSolver, Status, solver
