@@ -1,0 +1,115 @@
+"""Checks of plain arrays, each with a message that names the remedy."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._core.kernel import DenseKernel, Kernel
+
+_DOMAIN = "On a grid, take the domain's sites with [..., model.mask]."
+
+
+def numbers(values: Any, name: str) -> Floats:
+    """Float64 with NaN for masked entries, and no infinity. It may share the input's memory."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex")
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(values.astype(float), np.nan)
+        array = np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers, in a dense array: {error}.") from None
+    if np.isinf(array).any():
+        raise ValueError(f"{name} holds infinity. Give finite numbers.")
+    return array
+
+
+def one_number(value: Any, name: str, least: float = -np.inf) -> float:
+    """A finite number."""
+    array = numbers(value, name)
+    if array.ndim or not array >= least:
+        limit = f" of at least {least:g}" if np.isfinite(least) else ""
+        raise ValueError(f"{name} must be one finite number{limit}, not {value!r}.")
+    return float(array)
+
+
+def count(value: Any, name: str) -> int:
+    """A positive whole number."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    return int(value)
+
+
+def vectors(values: ArrayLike, name: str, length: int, gaps: bool = False) -> Floats:
+    """One vector of this length, or a row of it for each signal."""
+    array = numbers(values, name)
+    if array.ndim not in (1, 2) or array.shape[-1] != length:
+        raise ValueError(
+            f"{name} must have the shape ({length},) or (signals, {length}), not {array.shape}."
+            + f" {_DOMAIN}" * gaps
+        )
+    if not gaps and np.isnan(array).any():
+        raise ValueError(f"{name} holds NaN. Give finite numbers.")
+    if (empty := np.flatnonzero(np.isnan(array).all(axis=-1))).size:
+        raise ValueError(f"Signal {empty[0]} of {name} has no observed site. Leave it out.")
+    return array
+
+
+def kernel(K: ArrayLike | Kernel, name: str = "K") -> Kernel:
+    """A model's kernel as it is, or a symmetric matrix as a kernel."""
+    if isinstance(K, Kernel):
+        return K
+    matrix = numbers(K, name)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(f"{name} must be a square matrix, but has the shape {matrix.shape}.")
+    if np.isnan(matrix).any():
+        raise ValueError(f"{name} holds NaN. Mark absent sites with NaN in y instead.")
+    if np.abs(matrix - matrix.T).max() > 1e-5 * np.abs(matrix).max():
+        raise ValueError(f"{name} is not symmetric. If that is rounding, pass (K + K.T) / 2.")
+    return DenseKernel(matrix)
+
+
+def basis(components: ArrayLike) -> Floats:
+    """Φ, of shape (sites, rank), from components of shape (rank, sites)."""
+    rows = numbers(components, "components")
+    if rows.ndim != 2 or not 0 < len(rows) <= rows.shape[1] or np.isnan(rows).any():
+        raise ValueError(
+            f"components must have the shape (rank, sites) and no NaN, but has the shape "
+            f"{rows.shape} and {np.isnan(rows).sum():,} NaN. {_DOMAIN}"
+        )
+    return rows.T
+
+
+def spectrum(eigenvalues: ArrayLike, rank: int | None = None) -> Floats:
+    """Positive eigenvalues, one for each of `rank` components."""
+    values = numbers(eigenvalues, "eigenvalues")
+    if values.ndim != 1 or not values.size or len(values) != (rank or len(values)):
+        raise ValueError(
+            f"eigenvalues must have the shape ({rank or 'rank'},), one for each component, "
+            f"not {values.shape}."
+        )
+    if not (values > 0).all():
+        raise ValueError("eigenvalues must be positive. Leave out the components of the others.")
+    return values
+
+
+def powers(eigenvalues: Floats, d: Any) -> Floats:
+    """λ^d, the eigenvalues of R_d."""
+    with np.errstate(over="ignore"):
+        values = eigenvalues ** one_number(d, "d")
+    if not np.isfinite(values).all() or not values.any():
+        raise ValueError(f"The eigenvalues to the power d={d} are out of range. Bring d nearer 0.")
+    return np.asarray(values)
+
+
+def patterns(signals: Floats) -> list[tuple[Ints, Ints]]:
+    """The rows of (signals, sites) that share each pattern of gaps, and their observed sites."""
+    groups: dict[bytes, list[int]] = {}
+    for row, gaps in enumerate(np.isnan(signals)):
+        groups.setdefault(gaps.tobytes(), []).append(row)
+    return [
+        (np.array(rows), np.flatnonzero(~np.isnan(signals[rows[0]]))) for rows in groups.values()
+    ]

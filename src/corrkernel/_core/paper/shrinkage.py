@@ -1,0 +1,68 @@
+"""Principal components under regularization, sparsification and selection (appendix B)."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from corrkernel._base.arrays import Bools, Floats
+from corrkernel._core.paper import arguments
+
+
+def regularized_components(eigenvalues: ArrayLike, projections: ArrayLike, gamma: float) -> Floats:
+    """Minimise ‖g − f‖² + γ ‖f‖²_R: each projection shrinks by 1 + γ / λₙ (eq. 28, 29).
+
+    Parameters
+    ----------
+    eigenvalues : array of shape (rank,)
+    projections : array of shape (rank,) or (signals, rank)
+        ⟨g, φₙ⟩, as from `component_coefficients`.
+    gamma : float
+
+    Returns
+    -------
+    ndarray of the shape of `projections`
+        The coefficients b of f = Σ bₙ φₙ.
+    """
+    values = arguments.spectrum(eigenvalues)
+    kept = values / (values + arguments.one_number(gamma, "gamma", least=0))
+    return arguments.vectors(projections, "projections", len(values)) * kept
+
+
+def sparse_components(eigenvalues: ArrayLike, projections: ArrayLike, epsilon: float) -> Floats:
+    """Minimise ½ ‖g − f‖²_R + ε ‖b‖₁: a soft threshold of each projection at λₙε (eq. 30, 31).
+
+    Parameters
+    ----------
+    eigenvalues : array of shape (rank,)
+    projections : array of shape (rank,) or (signals, rank)
+        ⟨g, φₙ⟩, as from `component_coefficients`.
+    epsilon : float
+        In the inverse of the signal's units.
+
+    Returns
+    -------
+    ndarray of the shape of `projections`
+        The coefficients b of f = Σ bₙ φₙ.
+    """
+    values = arguments.spectrum(eigenvalues)
+    threshold = values * arguments.one_number(epsilon, "epsilon", least=0)
+    given = arguments.vectors(projections, "projections", len(values))
+    return np.asarray(given - np.clip(given, -threshold, threshold))
+
+
+def select_components(eigenvalues: ArrayLike, threshold: float) -> Bools:
+    """The components worth their price on average over the class (eq. 32).
+
+    Minimises the mean squared error of the archive's signals plus `threshold` for each component
+    kept. With the ½ of eq. 32 as printed, `threshold` is 2ε.
+
+    Parameters
+    ----------
+    eigenvalues : array of shape (rank,)
+    threshold : float
+
+    Returns
+    -------
+    ndarray of bool, of shape (rank,)
+        True where λₙ > `threshold`.
+    """
+    return arguments.spectrum(eigenvalues) > arguments.one_number(threshold, "threshold", least=0)

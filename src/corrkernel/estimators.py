@@ -1,0 +1,316 @@
+"""scikit-learn estimators. A row of X is one signal, and each is treated alone."""
+
+# scikit-learn has no type annotations.
+# mypy: disable-error-code="misc"
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.utils import check_array, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from corrkernel._api.checks import choice, number, whole
+from corrkernel._api.learning import Bounds, fit
+from corrkernel._api.svr import solve_svr
+from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._core.kernel import Kernel
+from corrkernel._core.paper.local_features import local_feature_analysis
+from corrkernel._core.spectrum import from_signals
+
+__all__ = ["CorrelationImputer", "LocalFeatures", "SparseKernelRegressor"]
+
+_FLOATS = [np.float64, np.float32]
+_KERNELS = ("rbf", "laplacian", "linear", "poly", "cosine", "chi2", "precomputed")
+_DENSE_POINTS = 4000  # above this the solver computes only the columns that it needs
+
+
+class CorrelationImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fill NaN from the correlation of the columns: `corrkernel.fit`, then `reconstruct`.
+
+    A column with no value during `fit` is interpolated from its neighbours.
+
+    Parameters
+    ----------
+    shape : tuple of int, optional
+        The grid that a row flattens in C order, such as an image's. By default a line.
+    coords, kernel, d, rank, gamma, bounds
+        As in `corrkernel.fit`.
+    value_transform : {"none", "auto", "log", "sqrt"}
+        The `transform` of `corrkernel.fit`.
+
+    Attributes
+    ----------
+    model_ : Model
+        For error bars, validation and everything else.
+    """
+
+    def __init__(
+        self,
+        *,
+        shape: tuple[int, ...] | None = None,
+        coords: Any = None,
+        kernel: str = "localised",
+        d: float | None = None,
+        rank: int | None = None,
+        gamma: float | None = None,
+        bounds: Bounds | None = None,
+        value_transform: str = "none",
+    ) -> None:
+        self.shape, self.coords, self.kernel, self.d = shape, coords, kernel, d
+        self.rank, self.gamma, self.bounds = rank, gamma, bounds
+        self.value_transform = value_transform
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the kernel from X, which may have NaN."""
+        X = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=2)
+        sizes = X.shape[1:] if self.shape is None else np.ravel(self.shape).tolist()
+        shape = [whole(size, "Each size in shape", least=1) for size in sizes]
+        if math.prod(shape) != X.shape[1]:
+            raise ValueError(f"shape={self.shape} does not hold the {X.shape[1]} columns of X.")
+        options = {name: getattr(self, name) for name in ("kernel", "d", "rank", "gamma", "bounds")}
+        self.model_ = fit(
+            X.reshape(-1, *shape),
+            coords=self.coords,
+            mask=np.ones(shape, bool),
+            transform=self.value_transform,
+            **options,
+        )
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """X with every NaN filled. A row with no value becomes the mean."""
+        check_is_fitted(self)
+        out: Array = validate_data(
+            self, X, dtype=_FLOATS, ensure_all_finite="allow-nan", copy=True, reset=False
+        )
+        gaps, mean = np.isnan(out), self.model_.mean
+        out[gaps.all(axis=1)] = np.clip(mean.ravel(), *self.model_._limits)
+        if (rows := gaps.any(axis=1) & ~gaps.all(axis=1)).any():
+            filled = self.model_.reconstruct(out[rows].reshape(-1, *mean.shape)).mean
+            out[rows] = filled.reshape(-1, mean.size)
+        return out
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class LocalFeatures(TransformerMixin, BaseEstimator):
+    """Features for a classifier: correlation kernels at a few sites (appendix D).
+
+    Parameters
+    ----------
+    n_components : int, optional
+        How many features. By default as many as the rank.
+    rank : int, optional
+        The principal components in the kernel: by default `n_components`, or else all. More
+        make the features more local.
+    d, orthonormal
+        As in `corrkernel.methods.local_feature_analysis`.
+
+    Attributes
+    ----------
+    sites_ : ndarray of shape (n_components,)
+        The column on which each feature is centred.
+    components_ : ndarray of shape (n_components, n_features_in_)
+        The filters: the features are ``(X - mean_) @ components_.T``.
+    mean_ : ndarray of shape (n_features_in_,)
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        rank: int | None = None,
+        d: float = 0.0,
+        orthonormal: bool = True,
+    ) -> None:
+        self.n_components, self.rank, self.d, self.orthonormal = n_components, rank, d, orthonormal
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the kernel from X and choose the sites. The labels are not used."""
+        X = validate_data(self, X, dtype=float, ensure_min_samples=2)
+        count = None if self.n_components is None else whole(self.n_components, "n_components", 1)
+        rank = count if self.rank is None else whole(self.rank, "rank", least=count or 1)
+        spectrum = from_signals(X).truncated(rank)
+        if spectrum.rank < (count or 1):
+            raise ValueError(
+                f"X, with n_samples={len(X)} and n_features={X.shape[1]}, varies in only "
+                f"{spectrum.rank} directions. Lower n_components, or give more varied rows."
+            )
+        self.sites_, self.components_ = local_feature_analysis(
+            spectrum.basis.T,
+            spectrum.eigenvalues,
+            count or spectrum.rank,
+            d=self.d,
+            orthonormal=self.orthonormal,
+        )
+        self.mean_ = spectrum.mean
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The features of each row, of shape (rows, n_components)."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return np.asarray((X - self.mean_) @ self.components_.T, X.dtype)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """``local_`` and the name of each feature's column."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array([f"local_{name}" for name in names[self.sites_]], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class SparseKernelRegressor(RegressorMixin, BaseEstimator):
+    """ε-insensitive support vector regression by `corrkernel.solve_svr`.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "laplacian", "linear", "poly", "cosine", "chi2", "precomputed"} or callable
+        A callable maps two arrays of rows to their matrix. With "precomputed", X is the kernel
+        between the rows given and the training rows.
+    gamma, degree, coef0
+        As in scikit-learn's SVR.
+    C, epsilon, fit_intercept, tol
+        As in `corrkernel.solve_svr`. An infinite C gives basis pursuit.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_support,)
+        The training rows whose coefficient is not zero.
+    support_vectors_ : ndarray of shape (n_support, n_features_in_)
+        Those rows. Empty for a precomputed kernel.
+    dual_coef_ : ndarray of shape (n_support,)
+    intercept_, gap_ : float
+        The constant, and the duality gap.
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[[Floats, Floats], Floats] = "rbf",
+        *,
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        fit_intercept: bool = True,
+        tol: float | None = None,
+    ) -> None:
+        self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
+        self.C, self.epsilon, self.fit_intercept, self.tol = C, epsilon, fit_intercept, tol
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the rows of X. A row's weight multiplies its C."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True)
+        bound = np.inf if np.array_equal(self.C, np.inf) else number(self.C, "C", least=0)
+        epsilon = number(self.epsilon, "epsilon", least=0)
+        weights = _weights(sample_weight, len(X))
+        rows = np.flatnonzero(weights)
+        if self._precomputed:
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"A precomputed kernel must be square, not of shape {X.shape}.")
+            points, copy_of = rows, np.arange(len(rows))
+        else:
+            # Merging equal rows makes repeating a row and weighting it the same problem.
+            _, first, copy_of = np.unique(np.c_[X, y][rows], True, True, axis=0)
+            points = rows[first]
+        totals = np.bincount(copy_of, weights[rows])
+        K: Floats | Kernel
+        if self._precomputed:
+            K = X if len(rows) == len(X) else X[np.ix_(rows, rows)]
+        else:
+            self._function = self._kernel_function(X[points], totals)
+            K = _Pairwise(self._function, X[points])
+            K = np.asarray(K) if len(points) <= _DENSE_POINTS else K
+        solution = solve_svr(K, y[points], epsilon, bound * totals, self.fit_intercept, self.tol)
+        coef = (solution.coef / totals)[copy_of] * weights[rows]
+        self.support_, self.dual_coef_ = rows[coef != 0], coef[coef != 0]
+        self.support_vectors_ = X[self.support_[:0] if self._precomputed else self.support_]
+        self.intercept_, self.gap_ = solution.intercept, solution.gap
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The fitted function at the rows of X."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=float, reset=False)
+        out = np.full(len(X), self.intercept_)
+        if self._precomputed:
+            out += X[:, self.support_] @ self.dual_coef_
+        elif len(self.support_):
+            for rows in gen_batches(len(X), 1 + 2**22 // len(self.support_)):
+                out[rows] += self._function(X[rows], self.support_vectors_) @ self.dual_coef_
+        return out
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel.lower() == "precomputed"
+
+    def _kernel_function(self, X: Floats, weights: Floats) -> Callable[[Floats, Floats], Floats]:
+        if callable(self.kernel):
+            return self.kernel
+        if not isinstance(self.gamma, str):
+            gamma = number(self.gamma, "gamma", least=0)
+        elif choice(self.gamma, "gamma", ("scale", "auto")) == "auto":
+            gamma = 1 / X.shape[1]
+        else:
+            mean = np.average(X.mean(axis=1), weights=weights)
+            gamma = 1 / (np.average(((X - mean) ** 2).sum(axis=1), weights=weights) or 1.0)
+        return partial(
+            pairwise_kernels,
+            metric=choice(self.kernel, "kernel", _KERNELS),
+            filter_params=True,
+            gamma=gamma,
+            degree=whole(self.degree, "degree", least=1),
+            coef0=number(self.coef0, "coef0"),
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._precomputed
+        return tags
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Pairwise(Kernel):
+    """A kernel function on the rows of an array."""
+
+    function: Callable[[Floats, Floats], Floats]
+    points: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
+
+    def diagonal(self) -> Floats:
+        groups = np.array_split(np.arange(self.size), 1 + self.size // 256)
+        return np.concatenate([self.block(group, group).diagonal() for group in groups])
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        if not len(rows) or not len(columns):
+            return np.empty((len(rows), len(columns)))
+        block = np.asarray(self.function(self.points[rows], self.points[columns]), float, order="C")
+        if block.shape != (len(rows), len(columns)):
+            raise ValueError("A callable kernel must map two arrays of rows to their matrix.")
+        return block
+
+
+def _weights(sample_weight: Any, count: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(count)
+    weights: Floats = check_array(sample_weight, dtype=float, ensure_2d=False)
+    if weights.shape != (count,) or (weights < 0).any() or not weights.any():
+        raise ValueError(f"Give {count} sample weights, none negative and not all zero.")
+    return weights

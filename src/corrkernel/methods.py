@@ -1,0 +1,85 @@
+"""The other methods of Poggio and Girosi's paper, as functions on plain arrays.
+
+Sites are those of a model's domain in C order, and signals have their mean removed::
+
+    components = model.components[:, model.mask]
+    y = (signals - model.mean)[..., model.mask]
+
+Equation numbers are those of AI Memo 1632.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from corrkernel._core.paper.binary import pixel_probabilities
+from corrkernel._core.paper.diagnostics import Distance, Gaussianity, gaussianity, mahalanobis
+from corrkernel._core.paper.local_features import LocalBasis, local_feature_analysis
+from corrkernel._core.paper.network import (
+    component_coefficients,
+    correlation_kernel,
+    network_coefficients,
+    network_to_components,
+)
+from corrkernel._core.paper.scales import JointFit, joint_regularization, joint_svr
+from corrkernel._core.paper.shrinkage import (
+    regularized_components,
+    select_components,
+    sparse_components,
+)
+from corrkernel._data.stack import stack_archive, stack_signals
+
+__all__ = [
+    "Distance",
+    "Gaussianity",
+    "JointFit",
+    "LocalBasis",
+    "binary_probabilities",
+    "component_coefficients",
+    "correlation_kernel",
+    "gaussianity",
+    "joint_regularization",
+    "joint_svr",
+    "local_feature_analysis",
+    "mahalanobis",
+    "network_coefficients",
+    "network_to_components",
+    "regularized_components",
+    "select_components",
+    "sparse_components",
+]
+
+
+def binary_probabilities(archive: Any, signals: Any) -> Any:
+    """The probability that each missing pixel of a 0/1 signal is 1 (section 2.3, appendix D).
+
+    The default kernel's estimate goes through a logistic link, which is learned on the last
+    quarter of the archive under the gaps of `signals`. A call takes as long as two of `fit`.
+
+    Parameters
+    ----------
+    archive : array of shape (signals, *grid)
+        At least 10 signals of zeros and ones. NaN means missing.
+    signals : array of shape (*grid) or (signals, *grid)
+        Zeros and ones, with NaN for the pixels to estimate.
+
+    Returns
+    -------
+    array like `signals`
+        Observed pixels are unchanged, and so are sites that the archive never saw.
+    """
+    known = stack_archive(archive)
+    given = stack_signals(signals, known.grid)
+    for name, values in ("archive", known.values), ("input", given.values):
+        other = values[(values != 0) & (values != 1) & ~np.isnan(values)]
+        if other.size:
+            raise ValueError(
+                f"The {name} must hold only 0, 1 and NaN, but has {other[0]:g}. Threshold it "
+                "first, or use Model.reconstruct."
+            )
+    inside, out = np.isfinite(known.values).any(axis=0), given.values.copy()
+    positions, groups = known.grid.positions()
+    out[:, inside] = pixel_probabilities(
+        known.values[:, inside], out[:, inside], np.ascontiguousarray(positions[inside]), groups
+    )
+    return given.restore(out)
