@@ -134,19 +134,13 @@ def test_gradient_of_the_loss_matches_finite_differences(in_time):
     cells, times = np.arange(30), None
     if in_time:
         cells, times = np.tile(cells, 3), np.repeat([0.0, 3, 1], 30)
-    probe = Probe(
-        spectrum, sites, cells, len(cells) - 8, rng.normal(size=(len(cells), 2)), "", times
-    )
+    probe = Probe(spectrum, sites, cells, len(cells) - 8, rng.normal(size=(len(cells), 2)), times)
     vector = settings.vector()
     slopes = [
-        np.subtract(
-            *(score(settings.with_vector(vector + h), probe, 2).loss for h in (step, -step))
-        )
+        np.subtract(*(score(settings.with_vector(vector + h), probe).loss for h in (step, -step)))
         for step in 1e-5 * np.eye(len(vector))
     ]
-    np.testing.assert_allclose(
-        score(settings, probe, 2).gradient, np.array(slopes) / 2e-5, atol=1e-6
-    )
+    np.testing.assert_allclose(score(settings, probe).gradient, np.array(slopes) / 2e-5, atol=1e-6)
 
 
 def test_prior_draws_have_the_kernels_covariance_in_space_and_time():

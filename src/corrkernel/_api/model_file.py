@@ -103,7 +103,8 @@ def _describe(method: Calibrated, variables: dict[str, Any]) -> dict[str, Any]:
     """A method's small numbers. Its large arrays are added to `variables`."""
     predictor, calibration = method
     record: dict[str, Any] = {name: getattr(calibration, name).tolist() for name in _CALIBRATION}
-    record = {"calibration": record | {"unit": calibration.unit}}
+    record |= {"unit": calibration.unit, "high_misfit": calibration.high_misfit}
+    record = {"calibration": record}
     if isinstance(predictor, CorrelationPredictor):
         return record | {"kernel": "correlation", "d": predictor.d, "gamma": predictor.gamma}
     if isinstance(predictor, AutoregressivePredictor):
@@ -129,4 +130,5 @@ def _rebuild(record: dict[str, Any], sites: Sites, dataset: xr.Dataset) -> Calib
         predictor = LocalisedPredictor(sites, settings, reach)
     numbers = record["calibration"]
     weights, limits, widths = (np.array(numbers[name], float) for name in _CALIBRATION)
-    return Calibrated(predictor, Calibration(weights, limits, widths, numbers["unit"]))
+    calibration = Calibration(weights, limits, widths, numbers["unit"], numbers.get("high_misfit", 3))
+    return Calibrated(predictor, calibration)

@@ -19,7 +19,7 @@ from corrkernel._data.stack import Stack
 if TYPE_CHECKING:
     from corrkernel._api.model import Model
 
-_STRANGE = 25.0  # a misfit this large means observations five times as far out as expected
+_STRANGE = 9.0  # observations three times as far out as those of nearly any held-out signal
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -30,7 +30,7 @@ from corrkernel._core.tuning import first_guess, tune
 
 MOST_FOLDS = 60  # groups of signals that are each filled under a spectrum of the others
 EM_SITES = 600
-_REFILL = Reach(neighbours=100, exact=0, spread=False)
+_REFILL = Reach(neighbours=60, exact=0, spread=False)
 
 
 class Archive(ABC):

@@ -32,6 +32,7 @@ class Calibration:
     limits: Floats  # (2, features): features are clipped to the range that was tried
     widths: Floats  # half-widths, in σ, of the intervals that `NORMAL_WIDTHS` stand for
     unit: float  # the variance by which the features are made unitless
+    high_misfit: float = np.inf  # one that 99% of the held-out cells stayed below
 
     @classmethod
     def learn(cls, estimate: Estimate, errors: Floats, unit: float) -> Self:
@@ -59,7 +60,8 @@ class Calibration:
         weights[-1] += np.log(spread) - centre @ weights[:-1]
         measured = np.quantile(scaled / spread, 2 * ndtr(NORMAL_WIDTHS) - 1)
         trust = len(sizes) / (len(sizes) + _PRIOR_CELLS)
-        return cls(weights, limits, trust * measured + (1 - trust) * NORMAL_WIDTHS, unit)
+        widths = trust * measured + (1 - trust) * NORMAL_WIDTHS
+        return cls(weights, limits, widths, unit, float(np.quantile(estimate.misfit, 0.99)) / trust)
 
     def std(self, estimate: Estimate) -> Floats:
         """The calibrated standard deviation of each estimate."""

@@ -75,7 +75,7 @@ class Filled(NamedTuple):
     mean: Floats
     std: Floats
     calibrations: list[tuple[Ints, Calibration]]  # which signals take which intervals
-    strangeness: Floats  # (signals,): the mean misfit around the wanted cells, or NaN
+    strangeness: Floats  # (signals,): the misfit, over a high one of held-out signals; or NaN
     errors: Callable[[int, np.random.Generator], Floats]  # draws, as (count, signals, sites)
 
 
@@ -126,7 +126,8 @@ class Fitted:
             cells = rows[row], site
             mean[cells], std[cells] = found.mean, calibrated_std(calibration, found, focus)
             ratio[cells] = std[cells] / np.sqrt(np.maximum(found.variance, 1e-300))
-            sums, counts = (np.bincount(row, w, len(rows)) for w in (found.misfit, None))
+            misfit = found.misfit / calibration.high_misfit
+            sums, counts = (np.bincount(row, w, len(rows)) for w in (misfit, None))
             strangeness[rows[counts > 0]] = sums[counts > 0] / counts[counts > 0]
 
         def errors(count: int, rng: np.random.Generator) -> Floats:

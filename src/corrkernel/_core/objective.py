@@ -2,10 +2,11 @@
 
 With errors e and predicted variances v at the patch's targets, the loss is
 
-    mean(e²) / typical + LIKELIHOOD · (log mean(e² / v) + mean(log v))
+    log mean(e²) + LIKELIHOOD · (log mean(e² / v) + mean(log v))
 
-The first term is what users see. The second is the Gaussian likelihood at its best scale, which
-keeps the shape of the error bars true. Neither depends on the overall scale of the kernel.
+The first term is what users see; its logarithm keeps a few hard patches from deciding all. The
+second is the Gaussian likelihood at its best scale, which keeps the shape of the error bars true.
+Neither depends on the overall scale of the kernel.
 """
 
 from dataclasses import dataclass
@@ -33,21 +34,19 @@ class Probe:
     cells: Ints  # the site of each cell; the first `observed` are given, the rest predicted
     observed: int
     values: Floats  # (cells, signals): anomalies
-    regime: str  # probes of one regime have errors of like size
     times: Floats | None  # of each cell, in steps; None if the cells are the sites, in order
 
 
 class Score(NamedTuple):
     """How a kernel did on a probe."""
 
-    square_error: float
     misfit: float  # mean(e² / v)
     loss: float
     gradient: Floats  # laid out as `Settings.vector`
 
 
-def score(settings: Settings, probe: Probe, typical: float | None) -> Score:
-    """The loss and its gradient. `typical` is the regime's usual mean(e²), if known."""
+def score(settings: Settings, probe: Probe) -> Score:
+    """The loss and its gradient."""
     observed, local = probe.observed, probe.cells
     kernel = _Differentiable(settings, probe.sites, probe.spectrum)
     if probe.times is None:
@@ -65,9 +64,8 @@ def score(settings: Settings, probe: Probe, typical: float | None) -> Score:
     error = probe.values[observed:] - mean
     squares = (error**2).mean(axis=1) + 1e-24 * probe.sites.variance
     square_error, misfit = squares.mean(), (squares / variance).mean()
-    typical = typical or square_error
-    loss = square_error / typical + LIKELIHOOD * (np.log(misfit) + np.log(variance).mean())
-    in_error = error * (2 / error.size * (1 / typical + LIKELIHOOD / misfit / variance))[:, None]
+    loss = np.log(square_error) + LIKELIHOOD * (np.log(misfit) + np.log(variance).mean())
+    in_error = error * 2 / error.size * (1 / square_error + LIKELIHOOD / misfit / variance)[:, None]
     in_variance = LIKELIHOOD / len(variance) * (1 - squares / variance / misfit) / variance
 
     # With B = [−A, I] for kriging weights A, and α = K⁻¹y: de = −B dK α and dv = diag(B dK Bᵀ).
@@ -87,7 +85,7 @@ def score(settings: Settings, probe: Probe, typical: float | None) -> Score:
         in_mixtures = np.tensordot(in_lags, fades, ((1, 2), (1, 2)))
         in_memory = mixtures * (in_mixtures - (mixtures * in_mixtures).sum(axis=1, keepdims=True))
     gradient = kernel.gradient(in_layers, in_nugget, in_memory)
-    return Score(float(square_error), float(misfit), float(loss), gradient.vector())
+    return Score(float(misfit), float(loss), gradient.vector())
 
 
 class _Differentiable:

@@ -20,7 +20,7 @@ class Reach:
     """How much of the data one patch takes in."""
 
     tile: int = 128  # sites whose values it gives
-    neighbours: int = 240  # observations from each step that it fills
+    neighbours: int = 200  # observations from each step that it fills
     window: int = 0  # steps on either side that inform it
     others: int = 0  # observations from each of those that it takes
     run: int = 1  # steps that it fills
@@ -32,7 +32,7 @@ class Reach:
     def of_series(cls, sites: int, window: int, causal: bool = False) -> "Reach":
         """Long in time where sites are few, and wide in space where they are many."""
         if sites > FEW_SITES:
-            return cls(128, 200, window, max(24, 100 // max(1, window)), 1, causal)
+            return cls(128, 140, window, max(20, 56 // max(1, window)), 1, causal)
         run = 1 if causal else min(6, max(1, window // 2))
         return cls(48, max(64, 200 // run), window, 40, run, causal)
 

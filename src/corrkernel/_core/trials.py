@@ -18,6 +18,7 @@ EMPTY_STEPS = "empty steps"
 # `fit` cannot know the gaps to come: (in clouds?, share of the sites observed)
 _REGIMES = ((False, 0.02), (False, 0.06), (False, 0.2), (False, 0.6), (True, 0.2), (True, 0.6))
 _HIDDEN_SHARE = 0.1  # of a gappy archive's observed cells
+_BLOCKS = 500  # of steps and regions, among which those cells are chosen
 _PROBE_TARGETS = 64
 
 
@@ -82,7 +83,7 @@ def hide_like_gaps(seen: Bools, positions: Floats) -> tuple[Bools, Bools]:
     rng = np.random.default_rng(0)
     count = len(seen)
     stretches = np.array_split(np.arange(count), min(count, 60))
-    regions = compact_parts(positions, max(1, min(-(-120 // count), len(positions) // 200)))
+    regions = compact_parts(positions, max(1, min(-(-_BLOCKS // count), len(positions) // 200)))
     borrowed = np.concatenate([(rows + rng.integers(1, count)) % count for rows in stretches])
     gaps, hidden = seen & ~seen[borrowed], np.zeros_like(seen)
     left = min(_HIDDEN_SHARE * seen.sum(), max(10_000, 3 * count, seen.shape[1] / 2))
@@ -159,7 +160,7 @@ def make_probes(predictor: LocalisedPredictor, folds: Sequence[Fold], count: int
                     times = task.times[steps]
                     sites, local = np.unique(sites, return_inverse=True)
                 there = spectrum.at(sites), predictor.sites.at(sites)
-                probes.append(Probe(*there, local, observed, values, trial.regime, times))
+                probes.append(Probe(*there, local, observed, values, times))
         return probes
 
     return [probe for found in thread_map(of_fold, range(len(folds))) for probe in found]

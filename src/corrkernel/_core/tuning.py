@@ -9,7 +9,7 @@ import numpy as np
 from corrkernel._base.arrays import Floats
 from corrkernel._base.progress import report
 from corrkernel._core.localised import KNOTS, LAYERS, MEMORIES, Settings, Sites
-from corrkernel._core.objective import Probe, Score, score
+from corrkernel._core.objective import Probe, score
 from corrkernel._core.parallel import thread_map
 
 _RATE = 0.2
@@ -53,15 +53,11 @@ def tune(
     vector = settings.vector()
     momentum, energy = np.zeros((2, len(vector)))
     stiffness = max(2e-3, _PRIOR_CELLS / cells)
-    typical: dict[str, float] = {}
     misfits: list[float] = []
     for step in range(steps):
         chosen = [probes[i] for i in queue[step * _BATCH : (step + 1) * _BATCH]]
-        scores = list(thread_map(partial(_score, settings, typical), chosen))
-        for probe, result in zip(chosen, scores, strict=True):
-            before = typical.get(probe.regime, result.square_error)
-            typical[probe.regime] = 0.8 * before + 0.2 * result.square_error
-            misfits.append(result.misfit)
+        scores = list(thread_map(partial(score, settings), chosen))
+        misfits += [result.misfit for result in scores]
         gradient = (
             np.mean([result.gradient for result in scores], axis=0)
             + _roughness(settings) * stiffness
@@ -75,10 +71,6 @@ def tune(
     scale = np.log(np.median(misfits[-max(_BATCH, len(misfits) // 3) :]))
     rescaled = replace(settings, levels=settings.levels + scale, floors=settings.floors + scale)
     return _bounded(rescaled, rescaled.vector())
-
-
-def _score(settings: Settings, typical: dict[str, float], probe: Probe) -> Score:
-    return score(settings, probe, typical.get(probe.regime))
 
 
 def _roughness(settings: Settings) -> Floats:
