@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import Matern
 
 from corrkernel._core.localised import KNOTS, MEMORIES, LocalisedKernel, Sites
+from corrkernel._core.nearest import nearest
 from corrkernel._core.objective import Probe, score
 from corrkernel._core.patches import Reach
 from corrkernel._core.predictor import LocalisedPredictor, Task
@@ -183,10 +184,20 @@ def test_leaving_signals_out_equals_learning_without_them(count):
 def test_tile_weights_sum_to_one_even_where_sites_coincide(seed):
     rng = np.random.default_rng(seed)
     positions = rng.normal(size=(rng.integers(1, 900), rng.integers(1, 4))).round(seed % 3)
-    tiling, total = Tiling.build(positions, 20), np.zeros(len(positions))
-    for members, weights in zip(tiling.members, tiling.weights, strict=True):
-        total[members] += weights
-    np.testing.assert_allclose(total, 1)
+    tiling = Tiling.build(positions, 20)
+    np.testing.assert_allclose(np.bincount(tiling.members, tiling.weights, len(positions)), 1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nearest_sites_are_those_of_a_full_search(seed):
+    rng = np.random.default_rng(seed)
+    positions, centres = (rng.normal(size=(n, 1 + seed % 3)).round(seed // 2) for n in (700, 9))
+    sites = rng.permutation(700)[: rng.integers(1, 700)]
+    count = int(rng.integers(1, len(sites) + 1))
+    for centre, found in zip(centres, nearest(positions, sites, centres, count), strict=True):
+        apart = np.linalg.norm(positions - centre, axis=1)
+        assert len(set(found) & set(sites)) == count
+        np.testing.assert_allclose(np.sort(apart[found]), np.sort(apart[sites])[:count])
 
 
 def test_means_do_not_depend_on_whether_variances_are_computed():

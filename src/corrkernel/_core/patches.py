@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._core.parallel import thread_map
+from corrkernel._core.parallel import compiled, thread_map
 from corrkernel._core.tiling import Tiling
 
 FEW_SITES = 1000  # up to here a patch of a series spans several steps
@@ -65,15 +65,16 @@ class Patches:
     """The patches that estimate the `wanted` cells of signals in time order."""
 
     def __init__(self, tiling: Tiling, reach: Reach, seen: Bools, wanted: Bools) -> None:
-        self.tiling, self.reach, self._wanted = tiling, reach, wanted
+        self.tiling, self.reach, self._wanted = tiling, reach, np.require(wanted, None, "CW")
         self._informative = np.flatnonzero(seen.any(axis=1))
         starts = np.arange(0, len(seen), reach.run)
-        in_run = np.logical_or.reduceat(wanted, starts) if reach.run > 1 else wanted
+        in_run = np.logical_or.reduceat(self._wanted, starts) if reach.run > 1 else self._wanted
         # needed[run, tile] says whether that patch has anything to estimate.
-        self.needed = np.column_stack([in_run[:, part].any(axis=1) for part in tiling.members])
+        self.needed = _touched(in_run, tiling.starts, tiling.members)
         own, other = np.zeros((2, len(seen), len(tiling)), bool)
-        for run in np.flatnonzero(self.needed.any(axis=1)).tolist():
-            inside, around = self._steps(run)
+        runs: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
+        self._runs = {run: self._steps(run) for run in runs}
+        for run, (inside, around) in self._runs.items():
             own[inside] = self.needed[run]
             other[around] |= self.needed[run]
         self._own = self._neighbours(seen, own, reach.neighbours)
@@ -81,21 +82,11 @@ class Patches:
 
     def patch(self, run: int, tile: int) -> Patch:
         """The patch for one tile in one run of steps."""
-        inside, around = self._steps(run)
-        members = self.tiling.members[tile]
-        steps, sites = [], []
-        for table, rows in (self._own, inside), (self._other, around):
-            if len(rows):
-                chosen = table[rows, tile]
-                row, slot = np.nonzero(chosen >= 0)
-                steps.append(rows[row])
-                sites.append(chosen[row, slot])
-        row, member = np.nonzero(self._wanted[inside[:, None], members])
+        tiling, (inside, around) = self.tiling, self._runs[run]
+        part = slice(tiling.starts[tile], tiling.starts[tile + 1])
+        observed = (inside, self._own), (around, self._other)
         return Patch(
-            np.concatenate([*steps, inside[row]]),
-            np.concatenate([*sites, members[member]]),
-            sum(map(len, sites)),
-            self.tiling.weights[tile][member],
+            *_cells(observed, tile, self._wanted, tiling.members[part], tiling.weights[part])
         )
 
     def _steps(self, run: int) -> tuple[Ints, Ints]:
@@ -120,3 +111,45 @@ class Patches:
         for step, rows in zip(steps, found, strict=True):
             table[step, needed[step], : rows.shape[1]] = rows
         return table
+
+
+@compiled
+def _touched(wanted: Bools, starts: Ints, members: Ints) -> Bools:
+    """For each row of `wanted` and each tile, whether any of the tile's members is wanted."""
+    out = np.zeros((len(wanted), len(starts) - 1), np.bool_)
+    for row in range(len(wanted)):
+        for tile in range(len(starts) - 1):
+            for site in members[starts[tile] : starts[tile + 1]]:
+                if wanted[row, site]:
+                    out[row, tile] = True
+                    break
+    return out
+
+
+@compiled
+def _cells(
+    observed: tuple[tuple[Ints, NDArray[np.int32]], ...],
+    tile: int,
+    wanted: Bools,
+    members: Ints,
+    weights: Floats,
+) -> tuple[Ints, Ints, int, Floats]:
+    """A `Patch`'s fields. `observed` pairs steps with their tables, the patch's own first."""
+    inside = observed[0][0]
+    most = len(inside) * len(members)
+    for rows, table in observed:
+        most += len(rows) * table.shape[2]
+    steps, sites, shares = np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most)
+    at = 0
+    for rows, table in observed:
+        for step in rows:
+            for site in table[step, tile]:
+                if site >= 0:
+                    steps[at], sites[at], at = step, site, at + 1
+    given = at
+    for step in inside:
+        for member in range(len(members)):
+            if wanted[step, members[member]]:
+                steps[at], sites[at], shares[at] = step, members[member], weights[member]
+                at += 1
+    return steps[:at], sites[:at], given, shares[given:at]

@@ -138,8 +138,11 @@ class LocalisedPredictor(Predictor):
 
     @cached_property
     def tiling(self) -> Tiling:
-        """Tiles that are round in the kernel's own metric."""
-        return Tiling.build(self.sites.stretched(self.settings), self.reach.tile)
+        """Tiles that are about round in the kernel's own metric."""
+        # Rounded, or the last bits of the settings would choose among equidistant neighbours.
+        stretch = np.round(3 * (self.settings.stretch - self.settings.stretch[0])) / 3
+        positions = self.sites.stretched(replace(self.settings, stretch=stretch))
+        return Tiling.build(positions, self.reach.tile)
 
     def kernel(self, spectrum: Spectrum) -> LocalisedKernel:
         return LocalisedKernel.build(spectrum, self.sites, self.settings)

@@ -1,5 +1,6 @@
 """Overlapping tiles of sites, and the observations that inform each tile."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._core.nearest import nearest
 
 _OVERLAP = 0.5  # half-width of the band in which neighbouring tiles blend, in tile radii
 _THINNING = 4  # each ring of observations is this much sparser than the one inside it
@@ -20,14 +22,16 @@ class Tiling:
 
     positions: Floats
     centres: Floats
-    members: list[Ints]
-    weights: list[Floats]
+    starts: Ints  # (tiles + 1,): where each tile begins in the next two arrays
+    members: Ints
+    weights: Floats
     home: Ints  # the tile that weighs most at each site
     order: Ints  # the sites along a space-filling walk: every n-th of them is an even sample
 
     @classmethod
     def build(cls, positions: Floats, size: int) -> Self:
         """Cover `positions` with tiles of about `size` sites each, before their overlap."""
+        positions = np.ascontiguousarray(positions)
         order = cKDTree(positions, leafsize=2).indices
         leaves = compact_parts(positions, -(-len(positions) // size))
         centres = np.array([positions[leaf].mean(axis=0) for leaf in leaves])
@@ -40,9 +44,8 @@ class Tiling:
         site, slot = np.nonzero(weight)
         by_tile = np.argsort(tile[site, slot], kind="stable")
         site, slot = site[by_tile], slot[by_tile]
-        cuts = np.cumsum(np.bincount(tile[site, slot], minlength=len(leaves)))[:-1]
-        members, weights = np.split(site, cuts), np.split(weight[site, slot], cuts)
-        return cls(positions, centres, members, weights, tile[:, 0].copy(), order)
+        starts = np.searchsorted(tile[site, slot], np.arange(len(leaves) + 1))
+        return cls(positions, centres, starts, site, weight[site, slot], tile[:, 0].copy(), order)
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -55,17 +58,16 @@ class Tiling:
         """
         if seen.sum() <= count:
             return np.tile(np.flatnonzero(seen).astype(np.int32), (len(tiles), 1))
-        rings: list[Ints] = []
-        order = self.order
+        rings: list[NDArray[np.int32]] = []
+        order, centres = self.order, self.centres[tiles]
         while len(sites := order[seen[order]]):
             share = _RING_SHARES[min(len(rings), len(_RING_SHARES) - 1)]
-            nearest = min(len(sites), int(np.ceil(share * count)))
-            tree = cKDTree(self.positions[sites], 32, compact_nodes=False, balanced_tree=False)
-            rings.append(sites[tree.query(self.centres[tiles], nearest)[1]].reshape(-1, nearest))
-            if nearest == len(sites):
+            taken = min(len(sites), math.ceil(share * count))
+            rings.append(nearest(self.positions, sites, centres, taken))
+            if taken == len(sites):
                 break
             order = order[1::_THINNING]
-        chosen = np.sort(np.hstack(rings).astype(np.int32), axis=1)
+        chosen = np.sort(np.hstack(rings), axis=1)
         chosen[:, 1:][chosen[:, 1:] == chosen[:, :-1]] = -1
         return chosen
 
