@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from corrkernel._api.code import Code, load_code
     from corrkernel._api.learning import fill, fit
     from corrkernel._api.model import Model, load
     from corrkernel._api.reconstruction import Reconstruction
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Code",
     "Model",
     "Reconstruction",
     "Solution",
@@ -24,10 +26,12 @@ __all__ = [
     "fill",
     "fit",
     "load",
+    "load_code",
     "solve_svr",
 ]
 
 _HOMES = {
+    "code": ("Code", "load_code"),
     "learning": ("fill", "fit"),
     "model": ("Model", "load"),
     "reconstruction": ("Reconstruction",),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from corrkernel._api import model_file
+from corrkernel._api import encoding, model_file
 from corrkernel._api.reconstruction import Reconstruction, reconstruct
 from corrkernel._api.validation import Validation
 from corrkernel._base.arrays import Bools, Floats
@@ -123,6 +123,9 @@ class Model:
         """
         stack = stack_signals(signals, self._grid, dim, times)
         return reconstruct(self, stack, method, noise, denoise, causal)
+
+    encode = encoding.encode
+    decode = encoding.decode
 
     def save(self, path: str | Path) -> None:
         """Write the model as one NetCDF file, which appears whole or not at all."""

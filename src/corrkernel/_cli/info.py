@@ -7,6 +7,7 @@ import typer
 import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import print_facts, progress_bars
+from corrkernel._cli.encode import code_facts
 
 
 def info(
@@ -20,7 +21,7 @@ def info(
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
 ) -> None:
-    """Explain a data or model file.
+    """Explain a data, model or code file.
 
     For data, it shows how the other commands would read them with the same flags.
     """
@@ -29,7 +30,13 @@ def info(
     from corrkernel._data.files.source import SeveralVariablesError
     from corrkernel._data.files.survey import survey
 
-    if len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0]):
+    kind = len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0])
+    if kind == "code":
+        print_facts([("Format", "corrkernel code"), *code_facts(ck.load_code(inputs[0]))])
+        return
+    if kind:
+        from corrkernel._api.encoding import fingerprint
+
         model = ck.load(inputs[0])
         grid = model._grid
         print_facts(
@@ -38,6 +45,7 @@ def info(
                 ("Variable", "unnamed" if grid.name is None else str(grid.name)),
                 ("Units", grid.units or "not stated"),
                 ("Sites", f"{grid.size:,} {grid.summary()}"),
+                ("Model", fingerprint(model)[:12]),
             ]
         )
         typer.echo(f"\n{model!r}\n\n{model.validation}")

@@ -70,7 +70,7 @@ def descend(
             shift[k] -= move * (store[first, k] - store[second, k])
             centred = shift[k] - level
             key = max(key, _key(_larger(centred + rise[k], -centred - fall[k]), k, mask))
-        i, move = np.intp(key & mask), _ZERO
+        i, move = int(np.intp(key & mask)), _ZERO
         up, down = shift[i] + rise[i], shift[i] + fall[i]
         if not max(up - level, level - down) > target * unit:
             status = Status.CONVERGED
@@ -88,7 +88,7 @@ def descend(
             both = own + diagonal[k]
             curvature = _larger(both - store[first, k] - store[first, k], _FLAT * both + _TINY)
             key = max(key, _key(slope * slope / curvature, k, mask))
-        j = np.intp(key & mask)
+        j = int(np.intp(key & mask))
         slope = sign * (value - shift[j] - edges[opposite, j])
         if not slope > 0:  # nobody can move against it, so the intercept must give way
             level = value

@@ -77,7 +77,7 @@ def newton(
         for p in range(size):
             stops[p] = next_stop(values[p], widths[p], bounds[p], step[p])
             reach[p] = (stops[p] - values[p]) / step[p] if step[p] != 0 else np.inf
-        room, blocker, leftover = np.inf, np.intp(-1), 0.0
+        room, blocker, leftover = np.inf, int(np.intp(-1)), 0.0
         for p in range(size):
             if reach[p] < room:
                 room, blocker = reach[p], p

@@ -28,7 +28,7 @@ def is_free(coef: float, bound: float) -> bool:
 
 
 @compiled
-def next_stop(coef: float, epsilon: float, bound: float, direction: float) -> float:
+def next_stop(coef: float, epsilon: float, bound: float, direction: float | np.float32) -> float:
     """Where a moving coefficient first meets its bound, or the kink of ε|a|."""
     if coef * direction < 0 and epsilon > 0:
         return 0.0

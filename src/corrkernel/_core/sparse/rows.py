@@ -28,7 +28,7 @@ def lazy_rows(matrix: Floats, points: Ints, scale: float, memory: Array, width: 
 
 
 @compiled
-def slot(rows: Rows, i: int) -> int:
+def slot(rows: Rows, i: int | np.intp) -> int:
     """Where in the store row `i` is, once gathered."""
     points, slots, store = rows.points, rows.slots, rows.store
     if slots[i] < 0:

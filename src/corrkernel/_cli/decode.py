@@ -1,0 +1,47 @@
+"""``corrkernel decode``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import corrkernel as ck
+from corrkernel._cli import options
+from corrkernel._cli.console import progress_bars
+from corrkernel._cli.encode import check_not_replaced
+from corrkernel._cli.outputs import check_outputs
+
+
+def decode(
+    code_file: Annotated[
+        Path, typer.Argument(metavar="CODE", help="A file made by `encode`.", show_default=False)
+    ],
+    model_file: Annotated[
+        Path, typer.Option("--model", metavar="MODEL", help="The model that encoded it.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUTPUT",
+            help="A .nc, .csv, .tsv, .txt, .xlsx, .npy or .npz file, or a folder for images.",
+        ),
+    ],
+    force: options.Force = False,
+) -> None:
+    """Turn a code back into signals."""
+    import numpy as np
+
+    from corrkernel._data.files.formats import plan_output
+
+    check_not_replaced(output, model_file)
+    code, model = ck.load_code(code_file), ck.load(model_file)
+    labels = code._layout.labels
+    planned = plan_output(output, labels.attach(np.broadcast_to(np.float32(0), labels.shape)), [""])
+    check_outputs(planned.paths, force, folders=planned.is_folder)
+    with progress_bars():
+        planned.write({"": model.decode(code)})
+    signals = f"{len(code):,} signal{'s' * (len(code) != 1)}"
+    typer.echo(f"Decoded {signals}, with errors of at most {code.error.max():.6g}.")
+    typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")

@@ -1,0 +1,104 @@
+"""``corrkernel encode``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import corrkernel as ck
+from corrkernel._cli import options
+from corrkernel._cli.console import print_facts, progress_bars
+from corrkernel._cli.outputs import check_outputs
+
+
+class MethodName(StrEnum):
+    reweighted = "reweighted"
+    svr = "svr"
+    bpdn = "bpdn"
+    kmp = "kmp"
+    omp = "omp"
+    lp = "lp"
+
+
+def encode(
+    inputs: options.Inputs,
+    model_file: Annotated[
+        Path, typer.Option("--model", metavar="MODEL", help="The model, made by `fit`.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="CODE", help="The code file, such as code.nc.")
+    ],
+    epsilon: Annotated[
+        float | None,
+        typer.Option(metavar="E", help="The largest error allowed in any cell, in data units."),
+    ] = None,
+    max_support: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Instead of --epsilon: the most support points per signal."),
+    ] = None,
+    method: Annotated[
+        MethodName | None,
+        typer.Option(help="Default: reweighted, or with several scales bpdn."),
+    ] = None,
+    scales: Annotated[
+        list[float] | None,
+        typer.Option(
+            "--scale", metavar="D", help="Use the kernel R_d with this power d. May be repeated."
+        ),
+    ] = None,
+    var: options.Var = None,
+    dim: options.Dim = None,
+    mask: options.Mask = None,
+    coords: options.Coords = None,
+    missing: options.Missing = None,
+    gaps: options.Gaps = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    transform: options.Transform = None,
+    force: options.Force = False,
+) -> None:
+    """Store signals as a few kernels each, within a maximum error."""
+    if (epsilon is None) == (max_support is None):
+        raise ValueError("Give either --epsilon or --max-support, and not both.")
+    check_outputs([output], force)
+    check_not_replaced(output, model_file)
+
+    from corrkernel._cli.fill import _check_settled
+    from corrkernel._cli.inputs import given, opened
+
+    model = ck.load(model_file)
+    _check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
+    reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    reading["likely_var"] = model._grid.name
+    coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
+    with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as signals:
+        code = model.encode(signals.read(), dim=signals.source.dim, **coding)
+    code.save(output)
+    print_facts(code_facts(code))
+    typer.echo(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")
+
+
+def check_not_replaced(output: Path, model_file: Path) -> None:
+    """A code is lost with its model, so not even --force writes over that."""
+    if output.expanduser().resolve() == model_file.expanduser().resolve():
+        raise ValueError(f"{output} is the model, which decoding needs. Choose another name.")
+
+
+def code_facts(code: "ck.Code") -> list[tuple[str, str]]:
+    """What a code holds, as pairs of a heading and a text."""
+    counts, grid, scales = code.n_support, code._layout.grid, code._recipe.scales
+    corrections = counts.sum() - sum(len(signal.atoms) for signal in code._signals)
+    powers = f", on R_d with d = {', '.join(f'{d:g}' for d in scales)}" if scales else ""
+    return [
+        ("Signals", f"{len(code):,} on {code._inside.sum():,} sites of {grid.summary()}"),
+        ("Method", code.method + powers),
+        (
+            "Support",
+            f"{counts.mean():,.1f} points per signal, from {counts.min():,} to {counts.max():,}; "
+            f"{corrections / max(1, counts.sum()):.0%} are corrections",
+        ),
+        ("Largest error", f"{code.error.max():.6g} {grid.units or ''}".strip()),
+        ("Size", f"{code.nbytes / len(code):,.0f} bytes per signal, beside the header and model"),
+        ("Model", code._model[:12]),
+    ]
