@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from corrkernel._api.code import Code, load_code
     from corrkernel._api.learning import fill, fit
     from corrkernel._api.model import Model, load
+    from corrkernel._api.placement import Placement
     from corrkernel._api.reconstruction import Reconstruction
     from corrkernel._api.svr import Solution, basis_pursuit, solve_svr
     from corrkernel._api.validation import Validation
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Code",
     "Model",
+    "Placement",
     "Reconstruction",
     "Solution",
     "Validation",
@@ -34,6 +36,7 @@ _HOMES = {
     "code": ("Code", "load_code"),
     "learning": ("fill", "fit"),
     "model": ("Model", "load"),
+    "placement": ("Placement",),
     "reconstruction": ("Reconstruction",),
     "svr": ("Solution", "basis_pursuit", "solve_svr"),
     "validation": ("Validation",),

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from corrkernel._api import encoding, model_file
+from corrkernel._api import encoding, model_file, placement
+from corrkernel._api.lazy_result import reconstruct_lazily
 from corrkernel._api.reconstruction import Reconstruction, reconstruct
 from corrkernel._api.validation import Validation
 from corrkernel._base.arrays import Bools, Floats
@@ -16,6 +17,7 @@ from corrkernel._core.kernel import Kernel
 from corrkernel._core.predictor import CorrelationPredictor
 from corrkernel._data.container import read_container, write_container
 from corrkernel._data.grid import Grid
+from corrkernel._data.lazy import is_lazy
 from corrkernel._data.stack import stack_signals
 
 
@@ -106,7 +108,8 @@ class Model:
         Parameters
         ----------
         signals : array, DataArray or DataFrame
-            NaN means missing. Labelled input is matched to the model by label.
+            NaN means missing. Labelled input is matched to the model by label. Dask-backed data,
+            and the names or globs of NetCDF files and Zarr stores, give a lazy result.
         method : {"ridge", "svr", "pca"}
             The regularisation network of eq. 10 and 12; support vector regression (eq. 21-23),
             which shrugs off outliers; or least squares on principal components (eq. 11, 18).
@@ -121,11 +124,15 @@ class Model:
         dim, times : optional
             As in `fit`.
         """
+        if is_lazy(signals):
+            return reconstruct_lazily(self, signals, method, noise, denoise, causal, dim, times)
         stack = stack_signals(signals, self._grid, dim, times)
         return reconstruct(self, stack, method, noise, denoise, causal)
 
     encode = encoding.encode
     decode = encoding.decode
+
+    place = placement.place
 
     def save(self, path: str | Path) -> None:
         """Write the model as one NetCDF file, which appears whole or not at all."""

@@ -1,0 +1,248 @@
+"""Placing sensors, and the plan that results."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from corrkernel._api.checks import number, whole
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._core.placement import MOST_SENSORS, Forecast, Rules, Search
+from corrkernel._data.labels import listing
+from corrkernel._data.site_sets import per_site, site_list, site_weights
+from corrkernel._data.stencils import cell_areas
+
+if TYPE_CHECKING:
+    from corrkernel._api.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Placement:
+    """Where to measure. Sensors already installed come first, then the new ones, best first.
+
+    Errors are in the data's units, over the region of interest, for signals rebuilt one at a time.
+
+    Attributes
+    ----------
+    indices : array of int
+        Flat C-order indices into the whole grid.
+    expected_rmse : array
+        The RMSE to expect with the first 1, 2, ... of the sensors.
+    rmse_if_lost : array
+        The RMSE to expect with all the sensors but that one.
+    installed : array of bool
+        True for the sensors that were there already.
+    """
+
+    model: "Model"
+    indices: Ints
+    expected_rmse: Floats
+    rmse_if_lost: Floats
+    installed: Bools
+    _costs: Floats | None  # of each sensor
+    _unobserved_rmse: float  # with no sensor at all
+    _weights: Floats  # of each site of the domain in the error
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        """A row per sensor: its flat index, its name or coordinates, and the arrays above.
+
+        With costs there is also a column ``cost``, which is zero for installed sensors.
+        """
+        own: dict[str, Any] = {"installed": self.installed}
+        if self._costs is not None:
+            own["cost"] = self._costs
+        own |= {"expected_rmse": self.expected_rmse, "rmse_if_lost": self.rmse_if_lost}
+        table = self.model._grid.describe(self.indices)
+        if "index" not in table:
+            table.insert(0, "index", self.indices)
+        return table.assign(**own)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __repr__(self) -> str:
+        old = int(self.installed.sum())
+        text = f"{len(self) - old:,} sensor{'s' * (len(self) - old != 1)}"
+        text += f" beside {old:,} installed" if old else ""
+        text += "" if self._costs is None else f", costing {self._costs.sum():g}"
+        return (
+            f"<Placement of {text}: expected RMSE {self.expected_rmse[-1]:.4g}, "
+            f"against {self._unobserved_rmse:.4g} with none>"
+        )
+
+
+def place(
+    self: "Model",
+    n: int | None = None,
+    *,
+    target_rmse: float | None = None,
+    budget: float | None = None,
+    costs: Any = None,
+    allowed: Any = None,
+    forbidden: Any = None,
+    installed: Any = None,
+    spacing: float = 0.0,
+    region: Any = None,
+    noise: Any = None,
+) -> Placement:
+    """Choose the sites whose readings leave the least expected error in a signal.
+
+    Give one of `n`, `target_rmse` and `budget`.
+
+    Parameters
+    ----------
+    n : int
+        How many sensors to add to those installed. Zero rates the installed ones.
+    target_rmse : float
+        Add as few sensors, or with `costs` as cheap ones, as it takes to expect this RMSE.
+    budget : float
+        The most that the new sensors may cost together.
+    costs : float, field or table, optional
+        The cost of a sensor at each site; 1 by default. A site without a cost takes no sensor.
+    allowed, forbidden, installed : sites, optional
+        Where new sensors may go, where they may not, and where there are sensors already. Sites
+        are a boolean field, a list of flat indices or names, a DataFrame of names or coordinates,
+        or ranges such as ``{"lat": (-5, 5), "lon": (170, -120)}``.
+    spacing : float
+        The least distance from a new sensor to any other: in km where the sites have latitude
+        and longitude, else in the units of their coordinates, else in cells.
+    region : sites or field of weights, optional
+        Where the error counts; by default the whole domain. On a globe, cells weigh by area too.
+    noise : float, field or table, optional
+        The sensors' standard deviation beyond that of the archive's own, in the data's units.
+
+    Raises
+    ------
+    ValueError
+        If the constraints cannot all hold, with the reason.
+    """
+    if sum(goal is not None for goal in (n, target_rmse, budget)) != 1:
+        raise ValueError("Give exactly one of a number of sensors, a target RMSE and a budget.")
+    rules = _rules(self, costs, allowed, forbidden, installed, spacing)
+    weights = _weights(self, region)
+    forecast = Forecast(self._fitted, weights, _noise(self, noise, rules))
+    if n is not None:
+        sensors = _by_count(forecast, rules, whole(n, "n", least=0 if len(rules.installed) else 1))
+    elif target_rmse is not None:
+        sensors = _by_target(forecast, rules, number(target_rmse, "target_rmse", least=0))
+    else:
+        sensors = _by_budget(forecast, rules, number(budget, "budget", least=0))
+    old = np.arange(len(sensors)) < len(rules.installed)
+    curve = forecast.rmse(sensors)
+    return Placement(
+        self,
+        np.flatnonzero(self._inside)[sensors],
+        curve,
+        np.maximum(forecast.rmse_without(sensors), curve[-1]),
+        old,
+        None if costs is None else np.where(old, 0.0, rules.costs[sensors]),
+        max(forecast.rmse_unobserved(), curve[0]),
+        weights,
+    )
+
+
+def _rules(
+    model: "Model", costs: Any, allowed: Any, forbidden: Any, installed: Any, spacing: float
+) -> Rules:
+    grid, inside = model._grid, model._inside
+    prices = per_site(1.0 if costs is None else costs, grid, inside, "costs")[inside]
+    if (prices < 0).any():
+        raise ValueError(f"The costs must not be negative, but the least is {np.nanmin(prices):g}.")
+    free = np.ones(grid.size, bool)
+    if allowed is not None:
+        free = np.isin(np.arange(grid.size), site_list(allowed, grid, inside, "allowed sites"))
+    if forbidden is not None:
+        free[site_list(forbidden, grid, inside, "forbidden sites")] = False
+    old = site_list([] if installed is None else installed, grid, inside, "installed sensors")
+    if not inside[old].all():
+        raise ValueError(
+            f"The installed sensors at the flat indices {listing(old[~inside[old]])} are outside "
+            "the model's domain. Leave them out; see `model.mask`."
+        )
+    _check_limit(len(old), "installed sensors")
+    positions = model._fitted.sites.positions
+    on_globe = list(model._fitted.sites.groups[:3]) == [0, 0, 1]
+    return Rules(
+        allowed=free[inside] & np.isfinite(prices),
+        installed=np.searchsorted(np.flatnonzero(inside), old),
+        costs=np.where(np.isfinite(prices), prices, 0.0),
+        positions=positions[:, :3] if on_globe else positions,
+        spacing=number(spacing, "spacing", least=0),
+    )
+
+
+def _weights(model: "Model", region: Any) -> Floats:
+    grid, inside = model._grid, model._inside
+    weights = cell_areas(grid)
+    if region is not None:
+        weights = weights * site_weights(region, grid, inside, "region")
+    if not weights[inside].any():
+        raise ValueError(f"The region holds no site of the model's domain {grid.summary()}.")
+    return np.asarray(weights[inside] / weights[inside].sum())
+
+
+def _noise(model: "Model", noise: Any, rules: Rules) -> Floats:
+    inside, used = model._inside, rules.allowed.copy()
+    used[rules.installed] = True
+    deviations = per_site(0.0 if noise is None else noise, model._grid, inside, "noise")[inside]
+    if not (np.isfinite(deviations) & (deviations >= 0))[used].all():
+        raise ValueError(
+            "The noise is a standard deviation: it must be finite and not negative at every site "
+            "that has a sensor or may get one."
+        )
+    return np.where(used, deviations, 0.0)
+
+
+def _check_limit(count: int, things: str) -> None:
+    if count > MOST_SENSORS:
+        raise ValueError(
+            f"{count:,} {things} are past the limit of {MOST_SENSORS:,}. Plan one region at a time."
+        )
+
+
+def _by_count(forecast: Forecast, rules: Rules, count: int) -> Ints:
+    _check_limit(count, "sensors")
+    if count > (room := int(rules.open_sites().sum())):
+        raise ValueError(
+            f"{count:,} sensors need as many sites, but only {room:,} of the domain's "
+            f"{len(rules.allowed):,} are allowed and clear of installed sensors. Ask for fewer, or "
+            "allow more sites."
+        )
+    sensors = Search(forecast, rules).by_count(count)
+    if (found := len(sensors) - len(rules.installed)) < count:
+        raise ValueError(
+            f"With a spacing of {rules.spacing:g}, room was found for only {found:,} new sensors, "
+            f"not {count:,}. Ask for fewer, or lower the spacing."
+        )
+    return sensors
+
+
+def _by_target(forecast: Forecast, rules: Rules, target: float) -> Ints:
+    sensors = Search(forecast, rules).by_target(target)
+    if not len(sensors):
+        raise ValueError("No site of the domain may take a sensor. Allow some sites.")
+    if (best := forecast.rmse(sensors)[-1]) > target:
+        new = len(sensors) - len(rules.installed)
+        why = "the limit" if new == MOST_SENSORS else "all that the constraints leave room for"
+        raise ValueError(
+            f"The target RMSE {target:g} is out of reach: {new:,} new sensors, which is {why}, "
+            f"give {best:.4g}. Raise the target, lower the noise, or relax the constraints."
+        )
+    return sensors
+
+
+def _by_budget(forecast: Forecast, rules: Rules, budget: float) -> Ints:
+    prices = rules.costs[rules.open_sites()]
+    if not len(prices):
+        raise ValueError("No site of the domain may take a new sensor. Allow some sites.")
+    sensors = Search(forecast, rules).by_budget(budget)
+    if (new := len(sensors) - len(rules.installed)) == 0:
+        raise ValueError(
+            f"The budget of {budget:g} buys no sensor: the cheapest site costs {prices.min():g}."
+        )
+    if new == MOST_SENSORS:
+        warnings.warn(f"The plan stops at the limit of {MOST_SENSORS:,} sensors.", stacklevel=3)
+    return sensors
