@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from corrkernel._api import encoding, model_file, placement
+from corrkernel._api import encoding, model_file, observation, placement
 from corrkernel._api.lazy_result import reconstruct_lazily
 from corrkernel._api.reconstruction import Reconstruction, reconstruct
 from corrkernel._api.validation import Validation
@@ -133,6 +133,8 @@ class Model:
     decode = encoding.decode
 
     place = placement.place
+    assimilate = observation.assimilate
+    upsample = observation.upsample
 
     def save(self, path: str | Path) -> None:
         """Write the model as one NetCDF file, which appears whole or not at all."""

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from corrkernel import __version__
-from corrkernel._cli import decode, encode, fill, fit, info, place
+from corrkernel._cli import assimilate, decode, encode, fill, fit, info, place
 from corrkernel._cli.console import reported
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ app.command()(reported(info.info))
 app.command()(reported(fit.fit))
 app.command()(reported(fill.fill))
 app.command()(reported(place.place))
+app.command()(reported(assimilate.assimilate))
 app.command()(reported(encode.encode))
 app.command()(reported(decode.decode))
 

@@ -1,0 +1,85 @@
+"""``corrkernel assimilate``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import corrkernel as ck
+from corrkernel._cli import options
+from corrkernel._cli.console import progress_bars
+from corrkernel._cli.outputs import check_outputs
+
+
+def assimilate(
+    readings: Annotated[
+        Path,
+        typer.Argument(
+            metavar="READINGS",
+            help="A table with a row per reading: time, lat and lon or station, value, and "
+            "optionally noise.",
+            show_default=False,
+        ),
+    ],
+    model_file: Annotated[
+        Path, typer.Option("--model", metavar="MODEL", help="The model, made by `fit`.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="OUTPUT", help="A .nc, .csv, .tsv, .xlsx, .npy or .npz file."
+        ),
+    ],
+    var: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of values. Default: value.")
+    ] = None,
+    coords: options.Coords = None,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    noise: Annotated[
+        float,
+        typer.Option(
+            metavar="STD",
+            help="The noise of readings that give none, beyond the archive's own, in data units.",
+            show_default=False,
+        ),
+    ] = 0.0,
+    skip_outside: Annotated[
+        bool, typer.Option("--skip-outside", help="Leave out readings outside the domain.")
+    ] = False,
+    force: options.Force = False,
+) -> None:
+    """Rebuild whole signals from readings taken anywhere, with error bars."""
+    import numpy as np
+
+    from corrkernel._api.observation import assimilate_on
+    from corrkernel._cli.inputs import given
+    from corrkernel._data.files.formats import (
+        ARRAY_SUFFIXES,
+        NETCDF_SUFFIXES,
+        TABLE_SUFFIXES,
+        plan_output,
+    )
+    from corrkernel._data.files.readings import read_readings
+    from corrkernel._data.files.source import ReadOptions
+    from corrkernel._data.readings import labelled, outline
+
+    if output.suffix.lower() not in (*NETCDF_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES):
+        raise ValueError(f"{output} must end in .nc, .csv, .tsv, .xlsx, .npy or .npz.")
+    model = ck.load(model_file)
+    grid = labelled(model._grid)
+    suffixes = ["", "_std", "_filled", *(() if model.transform == "none" else ("_lower", "_upper"))]
+    check_outputs(plan_output(output, outline(grid, None), suffixes).paths, force)
+    reading = given(var=var, missing=missing, decimal=decimal, date_order=date_order)
+    table = read_readings(readings, grid, ReadOptions(**reading), coords)
+    with progress_bars():
+        result = assimilate_on(grid, model, table, noise, skip_outside)
+    fields = {"": result.mean, "_std": result.std, "_filled": result.filled}
+    if model.transform != "none":
+        fields["_lower"], fields["_upper"] = result.interval(0.95)
+    planned = plan_output(output, result.mean, suffixes)
+    planned.write(fields)
+    count, typical = result._stack.layout.n_signals, np.nanmedian(np.asarray(result.std))
+    typer.echo(f"Rebuilt {count:,} signal{'s' * (count != 1)}; median std {typical:.3g}.")
+    typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")
