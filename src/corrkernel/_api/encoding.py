@@ -24,6 +24,7 @@ from corrkernel._core.codes.recipe import recipe_for
 from corrkernel._core.predictor import CorrelationPredictor, LocalisedPredictor
 from corrkernel._core.pursuits import METHODS
 from corrkernel._data.layout import Layout
+from corrkernel._data.lazy import is_lazy
 from corrkernel._data.limits import check_memory
 from corrkernel._data.stack import stack_signals
 
@@ -63,10 +64,14 @@ def encode(
         to 16,384 sites times scales; and the linear programming machine, for up to 1,200.
     scales : float or sequence of float, optional
         Use the paper's R_d for these powers d instead of the model's kernel. With several, the
-        default method is "bpdn", and the first two do not apply.
+        default method is "kmp", and the first two do not apply.
     dim : str or int, optional
         As in `fit`.
     """
+    if is_lazy(signals):
+        from corrkernel._api.lazy_encoding import encode_lazily  # it builds on this module
+
+        return encode_lazily(self, signals, dim, epsilon, max_support, method, scales)
     stack = stack_signals(signals, self._grid, dim)
     plan = plan_encoding(self, stack.layout, epsilon, max_support, method, scales)
     return join_blocks(self, plan, stack.layout, [encode_block(plan, stack.values, "Encoding")])
@@ -111,7 +116,7 @@ def plan_encoding(
     elif not 1e-300 < (epsilon := number(epsilon, "epsilon")) < 1e300:
         raise ValueError(f"epsilon is the largest error allowed. Make it positive, not {epsilon}.")
     powers = _scales(scales)
-    default = "bpdn" if len(powers) > 1 else "reweighted"
+    default = "kmp" if len(powers) > 1 else "reweighted"
     method = choice(default if method is None else method, "method", tuple(METHODS))
     _check_method(method, int(model._inside.sum()), max(1, len(powers)))
 

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from corrkernel._api.checks import choice, number, whole
+from corrkernel._api.lazy_archive import scan
 from corrkernel._api.model import Model
 from corrkernel._api.reconstruction import Reconstruction
 from corrkernel._base.arrays import Bools, Floats
 from corrkernel._core import transforms
 from corrkernel._core.learning import Options, learn, sample_rows
 from corrkernel._data.grid import Grid
+from corrkernel._data.lazy import is_lazy
 from corrkernel._data.stack import stack_archive
 
 Bounds = tuple[float | None, float | None]
@@ -37,7 +39,8 @@ def fit(
     Parameters
     ----------
     archive : array, DataArray or DataFrame
-        Shape (signals, *grid). NaN means missing.
+        Shape (signals, *grid). NaN means missing. Dask-backed data, and the names or globs of
+        NetCDF files and Zarr stores, are read in blocks.
     kernel : {"localised", "correlation"}
         The default is tuned on the archive and has full rank. "correlation" is the paper's
         R_d = Φ Λ^d Φᵀ, exactly.
@@ -63,9 +66,14 @@ def fit(
     """
     options = _options(kernel, d, rank, gamma, transform, window)
     limits = _limits(bounds)
+    if is_lazy(archive):
+        found = scan(archive, dim, times, coords, mask)
+        layout = found.archive.layout
+        _check_window(window, layout.times)
+        inside = domain(layout.grid, mask, found.ever_seen)
+        return _learn(*found.sample(inside, options), layout.grid, inside, options, limits)
     stack = stack_archive(archive, dim, times, coords)
-    if window and stack.times is None:
-        raise ValueError("A window needs the signals' times. Pass times=, or leave the window out.")
+    _check_window(window, stack.times)
     seen = np.isfinite(stack.values)
     inside = domain(stack.grid, mask, np.count_nonzero(seen, axis=0) > 0)
     rows = (
@@ -110,6 +118,11 @@ def domain(grid: Grid, mask: Any, ever_seen: Bools) -> Bools:
         message = "The mask leaves out most observed cells. Is it true inside the domain?"
         warnings.warn(message, stacklevel=3)
     return inside
+
+
+def _check_window(window: int | None, times: Floats | None) -> None:
+    if window and times is None:
+        raise ValueError("A window needs the signals' times. Pass times=, or leave the window out.")
 
 
 def _learn(

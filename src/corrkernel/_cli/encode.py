@@ -39,7 +39,7 @@ def encode(
     ] = None,
     method: Annotated[
         MethodName | None,
-        typer.Option(help="Default: reweighted, or with several scales bpdn."),
+        typer.Option(help="Default: reweighted, or with several scales kmp."),
     ] = None,
     scales: Annotated[
         list[float] | None,
@@ -56,6 +56,7 @@ def encode(
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
     transform: options.Transform = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Store signals as a few kernels each, within a maximum error."""
@@ -70,10 +71,10 @@ def encode(
     model = ck.load(model_file)
     _check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
-    reading["likely_var"] = model._grid.name
+    reading |= {"likely_var": model._grid.name, "scheduler": scheduler}
     coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
     with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as signals:
-        code = model.encode(signals.read(), dim=signals.source.dim, **coding)
+        code = model.encode(signals.lazy_or_read(), dim=signals.source.dim, **coding)
     code.save(output)
     print_facts(code_facts(code))
     typer.echo(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")

@@ -3,7 +3,7 @@
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,9 @@ import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars
 from corrkernel._cli.outputs import check_outputs
+
+if TYPE_CHECKING:
+    from corrkernel._api.lazy_output import Tally
 
 _INTERVAL = ("_lower", "_upper")
 
@@ -29,7 +32,7 @@ def fill(
             "--output",
             "-o",
             metavar="OUTPUT",
-            help="A .nc, .csv, .tsv, .txt, .xlsx, .npy or .npz file, or a folder for images.",
+            help="A .nc, .zarr, .csv, .tsv, .txt, .xlsx, .npy or .npz, or a folder for images.",
         ),
     ],
     model_file: Annotated[
@@ -67,16 +70,21 @@ def fill(
     causal: Annotated[
         bool, typer.Option("--causal", help="With --model: use only earlier steps, for live data.")
     ] = False,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Fill the gaps in signals, with error bars.
 
     Without --model, it learns from the input itself.
     """
+    from corrkernel._api.lazy_output import Tally, output_fields, write_blocks
+    from corrkernel._api.lazy_result import LazyReconstruction
     from corrkernel._cli.inputs import given, opened
-    from corrkernel._data.files.formats import plan_output
+    from corrkernel._data.files.formats import NETCDF_SUFFIXES, plan_output
+    from corrkernel._data.files.netcdf_writer import ZARR_SUFFIX
 
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
     rebuilding = given(method=method, causal=causal)
@@ -96,21 +104,28 @@ def fill(
         suffixes = ["", "_std", "_filled", *(() if chosen == "none" else _INTERVAL)]
         planned = plan_output(output, source.outline(), suffixes)
         check_outputs(planned.paths, force, folders=planned.is_folder)
-        if model is None:
-            sites = signals.site_arguments(mask, coords)
-            result = ck.fill(signals.read(), **sites, **learning, **noisy)
+        if output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):
+            data = signals.lazy_or_read()
+        elif scheduler is None:
+            data = signals.read()
         else:
-            result = model.reconstruct(signals.read(), dim=source.dim, **rebuilding, **noisy)
-        fields = {"": result.mean, "_std": result.std, "_filled": result.filled}
-        if result.model.transform != "none":
-            fields.update(zip(_INTERVAL, result.interval(0.95), strict=True))
+            raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
+        if model is None:
+            result = ck.fill(data, **signals.site_arguments(mask, coords), **learning, **noisy)
+        else:
+            result = model.reconstruct(data, dim=source.dim, **rebuilding, **noisy)
+        fields = output_fields(result)
         written = plan_output(output, source.outline(), list(fields))
-        written.write(fields, source)
+        if isinstance(result, LazyReconstruction):
+            tally = write_blocks(result, output, data)
+        else:
+            written.write(fields, source)
+            tally = Tally.of(fields)
     if stale := [path for path in planned.paths if path not in written.paths and path.exists()]:
         warnings.warn(
             f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
         )
-    typer.echo(f"{result.model.validation}\n\n{_summary(result)}")
+    typer.echo(f"{result.model.validation}\n\n{_summary(tally)}")
     typer.echo(f"Wrote {', '.join(map(str, written.paths))}")
 
 
@@ -124,14 +139,10 @@ def _check_settled(model: "ck.Model", learning: dict[str, Any], sites: dict[str,
         warnings.warn(f"--{name} is ignored: the model keeps those of its fit.{hint}", stacklevel=1)
 
 
-def _summary(result: "ck.Reconstruction") -> str:
-    import numpy as np
-
-    filled = np.asarray(result.filled)
-    if not filled.any():
+def _summary(tally: "Tally") -> str:
+    if not tally.filled:
         return "There were no gaps to fill."
-    typical = np.median(np.asarray(result.std)[filled])
-    text = f"Filled {filled.sum():,} of {filled.size:,} cells; median std {typical:.3g}."
-    if left := np.isnan(np.asarray(result.mean)).sum():
-        text += f" {left:,} cells outside the domain stay empty."
+    text = f"Filled {tally.filled:,} of {tally.cells:,} cells; median std {tally.median_std:.3g}."
+    if tally.empty:
+        text += f" {tally.empty:,} cells outside the domain stay empty."
     return text

@@ -31,6 +31,7 @@ def fit(
     d: options.Exponent = None,
     rank: options.Rank = None,
     gamma: options.Gamma = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Learn a model from an archive of signals.
@@ -42,11 +43,11 @@ def fit(
     from corrkernel._cli.inputs import given, opened
 
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
     with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as archive:
         sites = archive.site_arguments(mask, coords)
-        signals = archive.read()
-        model = ck.fit(signals, **sites, **learning)
+        model = ck.fit(archive.lazy_or_read(), **sites, **learning)
     model.save(output)
     typer.echo(f"{model!r}\n\n{model.validation}\n\nWrote {output}")

@@ -7,8 +7,12 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from corrkernel._cli.cluster import connected
+from corrkernel._data import limits
+from corrkernel._data.extras import installed, require
 from corrkernel._data.files.formats import open_source
 from corrkernel._data.files.masks import hide_gaps, read_mask, split_mask_option
+from corrkernel._data.files.netcdf import NetcdfSource
 from corrkernel._data.files.source import ReadOptions, Source
 from corrkernel._data.files.tables import read_site_table
 from corrkernel._data.layout import archive_layout
@@ -21,6 +25,21 @@ class Input:
     source: Source
     options: ReadOptions
     gaps: Path | None
+    on_cluster: bool = False
+
+    def lazy_or_read(self) -> Any:
+        """The source itself, which the library streams, if it is large; else its signals."""
+        source = self.source
+        if not isinstance(source, NetcdfSource) or self.gaps is not None:
+            if self.on_cluster:
+                raise ValueError("--scheduler needs NetCDF or Zarr input. Leave it out.")
+            return self.read()
+        cells = source.outline().size
+        fits = cells * limits.BYTES_PER_CELL <= limits.memory()
+        if fits and not self.on_cluster and (cells <= limits.STREAM_CELLS or not installed("dask")):
+            return self.read()
+        require("dask", f"{source.paths[0]} is past the limit of memory here, and streaming it")
+        return source
 
     def read(self) -> Any:
         """The signals, with NaN for gaps."""
@@ -47,13 +66,14 @@ def opened(
     missing: Sequence[str] | None = None,
     mask: str | None = None,
     gaps: Path | None = None,
+    scheduler: str | None = None,
     **reading: Any,
 ) -> Iterator[Input]:
     """Open the input without loading it. `reading` are further fields of `ReadOptions`."""
     mask_var = None if mask is None else split_mask_option(mask)[0]
     options = ReadOptions(missing=tuple(missing or ()), mask_var=mask_var, **given(**reading))
-    with closing(open_source(inputs, options)) as source:
-        yield Input(source, options, gaps)
+    with closing(open_source(inputs, options)) as source, connected(scheduler):
+        yield Input(source, options, gaps, scheduler is not None)
 
 
 def given(**flags: Any) -> dict[str, Any]:

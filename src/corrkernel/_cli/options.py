@@ -37,11 +37,16 @@ Inputs = Annotated[
     list[str],
     Argument(
         metavar="INPUT...",
-        help="NetCDF files or a glob of them, a table, a folder of images, or .npy or .npz.",
+        help="NetCDF files or a glob of them, a Zarr store, a table, a folder of images, or "
+        ".npy or .npz.",
         show_default=False,
     ),
 ]
 Force = Annotated[bool, _flag("--force", None, "Replace outputs that exist.")]
+Scheduler = Annotated[
+    str | None,
+    _flag("--scheduler", "ADDRESS", "Work on this dask.distributed cluster. Default: threads."),
+]
 
 # How to read the input
 Var = Annotated[

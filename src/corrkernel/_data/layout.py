@@ -50,6 +50,19 @@ class Layout:
     def signal_axis(self) -> int | None:
         return None if self.signal_dim is None else self.labels.dims.index(self.signal_dim)
 
+    def part(self, rows: Ints) -> "Layout":
+        """The layout of some of the signals."""
+        labels, dim = self.labels, self.signal_dim
+        if dim is None:
+            return self
+        labels = replace(
+            labels,
+            shape=tuple((labels.sizes | {dim: len(rows)}).values()),
+            coords={n: c[{dim: rows}] if dim in c.dims else c for n, c in labels.coords.items()},
+            indexes={d: index[rows] if d == dim else index for d, index in labels.indexes.items()},
+        )
+        return replace(self, labels=labels, times=None if self.times is None else self.times[rows])
+
     def to_matrix(self, values: Array) -> Floats:
         """Values in the input's axis order, of all signals or of a block, as a fresh matrix."""
         axis = self.signal_axis
@@ -72,6 +85,10 @@ class Layout:
 
     def restore(self, values: Array, suffix: str = "") -> Any:
         """(signals, size) with the input's kind, labels and axis order."""
+        return self.attach(self.from_matrix(values), suffix)
+
+    def attach(self, values: Array, suffix: str = "") -> Any:
+        """Label values that are in the input's axis order already. They may be lazy."""
         labels = self.labels
         if suffix and labels.kind == "DataArray":
             name = None if labels.name is None else f"{labels.name}{suffix}"
@@ -80,7 +97,7 @@ class Layout:
             labels = replace(labels, name=name, attrs=attrs)
         if values.dtype == bool:
             labels = replace(labels, attrs={})
-        return labels.attach(self.from_matrix(values))
+        return labels.attach(values)
 
     def restore_samples(self, values: Array) -> Any:
         """(n, signals, size) like the input, after a leading axis ``sample``."""

@@ -1,6 +1,7 @@
 """Limits of size, checked on what a file declares before any of it is loaded."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 MAX_SITES = 200_000_000
@@ -8,9 +9,12 @@ MAX_AXIS_LENGTH = 20_000_000
 MAX_IMAGE_PIXELS = 50_000_000
 MAX_TABLE_BYTES = 1_000_000_000
 MAX_TABLE_CELLS = 50_000_000
+MAX_CELLS_PER_BYTE = 10_000  # on disk; ten times what deflate makes of a file of nothing but gaps
 
 # The input, its matrix, the mean and standard deviation, and their labelled copies.
 BYTES_PER_CELL = 48
+# Commands stream NetCDF and Zarr input of more cells than this.
+STREAM_CELLS = 2**23
 
 
 def memory() -> int:
@@ -43,6 +47,23 @@ def check_count(count: int, limit: int, things: str, where: object) -> None:
             f"{where} has {count:,} {things}, past the limit of {limit:,}. "
             "Cut it into parts, or make it coarser."
         )
+
+
+def check_stored(cells: int, paths: Sequence[Path]) -> None:
+    """Refuse to stream for hours through files that declare far more cells than they can hold."""
+    if cells * BYTES_PER_CELL <= memory():
+        return
+    size = 0
+    for path in paths:
+        for file in path.rglob("*") if path.is_dir() else [path]:
+            size += file.stat().st_size if file.is_file() else 0
+            if size * MAX_CELLS_PER_BYTE >= cells:
+                return
+    raise ValueError(
+        f"{paths[0]} declares {cells:,} cells in {size_text(size)}, past the limit of "
+        f"{MAX_CELLS_PER_BYTE:,} cells to a byte. It is all but empty: check that it was written "
+        "in full."
+    )
 
 
 def check_memory(n_bytes: int, where: object) -> None:

@@ -14,7 +14,7 @@ from corrkernel._data.layout import Layout, archive_layout, signal_layout
 from corrkernel._data.matching import find_labels
 from corrkernel._data.values import check_values, numbers
 
-__all__ = ["Layout", "Stack", "stack_archive", "stack_signals"]
+__all__ = ["Layout", "Stack", "check_positions", "stack_archive", "stack_signals"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,15 +104,20 @@ def stack_archive(
     """Stack an archive, which defines the grid."""
     data = as_data(archive, "archive")
     stack = _stack(data, archive_layout(data, dim, times, coords), "archive")
-    for degrees in (stack.grid.latitudes(), stack.grid.longitudes()):
+    check_positions(stack.grid, stack.values)
+    return stack
+
+
+def check_positions(grid: Grid, values: Floats) -> None:
+    """Refuse data at sites whose latitude or longitude is missing."""
+    for degrees in (grid.latitudes(), grid.longitudes()):
         lost = np.flatnonzero(~np.isfinite(degrees)) if degrees is not None else np.empty(0, int)
-        lost = lost[np.isfinite(stack.values[:, lost]).any(axis=0)]
+        lost = lost[np.isfinite(values[:, lost]).any(axis=0)]
         if lost.size:
             raise ValueError(
                 f"{lost.size} sites have data but no latitude or longitude, the first being "
-                f"{stack.grid.describe(lost[0]).to_dict('records')[0]}. Give them a position."
+                f"{grid.describe(lost[0]).to_dict('records')[0]}. Give them a position."
             )
-    return stack
 
 
 def stack_signals(

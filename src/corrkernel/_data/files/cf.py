@@ -1,4 +1,4 @@
-"""One NetCDF file, and the parts that its variables play under the CF conventions."""
+"""One NetCDF file or Zarr store, and the parts that its variables play under the CF conventions."""
 
 import re
 import warnings
@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from corrkernel._data.container import KIND, UNREADABLE
+from corrkernel._data.extras import require
 from corrkernel._data.labels import STORAGE_ATTRIBUTES, is_bearing
 from corrkernel._data.limits import BYTES_PER_CELL, MAX_AXIS_LENGTH, check_count, check_memory
 from corrkernel._data.matching import BEARINGS
@@ -23,19 +24,28 @@ _NEVER_WRITTEN = 9.969209968386869e36
 _PLACE = re.compile(r"(station_)?([xyz]|alt(itude)?|elev(ation)?|height)")
 
 
+def is_zarr(path: Path) -> bool:
+    """True for the folder of a Zarr store, of either version."""
+    return path.is_dir() and any((path / n).exists() for n in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def open_stored(path: Path) -> xr.Dataset:
     """The file with its numbers as stored: lazy, packed, and with times as plain numbers."""
+    storage: dict[str, Any] = {"engine": "netcdf4"}
+    if is_zarr(path):
+        require("zarr", f"Reading {path}")
+        storage = {"engine": "zarr", "consolidated": False}
     try:
         dataset = xr.open_dataset(
             path.resolve(),
-            engine="netcdf4",
+            **storage,
             mask_and_scale=False,
             decode_times=False,
             decode_timedelta=False,
             cache=False,
             create_default_indexes=False,  # they would load the axes before the check below
         )
-    except (*UNREADABLE, ValueError) as error:
+    except (*UNREADABLE, ValueError, TypeError) as error:
         raise unreadable(path) from error
     try:
         if KIND in dataset.attrs:
@@ -54,6 +64,10 @@ def open_stored(path: Path) -> xr.Dataset:
 
 
 def unreadable(path: Path) -> ValueError:
+    if is_zarr(path):
+        return ValueError(
+            f"{path} is damaged, or is not a Zarr group with named axes, as xarray writes them."
+        )
     return ValueError(f"{path} is truncated, damaged or not NetCDF. Copy or download it again.")
 
 
@@ -137,6 +151,8 @@ def _undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
 
 def _check_complete(path: Path, dataset: xr.Dataset) -> None:
     """The NetCDF library reads zeros past the end of a classic file that was cut short."""
+    if path.is_dir():
+        return
     with path.open("rb") as file:
         signature = file.read(4)
     if not signature.startswith(b"CDF"):

@@ -9,6 +9,7 @@ from typing import Any
 
 from corrkernel._data.atomic import PathLike
 from corrkernel._data.files.arrays import ArraySource, write_npy, write_npz
+from corrkernel._data.files.cf import is_zarr
 from corrkernel._data.files.images import (
     IMAGE_SUFFIXES,
     ImageSource,
@@ -16,7 +17,7 @@ from corrkernel._data.files.images import (
     write_images,
 )
 from corrkernel._data.files.netcdf import NetcdfSource
-from corrkernel._data.files.netcdf_writer import write_netcdf
+from corrkernel._data.files.netcdf_writer import ZARR_SUFFIX, check_zarr_output, write_netcdf
 from corrkernel._data.files.sheet import WORKBOOK_SUFFIXES
 from corrkernel._data.files.source import Fields, ReadOptions, Source, natural_key, sibling
 from corrkernel._data.files.table_writer import check_fits_table, write_tables
@@ -36,6 +37,8 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
     """Open a file, a folder, a glob, or a list of them, as one set of signals."""
     options = options or ReadOptions()
     named = [path for pattern in inputs for path in _expand(pattern)]
+    if all(map(is_zarr, named)):
+        return NetcdfSource(sorted(dict.fromkeys(named), key=natural_key), options)
     if len(named) == 1 and not named[0].is_dir():
         return _open_file(named[0], options)
     found = [file for path in named for file in (_walk(path) if path.is_dir() else [path])]
@@ -71,6 +74,8 @@ class Output:
 
     @property
     def is_folder(self) -> bool:
+        if self.path.suffix.lower() == ZARR_SUFFIX:
+            return True
         return self.writer is write_images and self.path.suffix.lower() not in IMAGE_SUFFIXES
 
     def write(self, fields: Fields, source: Source | None = None) -> None:
@@ -81,7 +86,9 @@ class Output:
 def plan_output(path: Path, outline: Any, suffixes: Sequence[str]) -> Output:
     """Choose the format by the ending of `path`, and check that it can hold data like `outline`."""
     ending = path.suffix.lower()
-    if ending in (*NETCDF_SUFFIXES, ".npz"):
+    if ending == ZARR_SUFFIX:
+        check_zarr_output(path)
+    if ending in (*NETCDF_SUFFIXES, ZARR_SUFFIX, ".npz"):
         return Output(path, [path], list(suffixes), write_npz if ending == ".npz" else write_netcdf)
     # With a file for each result, one for the flags would only repeat where the input is empty.
     separate = [suffix for suffix in suffixes if suffix != "_filled"]

@@ -1,4 +1,4 @@
-"""Signals in one NetCDF file or many. Values are read only when they are asked for."""
+"""Signals in NetCDF files or Zarr stores. Values are read only when they are asked for."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +12,14 @@ from corrkernel._base.arrays import Array
 from corrkernel._base.progress import track
 from corrkernel._data.container import UNREADABLE
 from corrkernel._data.files import cf
+from corrkernel._data.files.rows import Piece, Rows, decode
 from corrkernel._data.files.source import Facts, ReadOptions, axis_option, choose_variable
 from corrkernel._data.labels import STORAGE_ATTRIBUTES, labels_of
 from corrkernel._data.limits import BYTES_PER_CELL, MAX_SITES, check_count, check_memory
 from corrkernel._data.matching import match, named_axis
 from corrkernel._data.times import EPOCH, seconds, step_and_origin
 from corrkernel._data.units import same_unit
-from corrkernel._data.values import check_values, unpack, unpacked_dtype
+from corrkernel._data.values import unpack, unpacked_dtype
 
 
 class NetcdfSource:
@@ -58,16 +59,27 @@ class NetcdfSource:
         return self._outline.copy(data=values.transpose(*self._outline.dims).to_numpy())
 
     def decode(self, stored: xr.Variable, path: Path) -> xr.Variable:
-        """Load and unpack the variable of one file, or a block of it."""
+        """Load and unpack the variable of one file."""
         try:
             numbers = stored.to_numpy()
         except UNREADABLE as error:
             raise cf.unreadable(path) from error
-        values = unpack(numbers, stored.attrs, self.missing)
-        if numbers.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(stored.attrs):
-            # Unpacking would disguise an undeclared -32767 as an ordinary number.
-            check_values(np.where(np.isnan(values), np.nan, numbers), f"packed data of {path}")
-        return xr.Variable(stored.dims, values)
+        return xr.Variable(stored.dims, decode(numbers, stored.attrs, self.missing, path))
+
+    def rows(self, dim: str | None, name: str | None = None) -> Rows:
+        """A reader of signals along `dim`: of the data, or of another variable as it is stored."""
+        stored = [part.variables[name or self.name] for part in self.parts]
+        pieces = [
+            Piece(path.resolve(), tuple(map(str, variable.dims)), variable.attrs)
+            for path, variable in zip(self.paths, stored, strict=True)
+        ]
+        counts = [variable.sizes.get(dim, 1) for variable in stored]
+        order = slice(None) if self.order is None else self.order
+        owners = np.repeat(np.arange(len(counts)), counts)[order]
+        places = np.concatenate([np.arange(count) for count in counts])[order]
+        like = stored[0] if name else self._outline
+        sizes = {str(d): len(owners) if d == dim else n for d, n in like.sizes.items()}
+        return Rows(name or self.name, pieces, sizes, dim, owners, places, like.dtype, self.missing)
 
     def variable(self, name: str) -> xr.DataArray | None:
         if name not in self.parts[0].variables:
@@ -77,9 +89,9 @@ class NetcdfSource:
         values = unpack(np.atleast_1d(stored.to_numpy()), stored.attrs).reshape(stored.shape)
         return xr.DataArray(values, cf.coordinates(stored), stored.dims)
 
-    def companions(self) -> xr.Dataset:
+    def companions(self, without: Sequence[str] = ()) -> xr.Dataset:
         """All that the files hold beside the variable, as stored, for the output to carry."""
-        rest = self.parts[0].drop_vars(self.name)
+        rest = self.parts[0].drop_vars([self.name, *without], errors="ignore")
         check_memory(rest.nbytes, self.paths[0])
         if self.order is None:
             return rest.compute()
@@ -104,7 +116,7 @@ class NetcdfSource:
         packed = {"scale_factor", "add_offset"} & set(stored.attrs)
         count = f", {len(self.parts):,} files" if self.parts[1:] else ""
         return [
-            ("Format", f"NetCDF{count}"),
+            ("Format", ("Zarr" if cf.is_zarr(self.paths[0]) else "NetCDF") + count),
             ("Variable", self.name),
             ("Other variables", others or "none"),
             ("Packing", f"packed {stored.dtype}" if packed else f"none, {stored.dtype}"),

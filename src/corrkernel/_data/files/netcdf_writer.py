@@ -1,5 +1,7 @@
-"""Results as a NetCDF file."""
+"""Results as a NetCDF file or a Zarr store."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._data.atomic import atomic_output
+from corrkernel._data.extras import require
+from corrkernel._data.files.cf import is_zarr
 from corrkernel._data.files.netcdf import NetcdfSource
 from corrkernel._data.files.source import RESULT_SUFFIXES, Fields, Source
+
+ZARR_SUFFIX = ".zarr"
 
 _MEANINGS = {
     "_std": "standard deviation of {}",
@@ -18,16 +24,63 @@ _MEANINGS = {
     "_filled": "whether {} was filled in",
 }
 _KEPT_ENCODING = ("dtype", "char_dim_name", "units", "calendar", "zlib", "complevel", "shuffle")
+_ZARR_ENCODING = ("units", "calendar", "_FillValue")
 
 
 def write_netcdf(path: Path, fields: Fields, source: Source | None = None) -> None:
     """Write the results as floats, with all else that a NetCDF source holds beside them."""
+    dataset = results_dataset(fields, source)
+    with drafted(path) as draft:
+        if draft.is_dir():
+            start_zarr(dataset, draft)
+        else:
+            dataset.to_netcdf(draft, engine="netcdf4", unlimited_dims=unlimited_dims(dataset))
+
+
+def check_zarr_output(path: Path) -> None:
+    """Refuse to replace a folder of other things."""
+    require("zarr", f"Writing {path}")
+    if path.is_dir() and not is_zarr(path) and any(path.iterdir()):
+        raise ValueError(f"{path} is a folder that holds no Zarr store. Choose another name.")
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """`atomic_output` for a NetCDF file, or for the folder of a Zarr store."""
+    with atomic_output(path, folder=path.suffix.lower() == ZARR_SUFFIX) as draft:
+        try:
+            yield draft
+        except RuntimeError as error:
+            if "NetCDF" not in str(error):
+                raise
+            raise OSError(f"Could not write {path} ({error}). Is the disk full?") from error
+
+
+def start_zarr(dataset: xr.Dataset, folder: Path) -> None:
+    """Write a store of version 2, which every reader knows. Lazy values are left unwritten."""
+    dataset = dataset.copy()
+    for variable in dataset.variables.values():
+        encoding = variable.encoding
+        variable.encoding = {key: encoding[key] for key in _ZARR_ENCODING if key in encoding}
+    lazy = any(variable.chunks for variable in dataset.variables.values())
+    dataset.to_zarr(folder, mode="w", zarr_format=2, compute=not lazy)  # type: ignore[call-overload]
+
+
+def unlimited_dims(dataset: xr.Dataset) -> list[str]:
+    """The axes that could grow in the input, and still can."""
+    return [dim for dim in dataset.encoding.get("unlimited_dims", ()) if dim in dataset.dims]
+
+
+def results_dataset(
+    fields: Fields, source: Source | None, lazy: Mapping[str, xr.Variable] | None = None
+) -> xr.Dataset:
+    """The contents of an output. `lazy` stands in for companions that are too large to load."""
     main = _as_data_array(fields[""])
     name = "values" if main.name is None else str(main.name)
     compressed = False
     if isinstance(source, NetcdfSource):
         stale = [name + suffix for suffix in RESULT_SUFFIXES]
-        dataset = source.companions().drop_vars(stale, errors="ignore")
+        dataset = source.companions([*stale, *(lazy or {})]).assign(lazy or {})
         compressed = bool(source.parts[0][name].encoding.get("zlib"))
     else:
         dataset = main.coords.to_dataset().copy()
@@ -36,7 +89,7 @@ def write_netcdf(path: Path, fields: Fields, source: Source | None = None) -> No
         if "_FillValue" not in variable.attrs:  # or xarray would give every axis one
             variable.encoding["_FillValue"] = None
     for suffix, field in fields.items():
-        values = np.asarray(field)
+        values = _as_data_array(field).data
         attrs = _attributes(main.attrs, name, suffix)
         values = values.astype(np.int8) if values.dtype == bool else values
         encoding = {"zlib": True, "complevel": 1} if compressed or suffix == "_filled" else {}
@@ -44,12 +97,7 @@ def write_netcdf(path: Path, fields: Fields, source: Source | None = None) -> No
     linked = [*str(main.attrs.get("ancillary_variables", "")).split(), *(name + s for s in fields)]
     if linked := [other for other in dict.fromkeys(linked) if other != name and other in dataset]:
         dataset[name].attrs["ancillary_variables"] = " ".join(linked)
-    unlimited = [dim for dim in dataset.encoding.get("unlimited_dims", ()) if dim in dataset.dims]
-    with atomic_output(path) as draft:
-        try:
-            dataset.to_netcdf(draft, engine="netcdf4", unlimited_dims=unlimited)
-        except RuntimeError as error:
-            raise OSError(f"Could not write {path} ({error}). Is the disk full?") from error
+    return dataset
 
 
 def _attributes(attrs: dict[Any, Any], name: str, suffix: str) -> dict[Any, Any]:
