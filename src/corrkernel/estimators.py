@@ -5,7 +5,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -18,9 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from corrkernel._api.checks import choice, number, whole
 from corrkernel._api.learning import Bounds, fit
 from corrkernel._api.svr import solve_svr
-from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._base.arrays import Array, Floats
 from corrkernel._core.kernel import Kernel
 from corrkernel._core.paper.local_features import local_feature_analysis
+from corrkernel._core.paper.pairwise import PairwiseKernel, gaussian
 from corrkernel._core.spectrum import from_signals
 
 __all__ = ["CorrelationImputer", "LocalFeatures", "SparseKernelRegressor"]
@@ -147,8 +147,8 @@ class LocalFeatures(TransformerMixin, BaseEstimator):
                 f"{spectrum.rank} directions. Lower n_components, or give more varied rows."
             )
         self.sites_, self.components_ = local_feature_analysis(
-            spectrum.basis.T,
             spectrum.eigenvalues,
+            spectrum.basis.T,
             count or spectrum.rank,
             d=self.d,
             orthonormal=self.orthonormal,
@@ -227,13 +227,13 @@ class SparseKernelRegressor(RegressorMixin, BaseEstimator):
             # Merging equal rows makes repeating a row and weighting it the same problem.
             _, first, copy_of = np.unique(np.c_[X, y][rows], True, True, axis=0)
             points = rows[first]
-        totals = np.bincount(copy_of, weights[rows])
+        totals = np.asarray(np.bincount(copy_of, weights[rows]), float)
         K: Floats | Kernel
         if self._precomputed:
             K = X if len(rows) == len(X) else X[np.ix_(rows, rows)]
         else:
             self._function = self._kernel_function(X[points], totals)
-            K = _Pairwise(self._function, X[points])
+            K = PairwiseKernel(self._function, X[points])
             K = np.asarray(K) if len(points) <= _DENSE_POINTS else K
         solution = solve_svr(K, y[points], epsilon, bound * totals, self.fit_intercept, self.tol)
         coef = (solution.coef / totals)[copy_of] * weights[rows]
@@ -268,9 +268,11 @@ class SparseKernelRegressor(RegressorMixin, BaseEstimator):
         else:
             mean = np.average(X.mean(axis=1), weights=weights)
             gamma = 1 / (np.average(((X - mean) ** 2).sum(axis=1), weights=weights) or 1.0)
+        if (name := choice(self.kernel, "kernel", _KERNELS)) == "rbf":
+            return partial(gaussian, gamma=gamma, origin=X.mean(axis=0))
         return partial(
             pairwise_kernels,
-            metric=choice(self.kernel, "kernel", _KERNELS),
+            metric=name,
             filter_params=True,
             gamma=gamma,
             degree=whole(self.degree, "degree", least=1),
@@ -281,30 +283,6 @@ class SparseKernelRegressor(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self._precomputed
         return tags
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Pairwise(Kernel):
-    """A kernel function on the rows of an array."""
-
-    function: Callable[[Floats, Floats], Floats]
-    points: Floats
-
-    @property
-    def size(self) -> int:
-        return len(self.points)
-
-    def diagonal(self) -> Floats:
-        groups = np.array_split(np.arange(self.size), 1 + self.size // 256)
-        return np.concatenate([self.block(group, group).diagonal() for group in groups])
-
-    def block(self, rows: Ints, columns: Ints) -> Floats:
-        if not len(rows) or not len(columns):
-            return np.empty((len(rows), len(columns)))
-        block = np.asarray(self.function(self.points[rows], self.points[columns]), float, order="C")
-        if block.shape != (len(rows), len(columns)):
-            raise ValueError("A callable kernel must map two arrays of rows to their matrix.")
-        return block
 
 
 def _weights(sample_weight: Any, count: int) -> Floats:

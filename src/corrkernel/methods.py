@@ -1,9 +1,8 @@
 """The other methods of Poggio and Girosi's paper, as functions on plain arrays.
 
-Sites are those of a model's domain in C order, and signals have their mean removed::
-
-    components = model.components[:, model.mask]
-    y = (signals - model.mean)[..., model.mask]
+Functions of components take ``model.eigenvalues``, ``model.components`` and
+``signals - model.mean``. Functions of a kernel take y as `solve_svr` does, on the kernel's sites:
+``(signals - model.mean)[..., model.mask]``.
 
 Equation numbers are those of AI Memo 1632.
 """
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from corrkernel._core.dictionary import SparseScales, sparse_scales
 from corrkernel._core.paper.binary import pixel_probabilities
 from corrkernel._core.paper.diagnostics import Distance, Gaussianity, gaussianity, mahalanobis
 from corrkernel._core.paper.local_features import LocalBasis, local_feature_analysis
@@ -34,6 +34,7 @@ __all__ = [
     "Gaussianity",
     "JointFit",
     "LocalBasis",
+    "SparseScales",
     "binary_probabilities",
     "component_coefficients",
     "correlation_kernel",
@@ -47,14 +48,15 @@ __all__ = [
     "regularized_components",
     "select_components",
     "sparse_components",
+    "sparse_scales",
 ]
 
 
 def binary_probabilities(archive: Any, signals: Any) -> Any:
     """The probability that each missing pixel of a 0/1 signal is 1 (section 2.3, appendix D).
 
-    The default kernel's estimate goes through a logistic link, which is learned on the last
-    quarter of the archive under the gaps of `signals`. A call takes as long as two of `fit`.
+    The default kernel's estimate goes through a logistic link, which is learned on held-out
+    signals of the archive under the gaps of `signals`. Each call fits the kernel anew.
 
     Parameters
     ----------

@@ -1,12 +1,13 @@
 """Checks of plain arrays, each with a message that names the remedy."""
 
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._core.kernel import DenseKernel, Kernel
 
 _DOMAIN = "On a grid, take the domain's sites with [..., model.mask]."
@@ -72,15 +73,46 @@ def kernel(K: ArrayLike | Kernel, name: str = "K") -> Kernel:
     return DenseKernel(matrix)
 
 
-def basis(components: ArrayLike) -> Floats:
-    """Φ, of shape (sites, rank), from components of shape (rank, sites)."""
-    rows = numbers(components, "components")
-    if rows.ndim != 2 or not 0 < len(rows) <= rows.shape[1] or np.isnan(rows).any():
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Components as a matrix over the domain's sites, and the grid that they came on."""
+
+    basis: Floats  # Φ: (sites, rank)
+    inside: Bools  # of the grid's shape
+
+    def weights(self, eigenvalues: ArrayLike, d: Any = 1.0) -> Floats:
+        """λ^d, the eigenvalues of R_d."""
+        with np.errstate(over="ignore"):
+            values = spectrum(eigenvalues, self.basis.shape[1]) ** one_number(d, "d")
+        if not np.isfinite(values).all() or not values.any():
+            raise ValueError(
+                f"The eigenvalues to the power {d} are out of range. Bring d nearer 0."
+            )
+        return np.asarray(values)
+
+    def flatten(self, values: ArrayLike, name: str, gaps: bool = False) -> Floats:
+        """One field or many, given on the grid or on the domain's sites, on those sites."""
+        array, grid = numbers(values, name), self.inside.shape
+        if grid in (array.shape, array.shape[1:]):
+            array = array[..., self.inside]
+        elif array.ndim > 2 or array.shape[-1:] != self.basis.shape[:1]:
+            raise ValueError(
+                f"{name} has the shape {array.shape}, but the components' grid is {grid}. Give "
+                "one field on that grid, or several along the first axis."
+            )
+        return vectors(array, name, len(self.basis), gaps)
+
+
+def components(values: ArrayLike) -> Components:
+    """Components of shape (rank, *grid), with NaN outside the domain."""
+    fields = numbers(values, "components")
+    inside = ~np.isnan(fields).any(axis=0) if fields.ndim > 1 else np.zeros(0, bool)
+    if fields.ndim < 2 or not 0 < len(fields) <= inside.sum():
         raise ValueError(
-            f"components must have the shape (rank, sites) and no NaN, but has the shape "
-            f"{rows.shape} and {np.isnan(rows).sum():,} NaN. {_DOMAIN}"
+            "components must have the shape (rank, *grid), with at least as many sites that are "
+            f"not NaN as the rank, but has the shape {fields.shape}."
         )
-    return rows.T
+    return Components(fields[:, inside].T, np.asarray(inside))
 
 
 def spectrum(eigenvalues: ArrayLike, rank: int | None = None) -> Floats:
@@ -94,15 +126,6 @@ def spectrum(eigenvalues: ArrayLike, rank: int | None = None) -> Floats:
     if not (values > 0).all():
         raise ValueError("eigenvalues must be positive. Leave out the components of the others.")
     return values
-
-
-def powers(eigenvalues: Floats, d: Any) -> Floats:
-    """λ^d, the eigenvalues of R_d."""
-    with np.errstate(over="ignore"):
-        values = eigenvalues ** one_number(d, "d")
-    if not np.isfinite(values).all() or not values.any():
-        raise ValueError(f"The eigenvalues to the power d={d} are out of range. Bring d nearer 0.")
-    return np.asarray(values)
 
 
 def patterns(signals: Floats) -> list[tuple[Ints, Ints]]:

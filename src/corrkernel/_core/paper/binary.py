@@ -5,17 +5,23 @@ it leaves [0, 1], and is too timid in between. A logistic link makes it one. The
 on signals held out of the kernel, seen through the gaps of the signals to be filled.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._core.fitted import Fitted
 from corrkernel._core.learning import Options, learn, sample_rows
 from corrkernel._core.predictor import Task
+from corrkernel._core.spectrum import from_gram
 
 _FEWEST_SIGNALS = 10
 _TRIAL_CELLS = 100_000
 _MOST_TRIALS = 400
+_FOLDS = 5
+_KNOTS = np.linspace(-0.6, 0.6, 7)  # where the link may bend, as distances from one half
 
 
 def pixel_probabilities(
@@ -32,33 +38,45 @@ def pixel_probabilities(
     out, gaps = signals.copy(), np.isnan(signals)
     if not gaps.any():
         return out
-    rest, held = np.split(archive, [len(archive) - len(archive) // 4])
-    if not (np.fmax.reduce(rest) > np.fmin.reduce(rest)).any():
-        raise ValueError("Too few of the archive's signals differ. Give more varied ones.")
-
-    def evidence(known: Floats, values: Floats) -> Floats:
-        """What the link sees of each gap of `values`, under the kernel of `known`."""
-        missing = np.isnan(values)
-        fitted = learn(known, None, positions, groups, Options(transform="none"))
-        filled = fitted.fill(Task(values, ~missing, missing), label="Filling")
-        prior = logit((np.nansum(known, axis=0) + 0.5) / (np.isfinite(known).sum(axis=0) + 1))
-        lean, spread = filled.mean[missing] - 0.5, np.maximum(filled.std[missing], 0.05)
-        return np.column_stack(
-            [np.ones(len(lean)), lean, lean / spread, prior[np.nonzero(missing)[1]]]
-        )
-
-    masks = gaps[gaps.any(axis=1)]
-    trials = int(np.clip(_TRIAL_CELLS // masks.sum(axis=1).mean(), 20, _MOST_TRIALS))
-    hidden = masks[np.random.default_rng(0).integers(len(masks), size=trials)]
-    truth = held[np.arange(trials) * len(held) // trials]
-    given = np.where(hidden, np.nan, truth)
-    answers = truth[np.isnan(given)]
-    scored = np.isfinite(answers)
-    if not scored.any():
-        raise ValueError("The archive's last signals never show the missing pixels. Add others.")
-    weights = _logistic(evidence(rest, given)[scored], answers[scored])
-    out[gaps] = expit(evidence(archive, signals) @ weights)
+    if not (np.fmax.reduce(archive) > np.fmin.reduce(archive)).any():
+        raise ValueError("The archive's signals do not differ, so there is nothing to learn.")
+    fitted = learn(archive, None, positions, groups, Options(transform="none"))
+    weights = _logistic(*_trials(fitted, archive, gaps[gaps.any(axis=1)]))
+    out[gaps] = expit(_evidence(fitted, signals) @ weights)
     return out
+
+
+def _trials(fitted: Fitted, archive: Floats, masks: Bools) -> tuple[Floats, Floats]:
+    """Evidence and answers from the archive's signals, each left out of its kernel in turn."""
+    complete, gaps = archive, np.isnan(archive)
+    if gaps.any():
+        complete = np.where(gaps, fitted.fill(Task(archive, ~gaps, gaps)).mean, archive)
+    count = int(np.clip(_TRIAL_CELLS // masks.sum(axis=1).mean(), 20, _MOST_TRIALS))
+    rows = np.arange(count) * len(archive) // count
+    hidden = masks[np.random.default_rng(0).integers(len(masks), size=count)]
+    folds = np.arange(len(archive)) * _FOLDS // len(archive)
+    found, truths = [], []
+    for fold in np.unique(folds[rows]):
+        spectrum = from_gram(complete[folds != fold]).truncated(fitted.spectrum.rank)
+        trials = folds[rows] == fold
+        truth = archive[rows[trials]]
+        given = np.where(hidden[trials], np.nan, truth)
+        found.append(_evidence(replace(fitted, spectrum=spectrum, members=None), given))
+        truths.append(truth[np.isnan(given)])
+    answers = np.concatenate(truths)
+    scored = ~np.isnan(answers)
+    if not scored.any():
+        raise ValueError("The archive hardly ever shows the missing pixels. Add signals that do.")
+    return np.concatenate(found)[scored], answers[scored]
+
+
+def _evidence(fitted: Fitted, signals: Floats) -> Floats:
+    """What the link sees of each gap: a constant, then terms that rise with the estimate."""
+    gaps = np.isnan(signals)
+    filled = fitted.fill(Task(signals, ~gaps, gaps))
+    lean, spread = filled.mean[gaps] - 0.5, np.maximum(filled.std[gaps], 0.05)
+    ramps = np.clip(lean[:, None], _KNOTS[:-1], _KNOTS[1:]) - np.clip(0, _KNOTS[:-1], _KNOTS[1:])
+    return np.column_stack([np.ones(len(lean)), lean, lean / spread, ramps])
 
 
 def _logistic(features: Floats, labels: Floats) -> Floats:
@@ -69,4 +87,6 @@ def _logistic(features: Floats, labels: Floats) -> Floats:
         value = np.logaddexp(0, odds).sum() - labels @ odds + 0.05 * weights @ weights
         return value / len(odds), (features.T @ (expit(odds) - labels) + 0.1 * weights) / len(odds)
 
-    return np.asarray(minimize(loss, np.zeros(features.shape[1]), jac=True, tol=1e-7).x)
+    # No slope is negative, so a higher estimate never gives a lower probability.
+    bounds = [(None, None)] + [(0, None)] * (features.shape[1] - 1)
+    return np.asarray(minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, tol=1e-9).x)

@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._core.paper import arguments
 from corrkernel._core.paper.network import column_space
 from corrkernel._core.spectrum import from_gram
 
 _FEWEST_SIGNALS = 20  # the test of kurtosis is not valid below
-_LARGE = 1.0  # skewness or excess kurtosis
-_CHANCE = 1e-3
+_SKEWED = 1.0
+_FLAT, _TAILED = -1.0, 2.0  # excess kurtosis: a uniform law has −1.2, Student's t₇ has 2
+_CHANCE = 1e-4  # for each of about twenty tests
+_MOST_SITES = 0.25
 
 
 class Distance(NamedTuple):
@@ -24,7 +26,7 @@ class Distance(NamedTuple):
     distance : float or ndarray
         The Mahalanobis distance ‖f‖_R of the part within the span of the components.
     outside : float or ndarray
-        The length of the rest, in units of y, to which that distance is blind.
+        The length of the rest, in the data's units, to which that distance is blind.
     degrees : int or ndarray
         The dimension of the span on the observed sites. For a Gaussian class whose correlation
         is known, ``distance**2`` is χ² with these degrees of freedom.
@@ -35,7 +37,7 @@ class Distance(NamedTuple):
     degrees: int | Ints
 
 
-def mahalanobis(components: ArrayLike, eigenvalues: ArrayLike, y: ArrayLike) -> Distance:
+def mahalanobis(signals: ArrayLike, eigenvalues: ArrayLike, components: ArrayLike) -> Distance:
     """The distance √(yᵀR⁺y) of a signal from the class, on its observed sites (section 4).
 
     An archive underestimates its smallest eigenvalues, so new signals seem far away unless the
@@ -43,19 +45,20 @@ def mahalanobis(components: ArrayLike, eigenvalues: ArrayLike, y: ArrayLike) -> 
 
     Parameters
     ----------
-    components : array of shape (rank, sites)
+    signals : array of shape (*grid) or (signals, *grid)
+        With the archive's mean subtracted. NaN means missing.
     eigenvalues : array of shape (rank,)
-    y : array of shape (sites,) or (signals, sites)
-        Signals less their mean, with NaN for gaps.
+    components : array of shape (rank, *grid)
+        With NaN outside the domain, as a model gives them.
 
     Returns
     -------
     Distance
     """
-    basis = arguments.basis(components)
-    factor = basis * np.sqrt(arguments.spectrum(eigenvalues, basis.shape[1]))
-    signals = arguments.vectors(y, "y", len(basis), gaps=True)
-    batch = np.atleast_2d(signals)
+    given = arguments.components(components)
+    factor = given.basis * np.sqrt(given.weights(eigenvalues))
+    flat = given.flatten(signals, "signals", gaps=True)
+    batch = np.atleast_2d(flat)
     distance, outside = np.empty((2, len(batch)))
     degrees = np.empty(len(batch), np.intp)
     for rows, sites in arguments.patterns(batch):
@@ -65,7 +68,7 @@ def mahalanobis(components: ArrayLike, eigenvalues: ArrayLike, y: ArrayLike) -> 
         distance[rows] = np.linalg.norm(along / np.sqrt(variances), axis=1)
         outside[rows] = np.linalg.norm(values - along @ vectors.T, axis=1)
         degrees[rows] = len(variances)
-    if signals.ndim == 1:
+    if flat.ndim == 1:
         return Distance(float(distance[0]), float(outside[0]), int(degrees[0]))
     return Distance(distance, outside, degrees)
 
@@ -74,7 +77,8 @@ def mahalanobis(components: ArrayLike, eigenvalues: ArrayLike, y: ArrayLike) -> 
 class Gaussianity:
     """Whether an archive is near enough to Gaussian. Printing it says why.
 
-    A variable *departs* if its skewness or excess kurtosis is beyond ±1, by more than chance.
+    A variable *departs* if its skewness is outside ±1 or its excess kurtosis outside −1 to 2,
+    and chance would not explain it.
 
     Attributes
     ----------
@@ -94,7 +98,7 @@ class Gaussianity:
     @property
     def near_gaussian(self) -> bool:
         """True if no leading component departs, and at most a quarter of the sites do."""
-        return not len(self.departing_components) and self.departing_share <= 0.25
+        return not len(self.departing_components) and self.departing_share <= _MOST_SITES
 
     def __repr__(self) -> str:
         lines = [
@@ -105,14 +109,18 @@ class Gaussianity:
         for index in self.departing_components:
             skewness, kurtosis = self.skewness[index], self.kurtosis[index]
             advice = (
-                "is skewed: if the data are positive, try a log or sqrt transform"
-                if abs(skewness) > _LARGE
+                "is skewed: look for a trend, or if the data are skewed too, transform them"
+                if abs(skewness) > _SKEWED
                 else "has heavy tails: look for outliers"
                 if kurtosis > 0
                 else "is flat or has two peaks: remove a cycle or trend, or split the archive"
             )
             lines.append(
                 f"Component {index} (skewness {skewness:.1f}, kurtosis {kurtosis:.1f}) {advice}."
+            )
+        if self.departing_share > _MOST_SITES:
+            lines.append(
+                "At single sites, the usual causes are a cycle, a bound, or positive data."
             )
         return "\n".join(lines)
 
@@ -154,12 +162,13 @@ def gaussianity(archive: ArrayLike, rank: int = 10) -> Gaussianity:
     return Gaussianity(skewness, kurtosis, np.flatnonzero(departs), share)
 
 
-def _moments(values: Floats) -> tuple[Floats, Floats, Floats]:
+def _moments(values: Floats) -> tuple[Floats, Floats, Bools]:
     """Each column's skewness and excess kurtosis, and whether it departs."""
     from scipy import stats  # slow to import
 
     values = values / np.abs(values).max(axis=0)
     skewness, kurtosis = stats.skew(values), stats.kurtosis(values)
-    skewed = (np.abs(skewness) > _LARGE) & (stats.skewtest(values).pvalue < _CHANCE)
-    tailed = (np.abs(kurtosis) > _LARGE) & ~(stats.kurtosistest(values).pvalue >= _CHANCE)
+    skewed = (np.abs(skewness) > _SKEWED) & (stats.skewtest(values).pvalue < _CHANCE)
+    unlikely = ~(stats.kurtosistest(values).pvalue >= _CHANCE)  # NaN at the edge of its range
+    tailed = ((kurtosis < _FLAT) | (kurtosis > _TAILED)) & unlikely
     return skewness, kurtosis, skewed | tailed

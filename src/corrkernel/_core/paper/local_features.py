@@ -11,13 +11,14 @@ from corrkernel._core.paper import arguments
 
 
 class LocalBasis(NamedTuple):
-    """Local filters and their places. The features of a signal are ``filters @ anomaly``.
+    """Local filters and their places. A feature is the sum of a filter times a centred signal.
 
     Attributes
     ----------
     sites : ndarray of int, of shape (n,)
-        In the order chosen.
-    filters : ndarray of shape (n, sites)
+        Flat C-order indices into the whole grid, in the order chosen.
+    filters : ndarray of shape (n, *grid)
+        NaN outside the domain.
     """
 
     sites: Ints
@@ -25,8 +26,8 @@ class LocalBasis(NamedTuple):
 
 
 def local_feature_analysis(
-    components: ArrayLike,
     eigenvalues: ArrayLike,
+    components: ArrayLike,
     n: int,
     *,
     d: float = 0.0,
@@ -40,8 +41,9 @@ def local_feature_analysis(
 
     Parameters
     ----------
-    components : array of shape (rank, sites)
     eigenvalues : array of shape (rank,)
+    components : array of shape (rank, *grid)
+        With NaN outside the domain, as a model gives them.
     n : int
         At most the rank.
     d : float
@@ -54,14 +56,19 @@ def local_feature_analysis(
     -------
     LocalBasis
     """
-    basis = arguments.basis(components)
-    weights = arguments.powers(arguments.spectrum(eigenvalues, basis.shape[1]), d)
+    given = arguments.components(components)
+    basis, weights = given.basis, given.weights(eigenvalues, d)
     if arguments.count(n, "n") > len(weights):
         raise ValueError(
             f"{len(weights)} components have at most {len(weights)} independent local features, "
             f"not {n}. Ask for fewer, or give more components."
         )
     # Pivoting takes the column farthest from the span of those taken, which is that rule.
-    sites = scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][:n].astype(np.intp)
-    filters = basis[sites] * weights @ basis.T
-    return LocalBasis(sites, scipy.linalg.polar(filters)[0] if orthonormal else filters)
+    sites = scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][:n]
+    kernels = basis[sites] * weights @ basis.T
+    if orthonormal:
+        left, _, right = np.linalg.svd(kernels, full_matrices=False)
+        kernels = left @ right
+    filters = np.full((n, *given.inside.shape), np.nan)
+    filters[:, given.inside] = kernels
+    return LocalBasis(np.flatnonzero(given.inside)[sites], filters)

@@ -8,29 +8,29 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._core.kernel import FactorKernel, Kernel
 from corrkernel._core.paper import arguments
 
-LARGEST_SYSTEM = 12_000
+_LARGEST_SYSTEM = 12_000
 _EPSILON = float(np.finfo(float).eps)
 _INDEFINITE = "K is not positive semi-definite. Use a valid kernel, or a larger gamma."
 
 
-def correlation_kernel(components: ArrayLike, eigenvalues: ArrayLike, d: float = 1.0) -> Kernel:
+def correlation_kernel(eigenvalues: ArrayLike, components: ArrayLike, d: float = 1.0) -> Kernel:
     """The generalised correlation kernel R_d = Σ λₙ^d φₙ φₙᵀ (eq. 13, 14 and 16).
 
     Parameters
     ----------
-    components : array of shape (rank, sites)
     eigenvalues : array of shape (rank,)
+    components : array of shape (rank, *grid)
+        With NaN outside the domain, as a model gives them.
     d : float
-        1 gives the correlation function R, and 0 the projection P. Lower is more local.
+        1 gives the correlation function R, and 0 the projection P, which is more local.
 
     Returns
     -------
     Kernel
-        Like ``model.kernel``: its matrix is formed only by ``np.asarray``.
+        Like ``model.kernel``: over the domain's sites, and a matrix only under ``np.asarray``.
     """
-    basis = arguments.basis(components)
-    weights = arguments.powers(arguments.spectrum(eigenvalues, basis.shape[1]), d)
-    return FactorKernel(np.ascontiguousarray(basis * np.sqrt(weights)))
+    given = arguments.components(components)
+    return FactorKernel(np.ascontiguousarray(given.basis * np.sqrt(given.weights(eigenvalues, d))))
 
 
 def network_coefficients(K: ArrayLike | Kernel, y: ArrayLike, gamma: float) -> Floats:
@@ -57,16 +57,17 @@ def network_coefficients(K: ArrayLike | Kernel, y: ArrayLike, gamma: float) -> F
     return ridge_coefficients(kernel, signals, gamma, np.ones(kernel.size))
 
 
-def component_coefficients(components: ArrayLike, y: ArrayLike) -> Floats:
+def component_coefficients(signals: ArrayLike, components: ArrayLike) -> Floats:
     """The coefficients b of f = Σ bₙ φₙ, by least squares on the observed sites (eq. 11, 18).
 
-    For a complete signal and orthonormal components these are the projections ⟨y, φₙ⟩.
+    For a complete signal and orthonormal components these are the projections ⟨g, φₙ⟩.
 
     Parameters
     ----------
-    components : array of shape (rank, sites)
-    y : array of shape (sites,) or (signals, sites)
-        Signals less their mean, with NaN for gaps.
+    signals : array of shape (*grid) or (signals, *grid)
+        With the archive's mean subtracted. NaN means missing.
+    components : array of shape (rank, *grid)
+        With NaN outside the domain, as a model gives them.
 
     Returns
     -------
@@ -77,9 +78,9 @@ def component_coefficients(components: ArrayLike, y: ArrayLike) -> Floats:
     ValueError
         If a signal's observed sites do not determine b, as when they are fewer than the rank.
     """
-    basis = arguments.basis(components)
-    signals = arguments.vectors(y, "y", len(basis), gaps=True)
-    batch, rank = np.atleast_2d(signals), basis.shape[1]
+    given = arguments.components(components)
+    basis, values = given.basis, given.flatten(signals, "signals", gaps=True)
+    batch, rank = np.atleast_2d(values), basis.shape[1]
     coef = np.empty((len(batch), rank))
     for rows, sites in arguments.patterns(batch):
         found, _, determined, _ = np.linalg.lstsq(basis[sites], batch[np.ix_(rows, sites)].T)
@@ -90,20 +91,21 @@ def component_coefficients(components: ArrayLike, y: ArrayLike) -> Floats:
                 "network_coefficients, which takes any number of sites."
             )
         coef[rows] = found.T
-    return coef.reshape(*signals.shape[:-1], rank)
+    return coef.reshape(*values.shape[:-1], rank)
 
 
 def network_to_components(
-    components: ArrayLike, eigenvalues: ArrayLike, coef: ArrayLike, d: float = 1.0
+    coef: ArrayLike, eigenvalues: ArrayLike, components: ArrayLike, d: float = 1.0
 ) -> Floats:
     """The component coefficients of f = R_d a: bₖ = λₖ^d Σ aⱼ φₖ(xⱼ) (eq. 19).
 
     Parameters
     ----------
-    components : array of shape (rank, sites)
-    eigenvalues : array of shape (rank,)
     coef : array of shape (sites,) or (signals, sites)
-        The coefficients a, from `network_coefficients` or `solve_svr`.
+        The coefficients a, from `network_coefficients` or `solve_svr`, or on the grid.
+    eigenvalues : array of shape (rank,)
+    components : array of shape (rank, *grid)
+        With NaN outside the domain, as a model gives them.
     d : float
         The exponent of the kernel that `coef` belongs to.
 
@@ -111,9 +113,8 @@ def network_to_components(
     -------
     ndarray of shape (rank,) or (signals, rank)
     """
-    basis = arguments.basis(components)
-    weights = arguments.powers(arguments.spectrum(eigenvalues, basis.shape[1]), d)
-    return arguments.vectors(coef, "coef", len(basis)) @ basis * weights
+    given = arguments.components(components)
+    return given.flatten(coef, "coef") @ given.basis * given.weights(eigenvalues, d)
 
 
 def ridge_coefficients(kernel: Kernel, signals: Floats, gamma: float, weights: Floats) -> Floats:
@@ -151,10 +152,10 @@ def _solve_factor(factor: Floats, values: Floats, gamma: float) -> Floats:
 def _solve_dense(
     kernel: Kernel, sites: Ints, scale: Floats, values: Floats, gamma: float
 ) -> Floats:
-    if len(sites) > LARGEST_SYSTEM:
+    if len(sites) > _LARGEST_SYSTEM:
         raise ValueError(
             f"This needs a dense system of {len(sites):,} equations, and the limit is "
-            f"{LARGEST_SYSTEM:,}. Observe fewer sites, or use a kernel from correlation_kernel."
+            f"{_LARGEST_SYSTEM:,}. Observe fewer sites, or use a kernel from correlation_kernel."
         )
     system = kernel.block(sites, sites)
     system *= scale

@@ -7,14 +7,14 @@ from corrkernel._base.arrays import Bools, Floats
 from corrkernel._core.paper import arguments
 
 
-def regularized_components(eigenvalues: ArrayLike, projections: ArrayLike, gamma: float) -> Floats:
+def regularized_components(projections: ArrayLike, eigenvalues: ArrayLike, gamma: float) -> Floats:
     """Minimise ‖g − f‖² + γ ‖f‖²_R: each projection shrinks by 1 + γ / λₙ (eq. 28, 29).
 
     Parameters
     ----------
-    eigenvalues : array of shape (rank,)
     projections : array of shape (rank,) or (signals, rank)
         ⟨g, φₙ⟩, as from `component_coefficients`.
+    eigenvalues : array of shape (rank,)
     gamma : float
 
     Returns
@@ -27,14 +27,14 @@ def regularized_components(eigenvalues: ArrayLike, projections: ArrayLike, gamma
     return arguments.vectors(projections, "projections", len(values)) * kept
 
 
-def sparse_components(eigenvalues: ArrayLike, projections: ArrayLike, epsilon: float) -> Floats:
+def sparse_components(projections: ArrayLike, eigenvalues: ArrayLike, epsilon: float) -> Floats:
     """Minimise ½ ‖g − f‖²_R + ε ‖b‖₁: a soft threshold of each projection at λₙε (eq. 30, 31).
 
     Parameters
     ----------
-    eigenvalues : array of shape (rank,)
     projections : array of shape (rank,) or (signals, rank)
         ⟨g, φₙ⟩, as from `component_coefficients`.
+    eigenvalues : array of shape (rank,)
     epsilon : float
         In the inverse of the signal's units.
 
