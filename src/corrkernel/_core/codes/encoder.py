@@ -88,10 +88,11 @@ class Encoder:
         frame = self.codec.frame(rows, used)
         levels = frame.levels(coef[used] @ rows * unit, step)
         field = frame.field(levels, step)
-        if len(used) + tube.misses(field) >= bare or not np.abs(levels).max() < _LARGEST_LEVEL:
+        margin = frame.margin(levels, step)
+        misses = Tube(tube.target, tube.below - margin, tube.above - margin).misses(field)
+        if len(used) + misses >= bare or not np.abs(levels).max() < _LARGEST_LEVEL:
             return _NOTHING, 0.0
-        margin = np.abs(frame.jittered().field(levels, step) - field).max()
-        return Piece(used, levels, step, float(margin)), field
+        return Piece(used, levels, step, margin), field
 
     def _finish(
         self, values: Floats, epsilon: float, fit: Floats, pieces: tuple[Piece, ...]
@@ -99,8 +100,10 @@ class Encoder:
         output, inside = self.codec.output, self.codec.inside
         signal = values[inside]
         gaps = np.isnan(signal)
-        # The second term is for adding the mean, and for an exp that differs in its last digits.
-        margin = max(p.margin for p in pieces) + 1e-14 * (np.abs(fit) + (output.transform == "log"))
+        # This much is for adding the mean, and for an exp that differs in its last digits.
+        margin = 1e-14 * (np.abs(fit) + (output.transform == "log"))
+        for sites, piece in zip(self.codec.tiles, pieces, strict=True):
+            margin[sites] += piece.margin
         with np.errstate(over="ignore", invalid="ignore"):
             shifts = np.rint((signal - output.corrected(fit, 0, epsilon)) / output.stride(epsilon))
             needless = output.holds(signal, fit, margin, 0, epsilon)

@@ -44,12 +44,15 @@ class Frame:
         solve_triangular(self._factor, coef, False)
         return np.asarray(coef[:, 0] @ self._rows * step)
 
-    def jittered(self) -> "Frame":
-        """The frame on a machine whose rounding is far worse than any real one's."""
-        count, cells = self._rows.shape
-        noise = np.random.default_rng(0).uniform(-_JITTER, _JITTER, count + cells - 1)
-        errors = sliding_window_view(noise, cells) * self._rows.max(axis=1, keepdims=True)
-        return Frame(self._rows + errors, self._centres)
+    def margin(self, levels: Floats, step: float) -> float:
+        """How far `field` moves on a machine whose rounding is far worse than any real one's."""
+        (count, cells), field = self._rows.shape, self.field(levels, step)
+        peaks = self._rows.max(axis=1, keepdims=True)
+        # Twice, since one direction may dominate the change, and one draw may miss it.
+        draws = np.random.default_rng(0).uniform(-_JITTER, _JITTER, (2, count + cells - 1))
+        jittered = (self._rows + sliding_window_view(noise, cells) * peaks for noise in draws)
+        others = [Frame(rows, self._centres).field(levels, step) for rows in jittered]
+        return float(np.abs(others - field).max())
 
 
 @compiled

@@ -104,12 +104,16 @@ def recipe_for(fitted: Fitted, scales: list[float], orthogonal: bool) -> Recipe:
     predictor, (count, axes) = fitted.alone.predictor, fitted.sites.positions.shape
     # Forming the atoms takes time in proportion to the tile; each seam costs a few terms.
     tile = min(4096 if count <= 2**15 else 1024, 8192 // max(1, len(scales)))
-    if scales:
-        return Recipe(tile, [1.0] * axes, orthogonal, scales, 0.0, {})
-    eigenvalues = fitted.spectrum.eigenvalues
-    if isinstance(predictor, CorrelationPredictor):
+    eigenvalues, nugget = fitted.spectrum.eigenvalues, 0.0
+    if not scales and isinstance(predictor, CorrelationPredictor):
+        scales = [float(predictor.d)]
         nugget = predictor.gamma * np.exp(-relative_powers(eigenvalues, predictor.d)[1])
-        return Recipe(tile, [1.0] * axes, orthogonal, [float(predictor.d)], float(nugget), {})
+    if scales:
+        if len(eigenvalues) < count and not orthogonal:
+            # The nugget must then reach what lies outside the span, with coefficients that round.
+            variance = relative_powers(eigenvalues, scales[0])[0].sum() / count
+            nugget = max(nugget, 1e-6 * variance)
+        return Recipe(tile, [1.0] * axes, orthogonal, scales, float(nugget), {})
     assert isinstance(predictor, LocalisedPredictor)
     settings = predictor.settings
     knots = np.unique(np.minimum(_KNOTS, len(eigenvalues)))
