@@ -25,6 +25,7 @@ from corrkernel._core.systems import (
     solve_patch,
     whiten,
 )
+from corrkernel._core.thin_patches import is_thin, thin_system
 from corrkernel._core.tiling import Tiling
 
 _CHUNK = 512  # targets per block of an exact solve
@@ -100,23 +101,26 @@ def solve_series(
 ) -> Posterior:
     """The posterior of each signal, given neighbouring steps too. `times` increase, in steps."""
     out = Posterior.zeros(problem)
-    patches = Patches(tiling, reach, problem.seen, problem.wanted)
+    patches, thin = Patches(tiling, reach, problem.seen, problem.wanted), is_thin(kernel)
 
     def solve(batch: list[tuple[int, int]]) -> list[tuple[Patch, Floats, Floats, Floats]]:
         results = []
         cut = [patches.patch(*key) for key in batch]
-        union = _shared_sites(cut)
+        union = None if thin else _shared_sites(cut)
         shared = None if union is None else kernel.layers(union)
         for patch in cut:
-            sites = np.unique(patch.sites) if union is None else union
-            steps, local = np.unique(patch.steps, return_inverse=True)
-            system = gather_series(
-                shared or kernel.layers(sites),
-                kernel.lags(times[steps]),
-                local,
-                np.searchsorted(sites, patch.sites),
-                patch.observed,
-            )
+            if thin:
+                system = thin_system(kernel, patch, times)
+            else:
+                sites = np.unique(patch.sites) if union is None else union
+                steps, local = np.unique(patch.steps, return_inverse=True)
+                system = gather_series(
+                    shared or kernel.layers(sites),
+                    kernel.lags(times[steps]),
+                    local,
+                    np.searchsorted(sites, patch.sites),
+                    patch.observed,
+                )
             cells = patch.steps[: patch.observed], patch.sites[: patch.observed]
             values, noise = np.ascontiguousarray(problem.values[:, *cells]), problem.noise[cells]
             results.append((patch, *solve_patch(*system, values, noise, reach.spread)))
@@ -161,17 +165,19 @@ def _solve_tiles(
 ) -> None:
     first = [rows[0] for rows in groups]
     patches = Patches(tiling, reach, problem.seen[first], problem.wanted[first])
-    prior = kernel.diagonal()
+    prior, thin = kernel.diagonal(), is_thin(kernel)
 
     def solve(batch: list[tuple[int, int]]) -> list[tuple[Patch, Floats, Floats, Floats]]:
         results = []
         cut = [patches.patch(*key) for key in batch]
-        union = _shared_sites(cut)
+        union = None if thin else _shared_sites(cut)
         block = None if union is None else kernel.block(union, union)
         for patch in cut:
             rows = groups[patch.steps[0]]
             observed, targets = patch.sites[: patch.observed], patch.sites[patch.observed :]
-            if union is None or block is None:
+            if thin:
+                system = thin_system(kernel, patch)
+            elif union is None or block is None:
                 inner, cross = kernel.block(observed, observed), kernel.block(observed, targets)
                 system = inner, cross, prior[targets]
             else:
