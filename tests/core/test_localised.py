@@ -45,7 +45,8 @@ def dense_layers(spectrum, sites, settings):
     floors, shares = np.exp(settings.floors) * sites.variance, np.exp(settings.shares)
     power = np.diag(r[2]) + floors[0]
     stationary = np.sqrt(np.outer(power, power)) * taper(1)
-    layers = [r[0], r[1] * taper(0), stationary, np.diag(shares[0] * power)]
+    wide = r[0] + np.exp(settings.offset) * sites.variance
+    layers = [wide, r[1] * taper(0), stationary, np.diag(shares[0] * power)]
     return layers, shares[1] * power + floors[1]
 
 

@@ -23,7 +23,7 @@ from corrkernel._core.predictor import CorrelationPredictor, LocalisedPredictor,
 from corrkernel._core.spectrum import Spectrum
 from corrkernel._data.grid import Grid
 
-_SETTINGS = ("levels", "tilts", "floors", "shares", "tapers", "stretch", "memory")
+_SETTINGS = ("offset", "levels", "tilts", "floors", "shares", "tapers", "stretch", "memory")
 _CALIBRATION = ("weights", "limits", "widths")
 _ROW = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines")
 Limits = tuple[float, float]
@@ -124,7 +124,7 @@ def _rebuild(record: dict[str, Any], sites: Sites, dataset: xr.Dataset) -> Calib
         arrays = dataset["autoregression"].to_numpy(), dataset["innovation"].to_numpy()
         predictor = AutoregressivePredictor(Dynamics(*arrays))
     else:
-        settings = Settings(**{name: np.array(record[name], float) for name in _SETTINGS})
+        settings = Settings(**{name: np.array(record.get(name, [-50]), float) for name in _SETTINGS})
         window = record["window"]
         reach = Reach.of_series(len(sites.positions), window) if window else Reach()
         predictor = LocalisedPredictor(sites, settings, reach)

@@ -23,6 +23,7 @@ from corrkernel._core.trials import (
     emptied,
     hide_like_gaps,
     make_probes,
+    pierced,
     synthetic_trials,
     thinned,
 )
@@ -143,7 +144,8 @@ class GappyArchive(Archive):
 
     def _trials(self, task: Task, reach: Reach) -> list[Trial]:
         own = Trial(task, OWN_GAPS)
-        return [own, emptied(own)] if reach.window else [own, thinned(own, 0.2), thinned(own, 0.03)]
+        more = [emptied(own)] if reach.window else [thinned(own, 0.2), thinned(own, 0.03)]
+        return [own, pierced(own, 0.1), *more]
 
 
 class FewSignals(GappyArchive):

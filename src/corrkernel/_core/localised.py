@@ -1,10 +1,11 @@
 """The default kernel: the correlation function, localised, with a full-rank remainder.
 
-    K(x, y) = R₀(x, y) + R₁(x, y) T₁(x, y) + s(x) s(y) T₂(x, y) + δ(x, y) (p(x) + γ(x))
+    K(x, y) = c + R₀(x, y) + R₁(x, y) T₁(x, y) + s(x) s(y) T₂(x, y) + δ(x, y) (p(x) + γ(x))
 
 R₀ and R₁ are the archive's R = Φ Λ Φᵀ with its eigenvalues reweighted, s² is the diagonal of a
-third such R plus a floor, and T₁ and T₂ are tapers. Between two steps of a series each of the
-four *layers* (global, local, stationary, and the site's own p) is multiplied by its own
+third such R plus a floor, and T₁ and T₂ are tapers. The constant c lets a whole signal shift even
+where an archive is too short for R₀ to be trusted. Between two steps of a series each of the four
+*layers* (global c + R₀, local, stationary, and the site's own p) is multiplied by its own
 correlation in time; the noise γ is new at every step.
 """
 
@@ -29,6 +30,7 @@ LAYERS = 4
 class Settings:
     """The kernel's tuned numbers, as logarithms or logits so that any real values are valid."""
 
+    offset: Floats  # (1,): c, over the archive's mean variance
     levels: Floats  # (3,): overall weight of the eigenvalues in R₀, R₁ and s²
     tilts: Floats  # (3, knots): their weight by rank, linear in log rank between the knots
     floors: Floats  # (2,): the constant in s² and in γ, over the archive's mean variance
@@ -108,6 +110,7 @@ class LocalisedKernel(Kernel):
     own: Floats  # p
     nugget: Floats  # γ
     mixtures: Floats  # (layers, memories)
+    offset: float = 0.0  # c
 
     @classmethod
     def build(cls, spectrum: Spectrum, sites: Sites, settings: Settings) -> Self:
@@ -124,6 +127,7 @@ class LocalisedKernel(Kernel):
             own=shares[0] * power + sites.extra,
             nugget=shares[1] * power + floors[1],
             mixtures=settings.mixtures(),
+            offset=float(np.exp(settings.offset[0])) * sites.variance,
         )
 
     @property
@@ -136,15 +140,14 @@ class LocalisedKernel(Kernel):
     @cached_property
     def _diagonal(self) -> Floats:
         learned = np.einsum("ik,ik,k->i", self.basis, self.basis, (self.roots**2).sum(axis=0))
-        return np.asarray(learned + self.amplitude**2 + self.own + self.nugget)
+        return np.asarray(self.offset + learned + self.amplitude**2 + self.own + self.nugget)
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         wide, local = self._grams(rows, columns)
         rows, columns = np.array(rows, np.intp), np.array(columns, np.intp)
         diagonal = self.own[rows] + self.nugget[rows]
-        _add_layers(
-            wide, local, rows, columns, self.amplitude, self.positions, diagonal, self.tapers
-        )
+        parts = self.offset, self.amplitude, self.positions, diagonal, self.tapers
+        _add_layers(wide, local, rows, columns, *parts)
         return wide
 
     def noiseless(self) -> Self:
@@ -154,6 +157,7 @@ class LocalisedKernel(Kernel):
     def layers(self, sites: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """The three dense layers on distinct `sites`, and the diagonal of the fourth."""
         wide, local = self._grams(sites, sites)
+        wide += self.offset
         distance, amplitude = distances(self.positions[sites]), self.amplitude[sites]
         stationary = tapered(np.outer(amplitude, amplitude), distance, self.tapers[1])
         return wide, tapered(local, distance, self.tapers[0]), stationary, self.own[sites]
@@ -179,6 +183,7 @@ def _add_layers(
     local: Floats,
     rows: Ints,
     columns: Ints,
+    offset: float,
     amplitude: Floats,
     positions: Floats,
     diagonal: Floats,
@@ -193,7 +198,8 @@ def _add_layers(
         out, gram, height, own = wide[i], local[i], amplitude[row], diagonal[i]
         for j in range(len(columns)):
             out[j] += (
-                gram[j] * taper_at(distance[j], first)
+                offset
+                + gram[j] * taper_at(distance[j], first)
                 + height * across[j] * taper_at(distance[j], second)
                 + (own if columns[j] == row else 0.0)
             )

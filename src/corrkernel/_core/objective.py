@@ -96,6 +96,7 @@ class _Differentiable:
         self.basis = basis = spectrum.basis
         self.weights = weights = settings.weights(spectrum.eigenvalues)
         self.floors = np.exp(settings.floors) * sites.variance
+        self.offset = np.exp(settings.offset) * sites.variance
         self.shares = np.exp(settings.shares)
         self.power = basis**2 @ weights[2] + self.floors[0]
         self.amplitude = np.sqrt(self.power)
@@ -108,7 +109,7 @@ class _Differentiable:
         self.grams = local, np.outer(self.amplitude, self.amplitude)
         local, stationary = map(tapered, self.grams, [self.distance] * 2, self.tapers)
         own = self.shares[0] * self.power + sites.extra
-        self.layers: Layers = (wide, local, stationary, own)
+        self.layers: Layers = (wide + self.offset, local, stationary, own)
 
     def summed(self) -> Floats:
         total = self.layers[0] + self.layers[1] + self.layers[2]
@@ -133,6 +134,7 @@ class _Differentiable:
         in_weights = [np.einsum("ik,ik->k", slope @ basis, basis) for slope in in_grams[:2]]
         in_logs = self.weights * [*in_weights, in_power @ basis**2]
         return Settings(
+            offset=self.offset * in_layers[0].sum(),
             levels=in_logs.sum(axis=1),
             tilts=in_logs @ knot_weights(basis.shape[1]).T,
             floors=self.floors * [in_power.sum(), in_nugget.sum()],

@@ -28,6 +28,7 @@ def localised_draws(
 
     rank = kernel.basis.shape[1]
     out = (series(0, rank) * kernel.roots[0]) @ kernel.basis.T
+    out += series(0, 1) * np.sqrt(kernel.offset)
     out += series(3, kernel.size) * np.sqrt(kernel.own)
     points = kernel.positions - kernel.positions.mean(axis=0)
     extent = float(np.abs(points).max())

@@ -107,6 +107,17 @@ def thinned(trial: Trial, share: float) -> Trial:
     return Trial(replace(trial.task, seen=trial.task.seen & keep), regime, 0.15)
 
 
+def pierced(trial: Trial, share: float) -> Trial:
+    """A trial with `share` of its hidden cells given back.
+
+    Deep gaps alone would let tuning drop the short-range structure that small gaps need.
+    """
+    task = trial.task
+    given = task.wanted & (np.random.default_rng(0).random(task.seen.shape) < share)
+    regime = f"own gaps, {share:.0%} of their cells observed"
+    return Trial(replace(task, seen=task.seen | given, wanted=task.wanted & ~given), regime, 0.25)
+
+
 def emptied(trial: Trial) -> Trial:
     """A trial that asks about some of its steps with nothing at all observed in them."""
     task = trial.task

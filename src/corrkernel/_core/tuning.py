@@ -27,6 +27,7 @@ def first_guess(sites: Sites) -> Settings:
     )
     extent = np.log(np.linalg.norm(spreads * np.exp(stretch)) or 1.0)
     return Settings(
+        offset=np.log([0.3]),
         levels=np.log([0.1, 0.5, 0.2]),
         tilts=np.zeros((3, len(KNOTS))),
         floors=np.log([5e-2, 1e-4]),
@@ -69,7 +70,8 @@ def tune(
         vector = settings.vector()
         report(label, step + 1, steps)
     scale = np.log(np.median(misfits[-max(_BATCH, len(misfits) // 3) :]))
-    rescaled = replace(settings, levels=settings.levels + scale, floors=settings.floors + scale)
+    scaled = {name: getattr(settings, name) + scale for name in ("offset", "levels", "floors")}
+    rescaled = replace(settings, **scaled)
     return _bounded(rescaled, rescaled.vector())
 
 
