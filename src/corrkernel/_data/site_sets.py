@@ -46,17 +46,20 @@ def site_weights(region: Any, grid: Grid, inside: Bools, what: str) -> Floats:
 def per_site(field: Any, grid: Grid, inside: Bools, what: str) -> Floats:
     """A number for every site, from one number, a field, or a table of places and values.
 
-    Sites that a table leaves out are NaN.
+    Sites that a table or a mapping by name leaves out are NaN.
     """
+    if isinstance(field, Mapping | pd.Series) and len(grid.long_dims) == 1:
+        named = pd.Series(field)
+        field = pd.DataFrame({"site": named.index, what: named.to_numpy()})
     if isinstance(field, pd.DataFrame):
         others = [c for c in field.columns if c not in place_columns(field.columns, grid)]
-        named = [c for c in others if plain(c) in (what, what.removesuffix("s"))] or others
-        if len(named) != 1:
+        titled = [c for c in others if plain(c) in (what, what.removesuffix("s"))] or others
+        if len(titled) != 1:
             raise ValueError(
                 f"A table of the {what} needs the sites' names or coordinates, and a column "
                 f"{what.removesuffix('s')!r}. Its columns are {listing(list(field.columns))}."
             )
-        sites, given = _table_sites(field, grid, inside, what), column_numbers(field, named[0])
+        sites, given = _table_sites(field, grid, inside, what), column_numbers(field, titled[0])
         values = np.full(grid.size, np.nan)
         values[sites] = given
         if not np.array_equal(values[sites], given, equal_nan=True):

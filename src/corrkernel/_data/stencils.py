@@ -94,7 +94,8 @@ def cell_areas(grid: Grid) -> Floats:
     positions = positions.reshape(*grid.shape, 3)
     sides = np.gradient(positions, axis=[grid.dims.index(dim) for dim in dims])
     areas = np.linalg.norm(np.cross(*sides), axis=-1).ravel()
-    return np.where(np.isfinite(areas), areas, np.nanmedian(areas))
+    areas[~np.isfinite(areas)] = np.nanmedian(areas)
+    return np.asarray(areas)
 
 
 def _steps(positions: Floats) -> list[Floats]:
