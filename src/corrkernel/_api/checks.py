@@ -26,3 +26,10 @@ def whole(value: Any, name: str, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
+
+
+def position(value: Any, name: str, count: int) -> int:
+    """An index among `count` things, which may count from the end."""
+    if whole(value, name, least=-count) >= count:
+        raise ValueError(f"There is no {name} {value}: there are {count:,}, counted from 0.")
+    return int(value) % count

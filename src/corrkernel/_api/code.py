@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,11 @@ from corrkernel._data.grid import Grid
 from corrkernel._data.layout import Layout
 from corrkernel._data.limits import check_memory
 from corrkernel._data.record import from_record, to_record
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from corrkernel._api.model import Model
 
 _BYTES_PER_SIGNAL = 2000  # in memory, before any of its terms
 
@@ -42,6 +48,7 @@ class Code:
     _recipe: Recipe
     _output: Output
     _model: str  # its fingerprint
+    _maker: "Model | None" = None  # the model itself, unless the code came from a file
 
     @property
     def n_support(self) -> Ints:
@@ -81,6 +88,18 @@ class Code:
         places = self._layout.grid.describe(cells)
         taken = {name: f"{name}_" for name in (*first, *last)}
         return pd.concat([pd.DataFrame(first), places.rename(columns=taken), last], axis=1)
+
+    def plot(
+        self, signal: int = 0, *, model: "Model | None" = None, figure: "Figure | None" = None
+    ) -> "Figure":
+        """Draw one decoded signal with its support points, and every signal's number of them.
+
+        A code read from a file needs its `model`. Returns the Matplotlib `figure`, which by
+        default is a new one of pyplot's.
+        """
+        from corrkernel._api import pictures
+
+        return pictures.compose(pictures.of_code(self, signal, model), figure)
 
     def save(self, path: str | Path) -> None:
         """Write the code as one NetCDF file, which appears whole or not at all."""

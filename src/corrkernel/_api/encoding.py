@@ -149,9 +149,8 @@ def join_blocks(
     signals, codec = list(chain.from_iterable(blocks)), plan.codec
     if all(signal.gap_edges.tolist() == [0] for signal in signals):
         raise ValueError("The input has no observed cell inside the model's domain.")
-    return Code(
-        plan.method, signals, layout, codec.inside, codec.recipe, codec.output, fingerprint(model)
-    )
+    parts = codec.inside, codec.recipe, codec.output
+    return Code(plan.method, signals, layout, *parts, fingerprint(model), model)
 
 
 def codec_of(model: "Model", code: Code) -> Codec:

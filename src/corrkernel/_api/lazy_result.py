@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from corrkernel._api.blocks import inside_task
-from corrkernel._api.checks import choice, number, whole
+from corrkernel._api.checks import choice, number, position, whole
 from corrkernel._api.lazy_job import Job, detached, noise_reader
 from corrkernel._api.reconstruction import Reconstruction, warn_if_strange
 from corrkernel._base.arrays import Array, Floats, Ints
@@ -77,6 +77,7 @@ class LazyReconstruction(Reconstruction):
         job = self._job
         if signal is None:
             return job.fill(len(job.spans) // 2), None
+        signal = position(signal, "signal", len(job.order))
         block, place = divmod(int(np.flatnonzero(job.order == signal)[0]), len(job.spans[0]))
         return job.fill(block), place
 

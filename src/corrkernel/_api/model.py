@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from corrkernel._data.container import read_container, write_container
 from corrkernel._data.grid import Grid
 from corrkernel._data.lazy import is_lazy
 from corrkernel._data.stack import stack_signals
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Model:
@@ -135,6 +138,15 @@ class Model:
     place = placement.place
     assimilate = observation.assimilate
     upsample = observation.upsample
+
+    def plot(self, *, figure: "Figure | None" = None) -> "Figure":
+        """Draw the mean, the leading components, a local kernel and the spectrum.
+
+        Returns the Matplotlib `figure`, which by default is a new one of pyplot's.
+        """
+        from corrkernel._api import pictures
+
+        return pictures.compose(pictures.of_model(self), figure)
 
     def save(self, path: str | Path) -> None:
         """Write the model as one NetCDF file, which appears whole or not at all."""

@@ -15,6 +15,8 @@ from corrkernel._data.site_sets import per_site, site_list, site_weights
 from corrkernel._data.stencils import cell_areas
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from corrkernel._api.model import Model
 
 
@@ -59,6 +61,15 @@ class Placement:
         if "index" not in table:
             table.insert(0, "index", self.indices)
         return table.assign(**own)
+
+    def plot(self, *, figure: "Figure | None" = None) -> "Figure":
+        """Draw the sensors on a map, and the expected error against their number.
+
+        Returns the Matplotlib `figure`, which by default is a new one of pyplot's.
+        """
+        from corrkernel._api import pictures
+
+        return pictures.compose(pictures.of_placement(self), figure)
 
     def __len__(self) -> int:
         return len(self.indices)

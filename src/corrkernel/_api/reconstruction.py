@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from corrkernel._api.checks import choice, number, whole
+from corrkernel._api.checks import choice, number, position, whole
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._core import transforms
 from corrkernel._core.fitted import Filled
@@ -17,6 +17,8 @@ from corrkernel._core.predictor import Task
 from corrkernel._data.stack import Stack
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from corrkernel._api.model import Model
 
 _STRANGE = 9.0  # observations three times as far out as those of nearly any held-out signal
@@ -86,6 +88,16 @@ class Reconstruction:
                 out[index] = self._values(self._filled.mean + error, jitter)
         return self._stack.restore_samples(out)
 
+    def plot(self, signal: int | None = None, *, figure: "Figure | None" = None) -> "Figure":
+        """Draw a signal as given and as filled, its error bars and, of a series, one site.
+
+        `signal` counts from 0; by default it is one with more gaps than most. Returns the
+        Matplotlib `figure`, which by default is a new one of pyplot's.
+        """
+        from corrkernel._api import pictures
+
+        return pictures.compose(pictures.of_reconstruction(self, signal), figure)
+
     def __repr__(self) -> str:
         task = self._task
         gaps = task.wanted & ~task.seen
@@ -93,6 +105,10 @@ class Reconstruction:
             f"<Reconstruction of {len(gaps):,} signal{'s' * (len(gaps) != 1)}: "
             f"{gaps.sum():,} cells filled ({gaps.mean():.0%} of the domain)>"
         )
+
+    def _excerpt(self, signal: int | None = None) -> tuple["Reconstruction", int | None]:
+        """For pictures: a part in memory that holds `signal`, and its place there."""
+        return self, None if signal is None else position(signal, "signal", len(self._order))
 
     def _observed_std(self) -> Floats:
         given = 0.0 if self._noise is None else self._noise

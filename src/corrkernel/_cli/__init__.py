@@ -12,17 +12,19 @@ from typing import Annotated
 import typer
 
 from corrkernel import __version__
-from corrkernel._cli import assimilate, decode, encode, fill, fit, info, place
+from corrkernel._cli import assimilate, decode, demo, encode, fill, fit, info, place
 from corrkernel._cli.console import reported
 
 app = typer.Typer(
-    help="Learn a correlation kernel from an archive of aligned signals, and fill gaps with it.",
+    help="Learn a correlation kernel from an archive of aligned signals, "
+    "then fill gaps, encode signals and place sensors.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(reported(demo.demo))
 app.command()(reported(info.info))
 app.command()(reported(fit.fit))
 app.command()(reported(fill.fill))

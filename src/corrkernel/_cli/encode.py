@@ -10,6 +10,7 @@ import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import print_facts, progress_bars
 from corrkernel._cli.outputs import check_outputs
+from corrkernel._cli.report import Report, ReportFile
 
 
 class MethodName(StrEnum):
@@ -57,12 +58,14 @@ def encode(
     date_order: options.DateOrder = None,
     transform: options.Transform = None,
     scheduler: options.Scheduler = None,
+    report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
     """Store signals as a few kernels each, within a maximum error."""
     if (epsilon is None) == (max_support is None):
         raise ValueError("Give either --epsilon or --max-support, and not both.")
     check_outputs([output], force)
+    report = Report(report_file, force)
     check_not_replaced(output, model_file)
 
     from corrkernel._cli.fill import _check_settled
@@ -73,11 +76,19 @@ def encode(
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
     reading |= {"likely_var": model._grid.name, "scheduler": scheduler}
     coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
-    with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as signals:
+    with (
+        report.listening(),
+        progress_bars(),
+        opened(inputs, mask=mask, gaps=gaps, **reading) as signals,
+    ):
         code = model.encode(signals.lazy_or_read(), dim=signals.source.dim, **coding)
     code.save(output)
     print_facts(code_facts(code))
     typer.echo(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")
+    if report.path:
+        from corrkernel._report import sections
+
+        report.write(f"The codes in {output.name}", model, sections.of_code(code, model))
 
 
 def check_not_replaced(output: Path, model_file: Path) -> None:

@@ -11,6 +11,7 @@ import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars
 from corrkernel._cli.outputs import check_outputs
+from corrkernel._cli.report import Report, ReportFile
 
 if TYPE_CHECKING:
     from corrkernel._api.lazy_output import Tally
@@ -71,6 +72,7 @@ def fill(
         bool, typer.Option("--causal", help="With --model: use only earlier steps, for live data.")
     ] = False,
     scheduler: options.Scheduler = None,
+    report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
     """Fill the gaps in signals, with error bars.
@@ -83,6 +85,7 @@ def fill(
     from corrkernel._data.files.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._data.files.netcdf_writer import ZARR_SUFFIX
 
+    report = Report(report_file, force)
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
@@ -97,7 +100,11 @@ def fill(
     elif rebuilding:
         raise ValueError(f"--{next(iter(rebuilding))} needs --model. Make one with `fit` first.")
 
-    with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as signals:
+    with (
+        report.listening(),
+        progress_bars(),
+        opened(inputs, mask=mask, gaps=gaps, **reading) as signals,
+    ):
         source = signals.source
         # Whether there will be an interval is open until validation has chosen the transform.
         chosen = learning.get("transform") if model is None else model.transform
@@ -121,12 +128,18 @@ def fill(
         else:
             written.write(fields, source)
             tally = Tally.of(fields)
+        if report.path:  # while a streamed input is still open
+            from corrkernel._report import sections
+
+            section = sections.of_fill(result, tally)
     if stale := [path for path in planned.paths if path not in written.paths and path.exists()]:
         warnings.warn(
             f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
         )
     typer.echo(f"{result.model.validation}\n\n{_summary(tally)}")
     typer.echo(f"Wrote {', '.join(map(str, written.paths))}")
+    if report.path:
+        report.write(f"The gaps filled in {output.name}", result.model, section)
 
 
 def _check_settled(model: "ck.Model", learning: dict[str, Any], sites: dict[str, Any]) -> None:

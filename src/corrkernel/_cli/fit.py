@@ -9,6 +9,7 @@ import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars
 from corrkernel._cli.outputs import check_outputs
+from corrkernel._cli.report import Report, ReportFile
 
 
 def fit(
@@ -32,6 +33,7 @@ def fit(
     rank: options.Rank = None,
     gamma: options.Gamma = None,
     scheduler: options.Scheduler = None,
+    report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
     """Learn a model from an archive of signals.
@@ -39,6 +41,7 @@ def fit(
     Prints its error on held-out signals beside simple baselines.
     """
     check_outputs([output], force)
+    report = Report(report_file, force)
 
     from corrkernel._cli.inputs import given, opened
 
@@ -46,8 +49,14 @@ def fit(
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
-    with progress_bars(), opened(inputs, mask=mask, gaps=gaps, **reading) as archive:
+    with (
+        report.listening(),
+        progress_bars(),
+        opened(inputs, mask=mask, gaps=gaps, **reading) as archive,
+    ):
         sites = archive.site_arguments(mask, coords)
         model = ck.fit(archive.lazy_or_read(), **sites, **learning)
     model.save(output)
     typer.echo(f"{model!r}\n\n{model.validation}\n\nWrote {output}")
+    if report.path:
+        report.write(f"The model {output.name}", model)

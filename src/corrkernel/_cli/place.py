@@ -9,6 +9,7 @@ import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars
 from corrkernel._cli.outputs import check_outputs
+from corrkernel._cli.report import Report, ReportFile
 
 _SHOWN = 30  # rows of the plan on standard output
 
@@ -62,6 +63,7 @@ def place(
         ),
     ] = None,
     decimal: options.Decimal = None,
+    report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
     """Choose where to put sensors.
@@ -74,6 +76,7 @@ def place(
     if output.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
         raise ValueError(f"A plan is a table, so {output} must end in .csv, .tsv, .txt or .xlsx.")
     check_outputs([output], force)
+    report = Report(report_file, force)
 
     from corrkernel._cli.inputs import given
     from corrkernel._data.atomic import atomic_output
@@ -86,7 +89,7 @@ def place(
     rules = {name: read_sites(option, model._grid, reading) for name, option in sites.items()}
     for name, option in given(costs=costs, noise=noise).items():
         rules[name] = read_values(option, model._grid, reading, name.removesuffix("s"))
-    with progress_bars():
+    with report.listening(), progress_bars():
         plan = model.place(n, target_rmse=target_rmse, budget=budget, spacing=spacing, **rules)
     table = plan.sites
     with atomic_output(output) as draft:
@@ -94,3 +97,7 @@ def place(
     shown = table if plan.installed.any() else table.drop(columns="installed")
     text = shown.to_string(index=False, max_rows=_SHOWN, float_format="{:.5g}".format)
     typer.echo(f"{text}\n\n{plan!r}\nWrote {output}")
+    if report.path:
+        from corrkernel._report import sections
+
+        report.write(f"The sensors in {output.name}", model, sections.of_placement(plan))

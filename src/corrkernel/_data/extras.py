@@ -1,4 +1,4 @@
-"""The optional packages for data that do not fit in memory."""
+"""The packages that only some users need."""
 
 from importlib.util import find_spec
 
@@ -8,10 +8,10 @@ def installed(package: str) -> bool:
     return find_spec(package) is not None
 
 
-def require(package: str, purpose: str) -> None:
+def require(package: str, purpose: str, extra: str = "scale") -> None:
     """Say how to install `package`, if it is absent."""
     if not installed(package):
         raise ValueError(
             f"{purpose} needs the package {package}, which is not installed. In your clone of "
-            'corrkernel, run: pip install ".[scale]"'
+            f'corrkernel, run: pip install ".[{extra}]"'
         )

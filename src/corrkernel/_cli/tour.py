@@ -1,0 +1,113 @@
+"""The four jobs of the demo, each scored on a year that the model has not seen."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy.ndimage import gaussian_filter
+
+import corrkernel as ck
+from corrkernel._api.canvases import canvas_of
+from corrkernel._api.lazy_output import Tally, output_fields
+from corrkernel._core.baselines import baselines
+from corrkernel._data.atomic import atomic_output
+from corrkernel._data.extras import require
+from corrkernel._plot import charts
+from corrkernel._plot.canvas import Scale
+from corrkernel._plot.panels import png
+from corrkernel._report import sections
+from corrkernel._report.sections import Section, amount
+from corrkernel.methods import local_feature_analysis
+
+INTRODUCTION = (
+    "The data are real: monthly OSTIA sea surface temperatures of the equatorial Pacific (UK Met "
+    "Office, Open Government Licence). The model learns from 42 months and is scored on the next "
+    "12. The cloud is synthetic, and OSTIA is a smooth analysis, which flatters every method."
+)
+_CLOUD, _EPSILON, _SENSORS, _FEATURES = 0.6, 0.2, 12, 12
+
+
+def sea_temperatures() -> tuple[xr.DataArray, xr.DataArray]:
+    """The archive, and the year after it, in degrees Celsius."""
+    require("iris_sample_data", "The demo", "demo")
+    import iris_sample_data
+
+    folder = Path(iris_sample_data.path)
+    kelvin = xr.load_dataset(folder / "ostia_monthly.nc")["surface_temperature"]
+    months = kelvin.sel(longitude=slice(130, 285)).reset_coords(drop=True) - 273.15
+    months = months.drop_attrs().drop_encoding().rename("sst").assign_attrs(units="°C")
+    return months[:-12], months[-12:]
+
+
+def learn(archive: xr.DataArray, path: Path) -> ck.Model:
+    """Fit the model, and save it."""
+    model = ck.fit(archive)
+    model.save(path)
+    return model
+
+
+def fill(model: ck.Model, truth: xr.DataArray, cloudy: Path, picture: Path) -> Section:
+    """Hide part of each month, and rebuild it."""
+    weather = gaussian_filter(np.random.default_rng(0).normal(size=truth.shape), (0, 3, 4))
+    given = truth.where(weather > np.quantile(weather, _CLOUD))
+    result = model.reconstruct(given)
+    section = sections.of_fill(result, Tally.of(output_fields(result)))
+    with atomic_output(cloudy) as data, atomic_output(picture) as image:
+        given.to_netcdf(data)
+        image.write_bytes(png(section.panels[:3]))
+
+    task, fitted = result._task, model._fitted
+    answers = truth.to_numpy().reshape(len(truth), -1)[:, model._inside][task.wanted]
+    facts = {
+        "RMSE under the cloud": amount(_rmse((result.mean - truth).where(result.filled)), model)
+    }
+    for name, estimate in baselines(fitted.spectrum, fitted.sites.positions, task).items():
+        best = min(map(_rmse, np.atleast_2d(estimate.T - answers)))
+        facts[f"RMSE of {name}"] = amount(best, model)
+    lower, upper = result.interval(0.95)
+    held = ((lower <= truth) & (truth <= upper)).where(result.filled)
+    facts["Truth inside the 95% intervals"] = f"{float(held.mean()):.1%}"
+    title = f"1. Fill gaps: {_CLOUD:.0%} synthetic cloud"
+    return replace(section, title=title, text=f"{INTRODUCTION} {section.text}", facts=facts)
+
+
+def encode(model: ck.Model, truth: xr.DataArray) -> Section:
+    """Store each month as a few kernels."""
+    section = sections.of_code(model.encode(truth, _EPSILON), model)
+    return replace(section, title=f"2. Encode within {amount(_EPSILON, model)}")
+
+
+def place(model: ck.Model, truth: xr.DataArray) -> Section:
+    """Choose sites for buoys, and rebuild each month from them alone."""
+    plan = model.place(_SENSORS)
+    buoys = np.isin(np.arange(truth[0].size), plan.indices).reshape(truth.shape[1:])
+    rebuilt = model.reconstruct(np.where(buoys, truth, np.nan)).mean
+    section = sections.of_placement(plan)
+    facts = section.facts | {"Measured RMSE": amount(_rmse(rebuilt - truth), model)}
+    return replace(section, title="3. Place sensors", facts=facts)
+
+
+def extract(model: ck.Model) -> Section:
+    """Turn the leading components into local features."""
+    components = model.components[:_FEATURES].to_numpy()
+    found = local_feature_analysis(model.eigenvalues[:_FEATURES], components, _FEATURES)
+    filters, canvas = found.filters.reshape(_FEATURES, -1), canvas_of(model._grid, model._inside)
+    panels = [
+        charts.field(f"Local feature {n + 1}", canvas, f, Scale.of(f, "weight", "signed"), site)
+        for n, (f, site) in enumerate(zip(filters[:2], found.sites[:, None], strict=False))
+    ]
+    facts = {"Features": str(_FEATURES)}
+    for name, rows in ("feature", filters), ("principal component", components):
+        # The participation ratio: n for a filter that is even on n sites.
+        sites = 1 / np.nansum(rows.reshape(_FEATURES, -1) ** 4, axis=1)
+        facts[f"Sites under a typical {name}"] = f"{np.median(sites):,.0f}"
+    text = (
+        "The features hold the same information as the leading principal components, but each "
+        "looks at one region. They are inputs for a classifier or a regression."
+    )
+    return Section("4. Extract local features", text, facts, panels)
+
+
+def _rmse(errors: object) -> float:
+    return float(np.sqrt(np.nanmean(np.square(np.asarray(errors)))))

@@ -1,0 +1,1 @@
+"""Pictures from plain arrays. Importing this package loads Matplotlib."""
