@@ -53,7 +53,7 @@ def of_model(model: Model) -> Section:
         "Sites": f"{model._inside.sum():,}",
         "Components": f"{fitted.spectrum.rank:,}",
         "Transform": model.transform,
-        "Window in time": f"±{model.window} steps" if model.window else "none",
+        "Steps that inform a step": f"{model.window} on either side" if model.window else "none",
     }
     text = (
         "The components are the patterns in which the archive varies most. The kernel shows how "

@@ -1,0 +1,109 @@
+"""What `.plot()` draws, read back from the figure."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from fields import fields, hide
+from matplotlib.figure import Figure
+
+import corrkernel as ck
+
+ARCHIVE = fields(16, (6, 9))
+DOLLARS = r"$\cost$ of $x"
+
+
+def quick(archive, **options):
+    return ck.fit(archive, kernel="correlation", gamma=0.01, **options)
+
+
+def drawn(subject, *args, **options):
+    """The figure's panels by title, once it has really been rendered."""
+    figure = subject.plot(*args, figure=Figure(dpi=30), **options)
+    figure.savefig(io.BytesIO(), format="raw")
+    return {axes.get_title("left"): axes for axes in figure.axes}
+
+
+def pacific(values):
+    coords = {"lat": np.arange(10.0, 4, -1), "lon": (176 + np.arange(9.0) + 180) % 360 - 180}
+    coords["time"] = pd.date_range("2020-01-01", periods=len(values))
+    array = xr.DataArray(values, coords, ("time", "lat", "lon"), "sst", {"units": "K"})
+    return array.where((array.lat < 10) | (array.lon < 0)).transpose("lon", "time", "lat")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return quick(pacific(ARCHIVE))
+
+
+def test_a_map_is_north_up_and_whole_across_the_date_line(model):
+    panels = drawn(model)
+    mesh = panels["Mean"].collections[0]
+    expected = pacific(ARCHIVE).mean("time").transpose("lat", "lon")[::-1]
+    np.testing.assert_allclose(mesh.get_array().filled(np.nan), expected)
+    assert panels["Mean"].get_xlim() == (175.5, 184.5)
+    assert mesh.colorbar.ax.get_ylabel() == "sst (K)"
+    shares = panels["Spectrum"].lines[0].get_ydata()
+    np.testing.assert_allclose(shares, model.eigenvalues / model.eigenvalues.sum())
+    assert panels["The kernel at the marked site"].collections[0].get_array().max() == (
+        pytest.approx(1)
+    )
+
+
+def test_a_reconstruction_shows_gaps_estimates_error_bars_and_a_series(model):
+    given = pacific(hide(ARCHIVE, 0.4))
+    result = model.reconstruct(given)
+    panels = drawn(result, -2)
+    for title, field in (
+        ("Given: 2020-01-15", given),
+        ("Filled", result.mean),
+        ("Error bars", result.std),
+    ):
+        shown = panels[title].collections[0].get_array().filled(np.nan)
+        np.testing.assert_allclose(shown, field.isel(time=14).T[::-1])
+    assert any(title.startswith("One site") for title in panels)
+    assert "Given: 2020-01-15" in drawn(model.reconstruct(given.chunk(time=4)), 14)
+    with pytest.raises(ValueError, match="no signal 16"):
+        result.plot(16)
+
+
+def test_sensors_and_support_points_are_marked_where_they_are(model, tmp_path):
+    plan, code = model.place(3), model.encode(pacific(ARCHIVE[:2]), 0.5)
+    code.save(tmp_path / "code.nc")
+    again = ck.load_code(tmp_path / "code.nc")
+    support = code.support.query("signal == 1")
+    for panels, sites in (drawn(plan), plan.sites), (drawn(again, 1, model=model), support):
+        marks = next(iter(panels.values())).collections[-1].get_offsets()
+        np.testing.assert_allclose(marks, np.column_stack([sites.lon % 360, sites.lat]))
+    with pytest.raises(ValueError, match="model="):
+        again.plot()
+
+
+def test_stations_are_points_and_names_stay_text():
+    table = pd.DataFrame(ARCHIVE[:, 0], columns=[f"{DOLLARS}{n}" for n in "abcdefghi"])
+    places = {"lat": np.arange(9.0) % 4, "lon": np.arange(9.0) - 4}
+    points = drawn(quick(table, coords=places))["Mean"].collections[-1]
+    np.testing.assert_allclose(
+        points.get_offsets(), np.column_stack([places["lon"], places["lat"]])
+    )
+    np.testing.assert_allclose(points.get_array(), table.mean())
+    names = drawn(quick(table))["Mean"].get_xticklabels()
+    assert names[0].get_text().replace(r"\$", "$") == f"{DOLLARS}a"
+
+
+def test_spectra_are_curves_over_their_wavelengths():
+    wavelength = xr.Variable("wavelength", np.linspace(850, 1050, 9), {"units": "nm"})
+    spectra = xr.DataArray(ARCHIVE[:, 0], {"wavelength": wavelength}, ("sample", "wavelength"))
+    axes = drawn(quick(spectra))["Mean"]
+    np.testing.assert_allclose(axes.lines[0].get_xydata().T, [wavelength, spectra.mean("sample")])
+    assert axes.get_xlabel() == "wavelength (nm)"
+
+
+@pytest.mark.parametrize(("shape", "shown"), [((6, 9), (6, 9)), ((3, 6, 3), (3, 6, 3))])
+def test_images_have_their_first_row_on_top(shape, shown):
+    images = ARCHIVE.reshape(16, *shape)
+    axes = drawn(quick(images).reconstruct(hide(images[0], 0.3)))["Filled"]
+    assert axes.yaxis_inverted()
+    assert axes.collections[0].get_array().shape == shown
