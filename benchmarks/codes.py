@@ -14,6 +14,7 @@ import itertools
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from types import ModuleType
 
@@ -34,8 +35,9 @@ PROBLEMS = {
 TUNING_SITES = 2048  # a larger grid is tuned on its middle
 MATERN = [lambda u: 1, lambda u: 1 + u, lambda u: 1 + u + u * u / 3]
 FIRST = """
-import sys, numpy, corrkernel
+import sys, time, numpy, corrkernel
 corrkernel.load(sys.argv[1]).encode(numpy.load(sys.argv[2]), epsilon=float(sys.argv[3]))
+print(time.time())
 """
 
 
@@ -93,11 +95,16 @@ def sz3_bytes(test: np.ndarray, mean: np.ndarray, epsilon: float) -> tuple[float
     return together / len(test), alone / len(test)
 
 
-def first_encode(model_file: Path, signal: np.ndarray, epsilon: float) -> float:
-    """The best of three new processes, from starting Python to its exit."""
+def first_encode(model_file: Path, signal: np.ndarray, epsilon: float) -> list[str]:
+    """Seconds from starting Python to having a code, and to its exit: the best of three."""
     np.save(signal_file := model_file.with_name("signal.npy"), signal)
     command = [sys.executable, "-c", FIRST, model_file, signal_file, str(epsilon)]
-    return min(timed(subprocess.run, command, check=True)[1] for _ in range(3))
+    runs = []
+    for _ in range(3):
+        began = time.time()
+        encoded, whole = timed(subprocess.check_output, command)
+        runs.append((float(encoded) - began, whole))
+    return [f"{seconds:.2f}" for seconds in min(runs)]
 
 
 def main() -> None:
@@ -115,7 +122,7 @@ def main() -> None:
             restored, decoding = timed(ck.load(model_file).decode, ck.load_code(code_file))
             model_bytes, code_bytes = model_file.stat().st_size, code_file.stat().st_size
             if not starts:
-                starts.append([f"`{name}`", f"{first_encode(model_file, test[0], epsilon):.2f}", 2])
+                starts.append([f"`{name}`", 2, *first_encode(model_file, test[0], epsilon)])
         inside, mean = np.asarray(model.mask), archive.mean(axis=0)
         error = np.abs(restored - test)[:, inside].max()
         if not error <= epsilon:
@@ -134,6 +141,7 @@ def main() -> None:
         sizes.append([title, len(test), *counts, f"{model_bytes / 1e6:.1f}"])
         print(*supports[-1], *sizes[-1][1:], sep="  ", flush=True)
     if asked:
+        print("first code, exit:", *starts[0][2:])
         return
     first = "Data (sites), ε"
     rivals = "Plain SVR", "SVR, stationary kernel", "PCA terms"
@@ -141,7 +149,7 @@ def main() -> None:
     publish("codes-support", header, supports)
     ours, theirs = ("Ours, bytes per signal", "With header and labels"), ("SZ3", "SZ3, each alone")
     publish("codes-bytes", [first, "Signals", *ours, *theirs, "Model, MB"], sizes)
-    publish("codes-start", ["Data", "New process to first code, s", "Target"], starts)
+    publish("codes-start", ["Data", "Target, s", "New process: first code", "Exit"], starts)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,13 @@ def plain_atoms(stored, recipe):
     ]
     power = R[2].diagonal() + own["base"]
     nugget = own["share"] * power + stored["extra_variance"].values / variance + own["floor"]
-    K = R[0] + R[1] * T[0] + np.sqrt(np.outer(power, power)) * T[1] + np.diag(nugget)
+    K = (
+        own["offset"]
+        + R[0]
+        + R[1] * T[0]
+        + np.sqrt(np.outer(power, power)) * T[1]
+        + np.diag(nugget)
+    )
     return K + 1e-9 * K.diagonal().max() * eye
 
 

@@ -76,7 +76,7 @@ class Recipe:
         return np.asarray(rows)
 
     def _localised(self, spectrum: Spectrum, sites: Sites) -> LocalisedKernel:
-        """R₀ + R₁ T₁ + s s T₂ + δ (share s² + extra + floor), over the archive's mean variance.
+        """offset + R₀ + R₁ T₁ + s s T₂ + δ (share s² + extra + floor), over the mean variance.
 
         R₀, R₁ and s² − `base` weight the eigenvalues by exp(`tilts`), which are given at the ranks
         `knots` and are linear in log rank between them.
@@ -96,6 +96,7 @@ class Recipe:
             own=numbers["share"] * power + sites.extra / sites.variance,
             nugget=np.full(len(power), float(numbers["floor"])),
             mixtures=np.empty((0, 0)),
+            offset=float(numbers["offset"]),
         )
 
 
@@ -122,6 +123,7 @@ def recipe_for(fitted: Fitted, scales: list[float], orthogonal: bool) -> Recipe:
         "knots": knots.tolist(),
         "tilts": np.log(settings.weights(eigenvalues) / eigenvalues)[:, knots - 1].tolist(),
         "tapers": [list(settings.taper(0)), list(settings.taper(1))],
+        "offset": float(np.exp(settings.offset[0])),
         "base": base,
         "floor": floor,
         "share": float(np.exp(settings.shares).sum()),
