@@ -107,7 +107,10 @@ def test_local_solves_are_close_to_the_dense_one_with_no_seams(clouds):
     miss[gaps] = (found.mean - (mean + spectrum.mean)[gaps[0]]) / std
     assert np.sqrt(np.nanmean(miss**2)) < 0.1
     assert np.nanmax(np.abs(np.diff(miss.reshape(shape)))) < 0.3
-    np.testing.assert_allclose(np.sqrt(found.variance), std, rtol=0.1)
+    # A patch sees fewer observations than the dense solve, so it can only be less sure.
+    least, median, high = np.quantile(np.sqrt(found.variance) / std, [0, 0.5, 0.95])
+    assert 1 - 1e-9 < least <= median < 1.01
+    assert high < 1.1
 
 
 @pytest.mark.parametrize("causal", [False, True])

@@ -180,8 +180,8 @@ def _learn_time(
             everything = replace(task, seen=np.isfinite(task.values))
             rival = autoregression.learn_dynamics(archive.spectrum, everything, rival)
             autoregressive = autoregressive._replace(predictor=rival)
-    # Few steps make a noisy test, and time then gets the benefit of the doubt.
-    helps = bool(window) or least < (_WORTHWHILE + 0.25 / np.sqrt(len(task.seen))) * without
+    # Time doubles the cost of filling. But few steps make a noisy test, and it gets the doubt.
+    helps = bool(window) or least < (0.96 + 1.3 / len(task.seen)) * without
     rows = rows if helps else [row for row in rows if row.regime == EMPTY_STEPS]
     return Timing(step, layered, autoregressive, helps), rows
 

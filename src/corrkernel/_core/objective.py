@@ -6,7 +6,8 @@ With errors e and predicted variances v at the patch's targets, the loss is
 
 The first term is what users see; its logarithm keeps a few hard patches from deciding all. The
 second is the Gaussian likelihood at its best scale, which keeps the shape of the error bars true.
-Neither depends on the overall scale of the kernel.
+Neither depends on the overall scale of the kernel. A patch with few targets counts for less, as
+the logarithm of a few errors is mostly noise.
 """
 
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from corrkernel._core.systems import Layers, condition, factorise, gather, gathe
 from corrkernel._core.taper import distances, taper_gradient, tapered
 
 LIKELIHOOD = 0.3
+_FULL_WEIGHT = 32  # targets, over all of a probe's signals
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,8 @@ def score(settings: Settings, probe: Probe) -> Score:
         in_mixtures = np.tensordot(in_lags, fades, ((1, 2), (1, 2)))
         in_memory = mixtures * (in_mixtures - (mixtures * in_mixtures).sum(axis=1, keepdims=True))
     gradient = kernel.gradient(in_layers, in_nugget, in_memory)
-    return Score(float(misfit), float(loss), gradient.vector())
+    weight = min(1.0, error.size / _FULL_WEIGHT)
+    return Score(float(misfit), weight * float(loss), weight * gradient.vector())
 
 
 class _Differentiable:

@@ -51,9 +51,10 @@ def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
     shape = fitted.fill(task, steady=True)
     trial = fitted.fill(replace(task, seen=kept, wanted=held), steady=True)
     sizes = np.abs(method(anomalies, kept) - anomalies)[held] / trial.std[held]
-    # The median ignores the outliers that are among the held-out observations too.
-    usual = fitted.alone.calibration.width(0.5)
-    scale = float(np.median(np.append(sizes, [usual] * 3))) / usual
+    # The median ignores the outliers that support vectors expect among the held-out cells too.
+    level = 0.9 if name == "pca" else 0.5
+    usual = fitted.alone.calibration.width(level)
+    scale = float(np.quantile(np.append(sizes, [usual] * 3), level)) / usual
     mean = np.where(task.wanted, estimate + fitted.spectrum.mean, 0.0)
     return shape._replace(
         mean=mean,

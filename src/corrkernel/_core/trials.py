@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
@@ -90,10 +91,14 @@ def hide_like_gaps(seen: Bools, positions: Floats) -> tuple[Bools, Bools]:
     if gaps.sum() < min(left / 2, 2000):  # real gaps are too rare, and clouds make up the number
         for row in rng.permutation(count)[: int(np.ceil(left / 0.3 / seen.shape[1]))]:
             gaps[row] |= seen[row] & ~_pattern(positions, True, 0.7, rng)
-    blocks = [np.ix_(rows, sites) for rows in stretches for sites in regions]
-    for block in rng.permutation(len(blocks)):
-        hidden[blocks[block]] = gaps[blocks[block]]
-        if (left := left - gaps[blocks[block]].sum()) <= 0:
+    # The stretches take turns, or the clearest signals would supply nearly all the cells.
+    queues = []
+    for stretch in rng.permutation(len(stretches)):
+        blocks = (np.ix_(stretches[stretch], regions[n]) for n in rng.permutation(len(regions)))
+        queues.append([block for block in blocks if gaps[block].any()])
+    for block in filter(None, chain.from_iterable(zip_longest(*queues))):
+        hidden[block] = gaps[block]
+        if (left := left - gaps[block].sum()) <= 0:
             break
     # Every site keeps an observation, or its mean could not be learned at all.
     hidden[:, ~(seen & ~hidden).any(axis=0)] = False
