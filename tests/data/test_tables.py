@@ -239,6 +239,11 @@ def test_a_first_column_of_elevations_is_not_taken_for_names(write):
     assert table.to_dict("list") == {"elev": [1580.0], "wmo": ["072"]}
 
 
+def test_a_latitude_without_a_longitude_is_pointed_out(write):
+    with pytest.warns(UserWarning, match="none named lon.*'Länge'"):
+        read_site_table(write("station,lat,Länge\na,47,8\nb,46,7\n"), ReadOptions())
+
+
 def test_bad_coordinates(write):
     with pytest.raises(ValueError, match="row 2, column 'lat': '40N'"):
         read_site_table(write("id,lat,lon\na,40N,3\nb,41N,4\n"), ReadOptions())

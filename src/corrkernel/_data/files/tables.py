@@ -14,7 +14,7 @@ from corrkernel._base.arrays import Floats
 from corrkernel._data.files import cells
 from corrkernel._data.files.sheet import Sheet, cell_text, read_sheet
 from corrkernel._data.files.source import Facts, ReadOptions
-from corrkernel._data.labels import is_bearing, listing
+from corrkernel._data.labels import Bearing, is_bearing, listing
 from corrkernel._data.matching import BEARINGS
 from corrkernel._data.times import is_time_name
 
@@ -93,6 +93,14 @@ def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     if not len(sheet.cells) or all(map(cells.is_number, sheet.header[1:])):
         raise ValueError(f"{path} needs a header such as station,lat,lon and then a row per site.")
     sheet.check_names(range(1, len(sheet.header)))
+    found = [b for b in BEARINGS if any(_is_bearing(b, name) for name in sheet.header)]
+    if len(found) == 1:
+        other = "lon" if found == ["lat"] else "lat"
+        warnings.warn(
+            f"{path} has a column for {found[0]} but none named {other}, so distances are not "
+            f"those on the globe. Its columns are {listing(sheet.header)}.",
+            stacklevel=2,
+        )
     numeric = [c for c, name in enumerate(sheet.header) if _measures(name, sheet.cells[:, c])]
     if numeric[:1] == [0] and not _is_position(sheet.header[0]):
         numeric.remove(0)  # the sites are numbered
@@ -176,8 +184,12 @@ def _from_calendar(sheet: Sheet, parts: dict[str, int], options: ReadOptions) ->
     return dates
 
 
+def _is_bearing(which: Bearing, name: str) -> bool:
+    return is_bearing(which, name, xr.Variable((), 0.0))
+
+
 def _is_position(name: str) -> bool:
-    bearing = any(is_bearing(which, name, xr.Variable((), 0.0)) for which in BEARINGS)
+    bearing = any(_is_bearing(which, name) for which in BEARINGS)
     return bearing or bool(re.match(r"([xyz]|elev(ation)?|alt(itude)?|height)\b", name, re.I))
 
 
@@ -281,4 +293,5 @@ def _starts_with_data(sheet: Sheet) -> bool:
 
 def _rough_numbers(content: Any) -> Any:
     either = [p if p is not None else c for p, c in map(cells.readings, content.ravel())]
-    return np.array(either, np.float64).reshape(content.shape)
+    numbers = np.array(either, np.float64).reshape(content.shape)
+    return np.where(np.isinf(numbers), np.nan, numbers)
