@@ -8,6 +8,7 @@ import xarray as xr
 
 import corrkernel as ck
 from corrkernel._data import extras, limits
+from corrkernel._data.files import survey
 from corrkernel._data.files.netcdf import NetcdfSource
 
 
@@ -65,6 +66,16 @@ def test_zarr_in_and_codes_out(stream, run, archive, model):
     assert "Zarr" in run("info in.zarr").stdout
     stream("encode in.zarr --model model.nc --epsilon 0.5 -o code.nc")
     np.testing.assert_allclose(model.decode(ck.load_code("code.nc")), archive[:5], atol=0.5)
+
+
+def test_info_says_the_same_of_blocks(stream, run, monkeypatch):
+    whole = run("info sst.nc").stdout.splitlines()
+    monkeypatch.setattr(survey, "STREAM_CELLS", 0)
+    monkeypatch.setattr(survey, "_BLOCK_CELLS", 5000)
+    *facts, memory = stream("info sst.nc").stdout.splitlines()
+    assert facts == whole[:-1] and "streamed" in memory
+    monkeypatch.setattr(survey, "_MOST_CELLS", 13_000)
+    assert "11 of the signals" in stream("info sst.nc").stdout
 
 
 def test_one_signal(stream, run, archive):

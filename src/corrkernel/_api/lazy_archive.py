@@ -7,8 +7,10 @@ import numpy as np
 
 from corrkernel._api.blocks import compute, spans
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.progress import track
 from corrkernel._core.learning import Options, sample_rows
 from corrkernel._data import limits
+from corrkernel._data.files.rows import Rows
 from corrkernel._data.layout import archive_layout
 from corrkernel._data.lazy import LazySignals, lazy_signals
 from corrkernel._data.stack import check_positions
@@ -31,19 +33,25 @@ class Scan(NamedTuple):
         rows = order[~np.isnan(self.lows[order])]
         rows = rows[self._chosen(rows, int(inside.sum()), options)]
         blocks = [rows[span] for span in spans(len(rows), len(inside))]
-        matrix = self.archive.matrix(blocks).map_blocks(
-            _columns, inside=inside, chunks=(tuple(map(len, blocks)), inside.sum()), dtype=float
-        )
-        [values] = compute("Reading a sample", len(blocks[0]) * len(inside), matrix)
+        if isinstance(self.archive.stored, Rows):  # in place, where Dask would hold it twice
+            values, at = np.empty((len(rows), inside.sum())), 0
+            for block in track(blocks, "Reading a sample", len(blocks)):
+                values[at : at + len(block)] = _columns(self.archive.read(block), inside)
+                at += len(block)
+        else:
+            chunks = tuple(map(len, blocks)), inside.sum()
+            matrix = self.archive.matrix(blocks)
+            matrix = matrix.map_blocks(_columns, inside=inside, chunks=chunks, dtype=float)
+            [values] = compute("Reading a sample", len(blocks[0]) * len(inside), matrix)
         return values, None if layout.times is None else layout.times[rows]
 
     def _chosen(self, rows: Ints, sites: int, options: Options) -> Ints:
-        paper = options.d is not None
-        if paper and len(rows) * sites * limits.BYTES_PER_CELL <= limits.memory():
+        paper, each = options.d is not None, sites * limits.LEARNING_BYTES_PER_CELL
+        if paper and len(rows) * each <= limits.memory():
             return np.arange(len(rows))
         most = max(_SIGNALS, _SMALL_SAMPLE_CELLS // sites, 2 * (options.rank or 0))
         chosen = sample_rows(len(rows), sites, min(most, 2000))
-        limits.check_memory(len(chosen) * sites * limits.BYTES_PER_CELL, "The sample to learn from")
+        limits.check_memory(len(chosen) * each, "The sample to learn from")
         if paper and len(chosen) < len(rows):
             warnings.warn(
                 f"The archive does not fit in memory, so the kernel is that of {len(chosen):,} of "

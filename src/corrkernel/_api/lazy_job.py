@@ -111,7 +111,7 @@ def noise_reader(noise: Any, signals: LazySignals) -> Callable[[Ints], Floats] |
     if noise is None:
         return None
     layout = signals.layout
-    if is_lazy(noise) and getattr(noise, "size", 0) == layout.labels.size:
+    if is_lazy(noise) and sorted(getattr(noise, "shape", ())) == sorted(layout.labels.shape):
         dim = layout.signal_dim if hasattr(noise, "dims") else layout.signal_axis
         lazy = lazy_signals(
             noise, lambda data, _: signal_layout(data, layout.grid, dim, what="noise"), dim, "noise"

@@ -56,7 +56,7 @@ def info(
     def explain(name: str | None) -> None:
         with progress_bars(), opened(inputs, var=name, mask=mask, gaps=gaps, **reading) as data:
             sites = data.site_arguments(mask, coords)
-            facts = data.source.facts() + survey(data.source.outline(), data.read, **sites)
+            facts = data.source.facts() + survey(data.source, data.read, **sites)
         print_facts(facts)
 
     try:

@@ -11,10 +11,12 @@ MAX_TABLE_BYTES = 1_000_000_000
 MAX_TABLE_CELLS = 50_000_000
 MAX_CELLS_PER_BYTE = 10_000  # on disk; ten times what deflate makes of a file of nothing but gaps
 
-# The input, its matrix, the mean and standard deviation, and their labelled copies.
-BYTES_PER_CELL = 48
+# Peaks: filling in memory takes 86 to 119, with the results asked for, and learning alone less.
+BYTES_PER_CELL = 100
+LEARNING_BYTES_PER_CELL = 64
 # Commands stream NetCDF and Zarr input of more cells than this.
 STREAM_CELLS = 2**23
+SAMPLE_CELLS = 2**25  # about the most that learning takes from them
 
 
 def memory() -> int:

@@ -1,6 +1,6 @@
 """What a set of signals holds, in words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import cftime
@@ -8,39 +8,63 @@ import numpy as np
 import xarray as xr
 
 from corrkernel._base.arrays import Bools, Floats
-from corrkernel._data.files.source import Facts
+from corrkernel._base.progress import track
+from corrkernel._data.files.netcdf import NetcdfSource
+from corrkernel._data.files.source import Facts, Source
 from corrkernel._data.labels import labels_of
 from corrkernel._data.layout import Layout, archive_layout
-from corrkernel._data.limits import BYTES_PER_CELL, memory, size_text
+from corrkernel._data.limits import (
+    BYTES_PER_CELL,
+    LEARNING_BYTES_PER_CELL,
+    SAMPLE_CELLS,
+    STREAM_CELLS,
+    memory,
+    size_text,
+)
 from corrkernel._data.matching import likely_signal_axis
 from corrkernel._data.times import holds_dates
 from corrkernel._data.values import SentinelError, check_values, numbers
 
+_MOST_CELLS = 2**28  # that are looked at in a streamed archive
+_BLOCK_CELLS = 2**20
+
 
 def survey(
-    outline: Any,
+    source: Source,
     read: Callable[[], Any],
     dim: str | int | None = None,
     coords: Any = None,
     mask: Bools | None = None,
 ) -> Facts:
-    """Describe the axes, and the values too if they fit in memory."""
+    """Describe the axes and the values, and the memory that a job will need."""
+    outline = source.outline()
     labels = labels_of(outline)
     lone = outline.ndim < 2 or (dim is None and not likely_signal_axis(labels, list(labels.dims)))
     if lone:
         outline = outline.expand_dims("signal") if labels.kind == "DataArray" else outline[None]
     layout = archive_layout(outline, dim, coords=coords)
-    needed = outline.size * BYTES_PER_CELL
-    facts = _axes(layout)
+    facts, count, sites = _axes(layout), layout.n_signals, layout.grid.size
+    needed, remark = outline.size * BYTES_PER_CELL, ""
+    blocks: Iterable[Floats] | None = None
+    if isinstance(source, NetcdfSource) and not lone and outline.size > STREAM_CELLS:
+        needed = min(outline.size, max(SAMPLE_CELLS, 16 * sites)) * LEARNING_BYTES_PER_CELL
+        remark = ", since it is streamed"
+        rows = np.arange(0, count, -(-outline.size // _MOST_CELLS))
+        parts = np.array_split(rows, min(len(rows), -(-len(rows) * sites // _BLOCK_CELLS)))
+        reader = source.rows(layout.signal_dim)
+        source.close()
+        blocks = (layout.to_matrix(reader.read(p)) for p in track(parts, "Reading", len(parts)))
+        if len(rows) < count:
+            facts.append(("Looked at", f"{len(rows):,} of the signals, evenly spaced"))
     if needed > memory():
         facts.append(("Values", "not read: too large for the memory here"))
     else:
         try:
-            values = numbers(read(), "data").reshape(outline.shape)
-            facts += _contents(layout.to_matrix(values), mask)
+            blocks = blocks or [layout.to_matrix(numbers(read(), "data").reshape(outline.shape))]
+            facts += _contents(blocks, sites, mask)
         except SentinelError as error:
             facts.append(("Problem", str(error)))
-    text = f"about {size_text(needed)} for the data of a job, of {size_text(memory())} here"
+    text = f"about {size_text(needed)} for the data of a job{remark}, of {size_text(memory())} here"
     return [*facts, ("Memory", text)]
 
 
@@ -93,29 +117,32 @@ def _duration(seconds: float) -> str:
     return f"{seconds / units.get(unit, 1):.4g} {unit}"
 
 
-def _contents(matrix: Floats, mask: Bools | None) -> Facts:
-    observed = ~np.isnan(matrix)
-    if not observed.any():
+def _contents(blocks: Iterable[Floats], sites: int, mask: Bools | None) -> Facts:
+    counts, (low, high) = np.zeros(sites, int), np.full((2, sites), np.nan)
+    total, signals, empty, problems = 0.0, 0, 0, []
+    for matrix in blocks:
+        observed = ~np.isnan(matrix)
+        counts += observed.sum(axis=0)
+        low, high = np.fmin(low, np.fmin.reduce(matrix)), np.fmax(high, np.fmax.reduce(matrix))
+        total, signals = total + float(matrix.sum(where=observed)), signals + len(matrix)
+        empty += int((~(observed if mask is None else observed & mask.ravel()).any(axis=1)).sum())
+        try:
+            check_values(matrix, "data")
+        except ValueError as error:
+            problems.append(("Problem", str(error)))
+    if not counts.any():
         return [("Problem", "No cell is observed.")]
-    seen = np.asarray(observed.any(axis=0))
-    domain = seen if mask is None else mask.ravel()
-    inside, outside = observed[:, domain], ~domain
-    low, high = np.fmin.reduce(matrix, axis=0), np.fmax.reduce(matrix, axis=0)
+    domain = counts > 0 if mask is None else mask.ravel()
+    outside, gaps = ~domain, (signals - counts[domain]).sum()
     reason = "never seen, such as land" if mask is None else "outside the mask"
+    span = f"{np.nanmin(low):.6g} to {np.nanmax(high):.6g}"
     facts = [
-        ("Values", f"{np.nanmin(low):.6g} to {np.nanmax(high):.6g}, mean {np.nanmean(matrix):.6g}"),
+        ("Values", f"{span}, mean {total / counts.sum():.6g}"),
         ("Outside", f"{outside.sum():,} sites ({outside.mean():.1%}) {reason}: not filled"),
-        (
-            "Gaps",
-            f"{(~inside).sum():,} cells ({(~inside).sum() / max(inside.size, 1):.1%} of the rest)",
-        ),
-        ("Empty signals", f"{(~inside.any(axis=1)).sum():,}"),
-        ("Constant sites", f"{((low == high) & (observed.sum(axis=0) > 1)).sum():,}"),
+        ("Gaps", f"{gaps:,} cells ({gaps / max(signals * domain.sum(), 1):.1%} of the rest)"),
+        ("Empty signals", f"{empty:,}"),
+        ("Constant sites", f"{((low == high) & (counts > 1)).sum():,}"),
     ]
     if mask is not None:
-        facts.append(("Never seen", f"{(domain & ~seen).sum():,} sites inside the mask"))
-    try:
-        check_values(matrix, "data")
-    except ValueError as error:
-        facts.append(("Problem", str(error)))
-    return facts
+        facts.append(("Never seen", f"{(domain & (counts == 0)).sum():,} sites inside the mask"))
+    return facts + problems[:1]
