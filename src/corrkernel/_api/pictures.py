@@ -45,7 +45,8 @@ def of_model(model: "Model") -> list[Panel]:
     variance = model.kernel.diagonal()
     site = np.argmax(variance * (apart <= np.median(apart)), keepdims=True)
     column = model.kernel.matvec(np.ones(1), site) / (np.sqrt(variance * variance[site]) + 1e-300)
-    title, scale = "The kernel at the marked site", Scale(-1, 1, "correlation", "signed")
+    title = "The kernel at the marked site"
+    scale = Scale.of(column, "correlation", "signed" if column.min() < -0.2 else "value")
     mark = np.flatnonzero(model._inside)[site]
     panels.append(charts.field(title, canvas, model._on_grid(column), scale, mark))
     return [*panels, charts.spectrum(spectrum.eigenvalues)]
