@@ -1,8 +1,10 @@
 """Overlapping tiles of sites, and the observations that inform each tile."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from typing import Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,8 @@ from corrkernel._core.nearest import nearest
 _OVERLAP = 0.5  # half-width of the band in which neighbouring tiles blend, in tile radii
 _THINNING = 4  # each ring of observations is this much sparser than the one inside it
 _RING_SHARES = (0.62, 0.3, 0.16, 0.1)  # the last holds for all further rings
+# Predictors in one metric share their tiles, which on a million sites take seconds and 80 MB.
+_IN_USE: "WeakValueDictionary[object, Tiling]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +33,16 @@ class Tiling:
     order: Ints  # the sites along a space-filling walk: every n-th of them is an even sample
 
     @classmethod
-    def build(cls, positions: Floats, size: int) -> Self:
+    def build(cls, positions: Floats, size: int) -> "Tiling":
         """Cover `positions` with tiles of about `size` sites each, before their overlap."""
         positions = np.ascontiguousarray(positions)
+        key = size, positions.shape, hashlib.sha256(positions.data).digest()
+        if (tiling := _IN_USE.get(key)) is None:
+            tiling = _IN_USE[key] = cls._cut(positions, size)
+        return tiling
+
+    @classmethod
+    def _cut(cls, positions: Floats, size: int) -> Self:
         order = cKDTree(positions, leafsize=2).indices
         leaves = compact_parts(positions, -(-len(positions) // size))
         centres = np.array([positions[leaf].mean(axis=0) for leaf in leaves])
