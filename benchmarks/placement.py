@@ -3,6 +3,7 @@
 import resource
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -90,11 +91,12 @@ def large_fields():
     return np.split(fields.astype(float) / fields.std(), [120])
 
 
-def ours_at_scale(archive, test):
-    model, learning = timed(ck.fit, archive)
+def ours_at_scale(kernel, archive, test):
+    model, learning = timed(ck.fit, archive, kernel=kernel)
     plan, placing = timed(model.place, 100)
     error = rmse(rebuilt(model, plan, test).mean, test)
-    return ["corrkernel", learning, placing, f"{error:.3f} (expected {plan.expected_rmse[-1]:.3f})"]
+    errors = f"{error:.3f} (expected {plan.expected_rmse[-1]:.3f})"
+    return [f"corrkernel, {kernel} kernel", learning, placing, errors]
 
 
 def theirs_at_scale(archive, test):
@@ -118,7 +120,8 @@ def with_peak(job, *data):
 
 def scale(tasks):
     rows, data = [], large_fields()
-    for job in ours_at_scale, theirs_at_scale:
+    ours = [partial(ours_at_scale, kernel) for kernel in ("localised", "correlation")]
+    for job in *ours, theirs_at_scale:
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # each has its own peak
             rows.append(fresh.submit(with_peak, job, *data).result())
     header = ["100 sensors, 200,000 sites", "Learning, s", "Placing, s", "Peak GB", "RMSE"]

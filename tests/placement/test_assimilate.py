@@ -65,7 +65,7 @@ def test_readings_between_sites_beat_snapping_and_keep_their_error_bars():
     fine = fields(140, (21, 25))
     truth, rng = fine[100:, ::2, ::2], np.random.default_rng(0)
     axes = {"y": np.arange(0.0, 21, 2), "x": np.arange(0.0, 25, 2)}
-    model = ck.fit(fine[:100, ::2, ::2], coords=axes)
+    model = ck.fit(fine[:100, ::2, ::2], coords=axes, kernel="correlation")
     time, (y, x) = np.repeat(np.arange(40), 40), 1 + 2 * rng.integers(0, [[10], [12]], (2, 1600))
     table = pd.DataFrame({"time": time, "y": y, "x": x, "value": fine[100 + time, y, x]})
     result, snapped = map(model.assimilate, (table, table.assign(y=y - 1, x=x - 1)))
@@ -99,6 +99,24 @@ def test_readings_of_one_place_are_weighed_by_their_noise(ocean):
     assert ocean[0].assimilate(twice | {"noise": [1, 0]}).mean.sel(lat=11, lon=200) == 5
 
 
+def test_exact_readings_that_disagree_are_averaged_with_a_warning(ocean):
+    with pytest.warns(UserWarning, match="2 readings without noise differ"):
+        result = ocean[0].assimilate({"lat": 11, "lon": 200, "value": [0.0, 1.0]})
+    assert result.mean.sel(lat=11, lon=200) == 0.5
+
+
+def test_dates_are_times_under_any_name_and_in_any_zone(ocean):
+    taken = pd.date_range("2024-01-01 01:00", periods=2, freq="D", tz="Europe/Paris")
+    mean = ocean[0].assimilate({"taken": taken, "lat": 11, "lon": 200, "temp": [0.0, 1.0]}).mean
+    assert mean.sel(taken="2024-01-02 00:00", lat=11, lon=200) == 1
+
+
+def test_a_sensors_number_is_not_taken_for_its_position():
+    grid = stack_archive(np.zeros((2, 9)), coords={"depth": np.arange(9.0)}).grid
+    table = pd.DataFrame({"sensor": [1, 2], "depth": [7.0, 5.0]})
+    assert list(locate(table, grid, np.ones(9, bool), "table").sites) == [7, 5]
+
+
 def test_stations_go_by_name_or_by_position(network):
     model, signals, places = network
     table = signals.iloc[:3, :8].rename_axis("time").melt(ignore_index=False, var_name="station")
@@ -109,7 +127,7 @@ def test_stations_go_by_name_or_by_position(network):
     pd.testing.assert_frame_equal(model.assimilate(located).mean, result, atol=1e-6)
     assert model.assimilate({"lat": [41.11], "lon": 359.7, "value": 1}).filled.all()
     for stranger in {"station": ["Bern"]}, {"lat": [50], "lon": 0}:
-        with pytest.raises(ValueError, match="outside the model's domain or at a station"):
+        with pytest.raises(ValueError, match="outside the model's domain, at a station"):
             model.assimilate(stranger | {"value": 1})
 
 

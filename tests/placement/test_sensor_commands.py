@@ -73,6 +73,11 @@ def test_readings_give_the_same_field_however_they_are_saved(command, ocean, tex
     assert written["sst"].sel(time="2024-01-13", lat=11, lon=180) == 1.25
 
 
+def test_a_second_column_of_times_is_never_dropped(command):
+    Path("r.csv").write_text("date,time,index,value\n2024-01-13,600,99,1\n2024-01-13,1200,99,2\n")
+    assert "make one time" in command("assimilate r.csv --model ocean.nc -o out.nc", 1).stderr
+
+
 def test_stations_become_a_table_or_take_their_places_from_another_file(command, ocean):
     Path("r.csv").write_text("date,station,value\n2024-01-13,001,0.5\n2024-01-14,NA,-1.5\n")
     command("assimilate r.csv --model network.nc -o out.csv")

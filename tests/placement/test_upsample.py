@@ -82,7 +82,9 @@ def test_a_factor_need_not_divide_the_grid(ocean, boundary):
 @pytest.mark.parametrize(("transform", "back"), [("log", np.exp), ("sqrt", np.square)])
 def test_averages_are_in_the_users_units_under_a_transform(transform, back):
     signals = xr.DataArray(back(4 + 0.6 * fields(100, (8, 12))), dims=("member", "lat", "lon"))
-    result = ck.fit(signals[:70], transform=transform).upsample(blocks(signals[70:]), 4)
+    result = ck.fit(signals[:70], kernel="correlation", transform=transform).upsample(
+        blocks(signals[70:]), 4
+    )
     assert_allclose(blocks(result.mean), blocks(signals[70:]), rtol=1e-4)
     lower, upper = result.interval(0.95)
     assert 0.9 < ((lower <= signals[70:]) & (signals[70:] <= upper)).mean() < 0.99

@@ -146,11 +146,11 @@ def place(
     return Placement(
         self,
         np.flatnonzero(self._inside)[sensors],
-        curve,
-        np.maximum(forecast.rmse_without(sensors), curve[-1]),
+        curve[1:],
+        forecast.rmse_without(sensors),
         old,
         None if costs is None else np.where(old, 0.0, rules.costs[sensors]),
-        max(forecast.rmse_unobserved(), curve[0]),
+        float(curve[0]),
         weights,
     )
 

@@ -53,7 +53,8 @@ def place_columns(columns: Iterable[Any], grid: Grid) -> list[Any]:
 
 def locate(table: pd.DataFrame, grid: Grid, inside: Bools, what: str) -> Points:
     """Find each row by its station's name, else by its coordinates, else by its flat ``index``."""
-    ways = [way for way in (_by_name(table, grid), _by_position(table, grid)) if way]
+    positioned = _by_position(table, grid)
+    ways = [way for way in (_by_name(table, grid, bool(positioned)), positioned) if way]
     if not ways and (column := _column(table, "index")) is not None:
         ways = [at_sites(find_labels(table[column].to_numpy(object), np.arange(grid.size)))]
     if not ways:
@@ -130,8 +131,10 @@ def _labels(grid: Grid, dim: str) -> Array:
     return grid.coords[dim].to_numpy() if dim in grid.coords else np.arange(grid.sizes[dim])
 
 
-def _by_name(table: pd.DataFrame, grid: Grid) -> Stencil | None:
+def _by_name(table: pd.DataFrame, grid: Grid, positioned: bool) -> Stencil | None:
     columns = [column for column in table.columns if names_a_station(column)]
+    # Beside a station's name, an id may well number the rows.
+    columns = [column for column in columns if plain(column) != "id"] or columns
     if len(grid.long_dims) != 1:
         return None
     (dim,) = grid.long_dims
@@ -139,8 +142,8 @@ def _by_name(table: pd.DataFrame, grid: Grid) -> Stencil | None:
     named += [name for name in grid.coords if names_a_station(name) and grid.coords[name].ndim]
     columns += [c for name in named if (c := _column(table, grid.title(name))) is not None]
     known = [grid.spread(grid.coords[name]) for name in named]
-    # Sites that are only counted must not take a buoy's number for theirs if it has a position.
-    if dim in grid.coords or (not known and _degrees(table, "lat") is None):
+    # A buoy that has a position must not be found by its number among counts or measurements.
+    if not positioned and (dim in grid.coords or not known):
         known.append(_labels(grid, dim))
     found = [find_labels(table[c].to_numpy(object), labels) for c in columns for labels in known]
     return at_sites(max(found, key=lambda sites: (sites >= 0).sum())) if found else None

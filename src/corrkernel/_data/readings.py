@@ -18,7 +18,7 @@ from corrkernel._data.times import is_time_name
 from corrkernel._data.units import same_unit
 from corrkernel._data.values import check_values
 
-_NOISE = re.compile(r"(.*[_ ])?(noise|std|sigma|uncertainty)")
+_NOISE = re.compile(r"(.*[_ ])?(noise|sd|std|std?_?dev|sigma|uncertainty)")
 _VALUE = ("value", "values", "reading", "readings")
 
 
@@ -76,10 +76,11 @@ def roles(columns: list[Any], grid: Grid, value: Any = None) -> Roles:
 def gather(readings: Any, grid: Grid, inside: Bools, noise: float, skip_outside: bool) -> Table:
     """Check and locate a user's readings. `noise` stands in where they give none."""
     frame = _as_frame(readings)
-    columns = roles(list(frame.columns), grid)
+    dated = [column for column, dtype in frame.dtypes.items() if dtype.kind == "M"]
+    columns = roles([column for column in frame.columns if column not in dated], grid)
     values = column_numbers(frame, columns.value)
     check_values(values, "readings")
-    signal, labels = _signals(frame, columns.times)
+    signal, labels = _signals(frame, dated + columns.times)
     deviations = np.full(len(frame), noise)
     if columns.noise is not None:
         given = column_numbers(frame, columns.noise)
@@ -108,6 +109,15 @@ def gather(readings: Any, grid: Grid, inside: Bools, noise: float, skip_outside:
     live, place = live[~outside], same[spot[~outside]]
     pairs, pair = np.unique(signal[live] * len(first) + place, return_inverse=True)
     merged = _merged(pair, values[live], deviations[live])
+    if (
+        clash := (deviations[live] == 0) & ~np.isclose(merged[0][pair], values[live], atol=0)
+    ).any():
+        warnings.warn(
+            f"{clash.sum():,} readings without noise differ from another of the same place and "
+            f"time, the first in row {frame.index[live[clash][0]]}. They are averaged. If they are "
+            "of different times, name the column of times 'time'.",
+            stacklevel=4,
+        )
     return Table(labels, operator[first], *np.divmod(pairs, len(first)), *merged)
 
 
@@ -120,6 +130,8 @@ def outline(grid: Grid, labels: Any, dtype: Any = np.float64) -> Any:
     if isinstance(fields, pd.DataFrame):
         return fields.set_axis(labels)
     if isinstance(fields, xr.DataArray):
+        labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
+        labels = labels.tz_convert(None) if getattr(labels, "tz", None) else labels
         return fields.assign_coords({fields.dims[0]: labels.to_numpy()})
     return fields
 
@@ -180,8 +192,9 @@ def _signals(frame: pd.DataFrame, columns: list[Any]) -> tuple[Ints, Any]:
 
 def _report_outside(rows: pd.DataFrame, grid: Grid, total: int, skip: bool) -> None:
     problem = (
-        f"{len(rows):,} of {total:,} readings are outside the model's domain or at a station "
-        f"that it does not know, the first in row {rows.index[0]}: {places_text(rows, grid)}."
+        f"{len(rows):,} of {total:,} readings are outside the model's domain, at a station that it "
+        f"does not know, or without a position, the first in row {rows.index[0]}: "
+        f"{places_text(rows, grid)}."
     )
     if skip and len(rows) < total:
         warnings.warn(f"{problem} They are left out.", stacklevel=4)

@@ -9,10 +9,13 @@ from scipy.spatial import cKDTree
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._core import transforms
 from corrkernel._core.fitted import Fitted
+from corrkernel._core.placement.rehearsal import Rehearsal
 from corrkernel._core.predictor import Estimate
 from corrkernel._core.systems import factorise
 
 _SCORED_SITES = 20_000  # a larger region is scored on an even sample
+_REHEARSED_SITES = 3000
+_OPTIMISM = 1.18  # the most by which the true RMSE is taken to exceed the rehearsal's
 _BLOCK_ENTRIES = 2**19
 _LEAST_NOISE = 1e-10  # of the variance: lets sensors beyond the kernel's rank be told apart
 
@@ -34,8 +37,10 @@ class Forecast:
         small = np.full(len(weights), 1e-9 * fitted.sites.variance)
         # What a unit of the kernel's variance at each site adds to the user's squared error.
         self.importance: Floats = self._weights * self._squared(small, slice(None)) / small
-        self._scored, share = self.sample(self.importance * self.prior, _SCORED_SITES)
-        self._shares = self._weights[self._scored] / share
+        stake = self.importance * self.prior
+        self._scored, self._chance = self.sample(stake, _SCORED_SITES)
+        sites, chance = self.sample(stake, _REHEARSED_SITES)
+        self._rehearsal = Rehearsal(fitted, sites, self.importance[sites] / chance)
 
     def covariance(self, rows: Ints, columns: Ints) -> Floats:
         """A block of the kernel with its noise γ, which is part of what is to be predicted."""
@@ -56,13 +61,25 @@ class Forecast:
         return sites, chance[sites]
 
     def rmse(self, sensors: Ints) -> Floats:
-        """The expected RMSE with the first 1, 2, ... of `sensors`."""
+        """The expected RMSE with the first 0, 1, 2, ... of `sensors`."""
+        return self._curve(sensors)[0]
+
+    def _curve(self, sensors: Ints) -> tuple[Floats, Floats]:
+        """`rmse`, and the factors by which it corrects the calibrated variances."""
 
         def explained(white: Floats) -> Floats:
-            return np.cumsum(white**2, axis=0)
+            return np.cumsum(np.vstack([np.zeros(white.shape[1]), white**2]), axis=0)
 
-        # Calibration is a regression, and can ripple where the kernel's own error cannot.
-        return np.minimum.accumulate(self._pooled(sensors, explained))
+        squared = self._pooled(sensors, explained)
+        least, most = self._rehearsal.squared_errors(sensors, self.noise[sensors])
+        # The rehearsal misses what neighbours in time share, and how a class drifts, so it errs
+        # low, but not by much. The calibration knows of those, but can be far out either way.
+        blended = np.clip(np.sqrt(squared * np.minimum(squared, most)), least, _OPTIMISM**2 * most)
+        scale = blended / np.maximum(squared, 1e-300)
+        if self._fitted.transform != "none":
+            blended = self._pooled(sensors, explained, scale)
+        # An estimate can ripple where the error itself cannot.
+        return np.sqrt(np.maximum.accumulate(blended[::-1])[::-1]), scale
 
     def rmse_without(self, sensors: Ints) -> Floats:
         """The expected RMSE with all of `sensors` but each one."""
@@ -72,32 +89,37 @@ class Forecast:
         def explained(white: Floats) -> Floats:
             return np.asarray((white**2).sum(axis=0) - (inverse @ white) ** 2)
 
-        return self._pooled(sensors, explained)
-
-    def rmse_unobserved(self) -> float:
-        """The expected RMSE with no sensor."""
-        sites = self._scored
-        return float(np.sqrt(self._calibrated(self.prior[None, sites], sites) @ self._shares)[0])
+        curve, scales = self._curve(sensors)
+        # The curve holds the answer for the last sensor, and lends its correction to the others.
+        scale = np.full(len(sensors), scales[-2])
+        return np.clip(np.sqrt(self._pooled(sensors, explained, scale)), curve[-1], curve[0])
 
     def _factor(self, sensors: Ints) -> Floats:
         return np.triu(factorise(self.covariance(sensors, sensors), self.noise[sensors]))
 
-    def _pooled(self, sensors: Ints, explained: Callable[[Floats], Floats]) -> Floats:
-        """The RMSE for each row of the variance that is `explained` by whitened covariances."""
-        upper, total = self._factor(sensors), np.zeros(len(sensors))
+    def _pooled(
+        self, sensors: Ints, explained: Callable[[Floats], Floats], scale: Floats | None = None
+    ) -> Floats:
+        """The squared error for each row of the variance `explained` by whitened covariances.
+
+        With a `scale` for each row's variances it is exact in the user's units. Without, it is
+        linear in them.
+        """
+        upper, parts = self._factor(sensors), []
         step = max(64, _BLOCK_ENTRIES // len(sensors))
         for at in range(0, len(self._scored), step):
-            sites = self._scored[at : at + step]
+            sites, chance = self._scored[at : at + step], self._chance[at : at + step]
             white = scipy.linalg.solve_triangular(upper, self.covariance(sensors, sites), "T")
             left = np.maximum(self.prior[sites] - explained(white), 0.0)
-            total += self._calibrated(left, sites) @ self._shares[at : at + step]
-        return np.sqrt(total)
-
-    def _calibrated(self, left: Floats, sites: Ints) -> Floats:
-        """The squared error to expect where the kernel has the variances `left`: (k, sites)."""
-        prior, ones = np.tile(self.prior[sites], len(left)), np.ones(left.size)
-        std = self._fitted.alone.calibration.std(Estimate(ones, left.ravel(), prior, ones))
-        return self._squared(std.reshape(left.shape) ** 2, sites)
+            prior, ones = np.tile(self.prior[sites], len(left)), np.ones(left.size)
+            std = self._fitted.alone.calibration.std(Estimate(ones, left.ravel(), prior, ones))
+            variance = std.reshape(left.shape) ** 2
+            if scale is None:
+                parts.append(variance @ (self.importance[sites] / chance))
+            else:
+                squared = self._squared(variance * scale[:, None], sites)
+                parts.append(squared @ (self._weights[sites] / chance))
+        return np.asarray(np.sum(parts, axis=0))
 
     def _squared(self, variance: Floats, sites: Ints | slice) -> Floats:
         """The mean squared error in the user's units, of Gaussian errors under the transform."""

@@ -116,10 +116,14 @@ class Search:
                 break
             if len(self._new) < wanted or wanted == MOST_SENSORS:
                 return self._plan()
-        for sensor in self._new[int(np.argmax(curve <= target)) + 1 - installed :]:
+        spare = self._new[max(1, int(np.argmax(curve <= target)) - installed) :]
+        for sensor in spare:
             self._remove(sensor)
+        while spare and not self._meets(self._plan(), target):  # long plans are rehearsed less
+            self._add(spare.pop(0))
         best = list(self._new)
-        while self._new:  # moves may save sensors
+        while self._new and self._work > 0:  # moves may save sensors
+            self._work -= 5000 * len(self._new) ** 2  # about what the forecast costs
             self._improve(self._costs[self._new].sum())
             if not self._meets(self._plan(), target):
                 break

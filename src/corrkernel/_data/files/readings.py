@@ -63,18 +63,12 @@ def _times(sheet: Sheet, columns: list[int], options: ReadOptions) -> pd.Index:
     if clocks_alone:
         return cells.parse_clock(distinct, columns[0])[spelling]
     labels = row_labels(distinct, columns, options)
-    if len(columns) > 1 and (labels.dtype.kind != "M" or _drops_detail(distinct, columns, labels)):
+    if len(columns) > 1 and (labels.dtype.kind != "M" or not labels.is_unique):
         names = listing([sheet.header[column] for column in columns])
         raise ValueError(
             f"{sheet.path}: the columns {names} do not make one time. Keep one column of times."
         )
     return labels[spelling]
-
-
-def _drops_detail(distinct: Sheet, columns: list[int], labels: pd.Index) -> bool:
-    """Whether rows that differ in their columns of time have all got the same time."""
-    varying = [len(set(distinct.cells[:, column])) for column in columns]
-    return bool(labels.nunique() < max(varying) / 2)
 
 
 def _with_places(frame: pd.DataFrame, stations: pd.DataFrame) -> pd.DataFrame:
