@@ -90,12 +90,12 @@ def command(*arguments: object) -> Cost:
     return Cost(time.perf_counter() - began, usage.ru_maxrss * unit / 1e6)
 
 
-def fit_and_fill(name: str, folder: Path, sizes: list[tuple[int, int]]) -> None:
+def fit_and_fill(name: str, folder: Path, sizes: list[tuple[int, int]], *flags: object) -> None:
     """Publish a row for each (steps, side), and for two sizes their ratios."""
     model, output, rows, numbers = folder / "model.nc", folder / "filled.nc", [], []
     for count, side in sizes:
         archive = write_archive(folder, count, side)
-        fit = command("fit", archive, "-o", model)
+        fit = command("fit", archive, "-o", model, *flags)
         fill = command("fill", archive, "--model", model, "-o", output)
         times = [fit.seconds, fill.seconds, fit.seconds + fill.seconds]
         numbers.append([*times, fit.megabytes, fill.megabytes, model.stat().st_size / 1e6])
@@ -107,9 +107,13 @@ def fit_and_fill(name: str, folder: Path, sizes: list[tuple[int, int]]) -> None:
     publish(name, ["Archive", *costs, "RMSE", "RMSE of the mean", "Within 1.96 std"], rows)
 
 
-def workers(folder: Path, count: int = 140, side: int = 192) -> None:
+def workers(folder: Path, count: int = 84, side: int = 192) -> None:
+    import dask
     from distributed import LocalCluster
 
+    # As docs/scale.md advises: Dask's default makes every patch's arrays fresh pages of memory.
+    malloc = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in malloc.items()})
     model, rows = folder / "model.nc", []
     short, archive = write_archive(folder, 12, side), write_archive(folder, count, side)
     command("fit", short, "-o", model, "--window", 1)
@@ -130,8 +134,10 @@ def workers(folder: Path, count: int = 140, side: int = 192) -> None:
 
 PARTS = {
     "large": lambda folder: fit_and_fill("scale-large", folder, [(200, 1000)]),
-    "steps": lambda folder: fit_and_fill("scale-steps", folder, [(300, 60), (3000, 60)]),
-    "cells": lambda folder: fit_and_fill("scale-cells", folder, [(24, 80), (24, 253)]),
+    "steps": lambda folder: fit_and_fill(
+        "scale-steps", folder, [(300, 54), (3000, 54)], "--rank", 32
+    ),
+    "cells": lambda folder: fit_and_fill("scale-cells", folder, [(16, 80), (16, 253)]),
     "workers": workers,
 }
 
