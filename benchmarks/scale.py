@@ -1,7 +1,6 @@
 """Time and peak memory of the commands on synthetic archives under 40% cloud.
 
 Parts: large (200 steps of 1,000 x 1,000 cells; 3 GB of disk), steps, cells, workers.
-Without any named, all but large run.
 """
 
 import os
@@ -146,6 +145,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:  # so that no timing includes compilation
         small = write_archive(Path(scratch), 8, 50)
         command("fill", small, "-o", Path(scratch) / "filled.nc")
-    for part in asked or list(PARTS)[1:]:
+    for part in asked or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[part](Path(scratch))

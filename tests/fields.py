@@ -19,7 +19,8 @@ def fields(count, shape=(14, 18), seed=0, memory=0.0):
 
 def hide(signals, share, seed=0, clouds=False):
     """The signals with `share` of their cells missing."""
-    noise = np.random.default_rng(seed).normal(size=signals.shape)
+    # Not the stream of `fields`, or the clouds would follow the weather.
+    noise = np.random.default_rng([seed, 1]).normal(size=signals.shape)
     if clouds:
         noise = gaussian_filter(noise, (0, *[2.5] * (signals.ndim - 1)), mode="wrap")
     return np.where(noise < np.quantile(noise, share), np.nan, signals)

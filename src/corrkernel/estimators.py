@@ -14,10 +14,10 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from corrkernel._api.checks import choice, number, whole
 from corrkernel._api.learning import Bounds, fit
 from corrkernel._api.svr import solve_svr
 from corrkernel._base.arrays import Array, Floats
+from corrkernel._base.checks import choice, number, whole
 from corrkernel._core.kernel import Kernel
 from corrkernel._core.paper.local_features import local_feature_analysis
 from corrkernel._core.paper.pairwise import PairwiseKernel, gaussian

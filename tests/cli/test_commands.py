@@ -134,7 +134,6 @@ def test_images(run):
         (GAPPY, "fill in.npy -o absent/out.npy", "no folder"),
         (GAPPY, "fill in.npy -o out.csv", "do not fit in a table"),
         (GAPPY, "fill in.npy -o out", "Only images"),
-        (GAPPY, "fill in.npy -o out.npy --causal", "--causal needs --model"),
         (GAPPY, "fill in.npy -o out.npy --coords absent.csv", "no file absent.csv"),
         (GAPPY[:1], "fit in.npy -o model.nc", "signal"),
         (GAPPY * np.nan, "fill in.npy -o out.npy", "observed"),
@@ -149,6 +148,21 @@ def test_refusals_name_the_cause_and_write_nothing(run, values, line, message):
     assert not result.stdout
     assert [path.name for path in Path().iterdir()] == ["in.npy"]
     assert_array_equal(np.load("in.npy"), values)
+
+
+@pytest.mark.parametrize("command", ["fill in.nc", "encode in.nc --epsilon 1", "assimilate in.csv"])
+def test_not_even_force_replaces_the_model_in_use(run, command):
+    field(TRUTH).to_netcdf("in.nc")
+    run("fit in.nc -o model.nc --kernel correlation --gamma 1")
+    before = Path("model.nc").read_bytes()
+    assert "is the model" in run(f"{command} --model model.nc -o ./model.nc --force", 1).stderr
+    assert Path("model.nc").read_bytes() == before
+
+
+def test_a_method_needs_no_saved_model(run):
+    np.save("in.npy", GAPPY)
+    run("fill in.npy -o out.npy --method pca")
+    assert_allclose(np.load("out.npy"), ck.fill(GAPPY, method="pca").mean)
 
 
 def test_a_sibling_output_needs_force_too(run):

@@ -139,7 +139,8 @@ def test_gradient_of_the_loss_matches_finite_differences(in_time):
     cells, times = np.arange(30), None
     if in_time:
         cells, times = np.tile(cells, 3), np.repeat([0.0, 3, 1], 30)
-    probe = Probe(spectrum, sites, cells, len(cells) - 8, rng.normal(size=(len(cells), 2)), times)
+    values, units = rng.normal(size=(len(cells), 2)), np.linspace(1, 3, 8)
+    probe = Probe(spectrum, sites, cells, len(cells) - 8, values, times, units)
     vector = settings.vector()
     slopes = [
         np.subtract(*(score(settings.with_vector(vector + h), probe).loss for h in (step, -step)))

@@ -12,7 +12,7 @@ from corrkernel._core.posterior import Problem
 from corrkernel._core.predictor import Estimate, Task
 from corrkernel._core.spectrum import from_signals
 from corrkernel._core.trials import hide_like_gaps
-from corrkernel._core.unseen import Extension
+from corrkernel._core.unseen import Extension, doubt
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -90,8 +90,9 @@ def test_kriging_on_a_line_is_linear_and_less_sure_far_from_data():
     extend = Extension.build(np.arange(60.0)[:, None], seen)
     np.testing.assert_allclose(extend(walk[seen])[25], (walk[19] + walk[31]) / 2, atol=0.15)
     # A Brownian bridge over 12 unit steps has variance 3 in its middle.
-    assert extend.variance(walk[seen])[25] / 200 == pytest.approx(3, rel=0.25)
-    assert not extend.variance(walk[seen])[seen].any()
+    variance = doubt(np.arange(60.0)[:, None], 9 * seen, walk[seen])
+    assert variance[25] / 200 == pytest.approx(3, rel=0.25)
+    assert not variance[seen].any()
 
 
 def test_held_out_cells_keep_the_length_of_real_outages():

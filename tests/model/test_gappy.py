@@ -37,7 +37,10 @@ def network():
 def test_own_gaps_are_filled_better_than_by_any_baseline(case, request):
     truth, given, _, result = request.getfixturevalue(case)
     validation = result.model.validation
-    assert validation.rmse < min(validation.baselines.values())
+    # Over all kinds of gap: each alone has too few for a verdict against POD's best rank.
+    assert (
+        validation.table["rmse"].mean() < validation.table[[*validation.baselines]].mean()
+    ).all()
     assert rmse(result.mean, truth, given) < 0.5 * rmse(result.model.mean, truth, given)
     assert 0.9 < coverage(result, truth, given) < 0.985
 
@@ -63,7 +66,9 @@ def test_causal_results_ignore_the_future_and_order_does_not_matter(case, reques
     early, late = (model.reconstruct(given[:n], times=times[:n], causal=True) for n in (5, 9))
     np.testing.assert_allclose(early.interval(), np.array(late.interval())[:, :5], atol=1e-8)
     both = model.reconstruct(given, times=times)
-    assert both.std.mean() < late.std.mean() < model.reconstruct(given).std.mean()
+    assert both.std.mean() < late.std.mean()
+    errors = [rmse(result.mean, new, given) for result in (both, late, model.reconstruct(given))]
+    assert errors == sorted(errors)
     np.testing.assert_allclose(
         model.reconstruct(given[::-1], times=times[::-1]).mean[::-1], both.mean
     )

@@ -25,7 +25,8 @@ def test_kernel_and_network_follow_equations_12_and_16(d, rank):
     found = model.reconstruct(GIVEN, denoise=True, noise=noise).mean
     for signal, estimate in zip(GIVEN, found, strict=True):
         seen = np.isfinite(signal)
-        system = matrix[seen][:, seen] + np.diag(0.1 + noise[seen] ** 2)
+        unit = np.trace(correlation(1, min(rank or 14, 14))) / np.trace(matrix)
+        system = matrix[seen][:, seen] + np.diag(0.1 + noise[seen] ** 2 / unit)
         expected = mean + matrix[:, seen] @ np.linalg.solve(system, (signal - mean)[seen])
         np.testing.assert_allclose(estimate, expected, atol=1e-7)
 

@@ -225,7 +225,7 @@ def test_equation_15_holds_at_the_chosen_sites_alone():
         (lambda: methods.correlation_kernel(LAMBDA[:3], PHI), "one for each component"),
         (lambda: methods.correlation_kernel(-LAMBDA, PHI), "positive"),
         (lambda: methods.correlation_kernel(LAMBDA, PHI, 1e4), "out of range"),
-        (lambda: methods.sparse_components(LAMBDA, LAMBDA, "much"), "real numbers"),
+        (lambda: methods.sparse_components(LAMBDA, LAMBDA, "much"), "finite number"),
         (lambda: methods.component_coefficients(WHOLE.T, PHI), "components' grid"),
         (lambda: methods.component_coefficients(WHOLE, PHI.T), "at least as many sites"),
         (lambda: methods.local_feature_analysis(LAMBDA, PHI, 9), "at most 8"),

@@ -52,6 +52,10 @@ def test_a_map_is_north_up_and_whole_across_the_date_line(model):
     )
 
 
+def test_a_grid_of_one_cell_is_drawn():
+    assert "Mean" in drawn(quick(ARCHIVE[:, :1, :1]))
+
+
 def test_a_reconstruction_shows_gaps_estimates_error_bars_and_a_series(model):
     given = pacific(hide(ARCHIVE, 0.4))
     result = model.reconstruct(given)

@@ -104,7 +104,8 @@ def test_the_demo_does_four_jobs_and_ends_by_naming_its_report(tmp_path, visit):
 
 
 def test_a_missing_extra_is_named_with_its_command(tmp_path):
-    code = "import sys; sys.modules['iris_sample_data'] = None; from corrkernel._cli import main; main()"
+    code = "import sys; sys.modules['iris_sample_data'] = None\n"
+    code += "from corrkernel._cli import main; main()"
     command = [sys.executable, "-c", code, "demo"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 1

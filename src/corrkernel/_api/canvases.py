@@ -12,7 +12,7 @@ _DEGREES = "longitude (°E)", "latitude (°N)"
 
 def canvas_of(grid: Grid, inside: Bools) -> Canvas:
     """A mesh for two axes or more, stations for one axis with positions, or else a curve."""
-    dims = grid.long_dims or list(grid.dims)
+    dims = grid.long_dims or list(grid.dims[:1])
     if len(dims) > 1:
         return _mesh(grid, inside)
     lat, lon = grid.latitudes(), grid.longitudes()

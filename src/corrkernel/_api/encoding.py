@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from corrkernel._api.checks import choice, number, whole
 from corrkernel._api.code import Code
 from corrkernel._base.arrays import Floats
+from corrkernel._base.checks import choice, number, whole
 from corrkernel._core.codes.budget import encode_within
 from corrkernel._core.codes.codec import Codec, SignalCode
 from corrkernel._core.codes.encoder import Encoder

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from corrkernel._api.blocks import inside_task
-from corrkernel._api.checks import choice, number, position, whole
 from corrkernel._api.lazy_job import Job, detached, noise_reader
-from corrkernel._api.reconstruction import Reconstruction, warn_if_strange
+from corrkernel._api.reconstruction import METHODS, Reconstruction, warn_if_strange
 from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._base.checks import choice, number, position, whole
 from corrkernel._data.layout import signal_layout
 from corrkernel._data.lazy import LazySignals, lazy_signals, shared
 
@@ -142,7 +142,7 @@ def reconstruct_lazily(
     times: Any,
 ) -> LazyReconstruction:
     """`Model.reconstruct`, for what `is_lazy` accepts."""
-    method = choice(method, "method", ("ridge", "svr", "pca"))
+    method = choice(method, "method", METHODS)
     lazy = on_grid(model, signals, dim, times)
     return LazyReconstruction(Job(model, lazy, method, noise_reader(noise, lazy), denoise, causal))
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from corrkernel._api.checks import choice, number, whole
 from corrkernel._api.lazy_archive import scan
 from corrkernel._api.model import Model
-from corrkernel._api.reconstruction import Reconstruction
+from corrkernel._api.reconstruction import METHODS, Reconstruction
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.checks import choice, number, whole
 from corrkernel._core import transforms
 from corrkernel._core.learning import Options, learn, sample_rows
 from corrkernel._data.grid import Grid
@@ -90,16 +90,24 @@ def fit(
 
 
 def fill(
-    archive: Any, *, noise: Any = None, denoise: bool = False, **options: Any
+    archive: Any,
+    *,
+    method: str = "ridge",
+    noise: Any = None,
+    denoise: bool = False,
+    causal: bool = False,
+    **options: Any,
 ) -> Reconstruction:
     """Fill an archive's own gaps: `fit`, then `Model.reconstruct`.
 
-    Takes the arguments of `fit`, and the `noise` and `denoise` of `Model.reconstruct`. The fitted
-    model is the result's ``model``.
+    Takes the arguments of both. The fitted model is the result's ``model``.
     """
+    choice(method, "method", METHODS)  # before the long wait
     model = fit(archive, **options)
     dim, times = options.get("dim"), options.get("times")
-    return model.reconstruct(archive, noise=noise, denoise=denoise, dim=dim, times=times)
+    return model.reconstruct(
+        archive, method=method, noise=noise, denoise=denoise, causal=causal, dim=dim, times=times
+    )
 
 
 def domain(grid: Grid, mask: Any, ever_seen: Bools) -> Bools:

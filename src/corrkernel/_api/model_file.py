@@ -14,10 +14,11 @@ import xarray as xr
 from corrkernel._base.arrays import Bools
 from corrkernel._core.autoregression import AutoregressivePredictor
 from corrkernel._core.calibration import Calibration
-from corrkernel._core.fitted import Calibrated, Fitted, Members, Timing
+from corrkernel._core.fitted import Calibrated, Fitted, Timing
 from corrkernel._core.held_out import Row
 from corrkernel._core.kalman import Dynamics
 from corrkernel._core.localised import Settings, Sites
+from corrkernel._core.members import Members
 from corrkernel._core.patches import Reach
 from corrkernel._core.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
 from corrkernel._core.spectrum import Spectrum
@@ -124,11 +125,11 @@ def _rebuild(record: dict[str, Any], sites: Sites, dataset: xr.Dataset) -> Calib
         arrays = dataset["autoregression"].to_numpy(), dataset["innovation"].to_numpy()
         predictor = AutoregressivePredictor(Dynamics(*arrays))
     else:
-        settings = Settings(**{name: np.array(record.get(name, [-50]), float) for name in _SETTINGS})
+        settings = Settings(**{name: np.array(record[name], float) for name in _SETTINGS})
         window = record["window"]
         reach = Reach.of_series(len(sites.positions), window) if window else Reach()
         predictor = LocalisedPredictor(sites, settings, reach)
     numbers = record["calibration"]
     weights, limits, widths = (np.array(numbers[name], float) for name in _CALIBRATION)
-    calibration = Calibration(weights, limits, widths, numbers["unit"], numbers.get("high_misfit", 3))
+    calibration = Calibration(weights, limits, widths, numbers["unit"], numbers["high_misfit"])
     return Calibrated(predictor, calibration)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from corrkernel._api.checks import choice, number
 from corrkernel._api.reconstruction import Reconstruction, checked_noise, warn_if_strange
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.checks import choice, number
 from corrkernel._core import transforms
 from corrkernel._core.observation import Observer, by_pattern
 from corrkernel._core.predictor import Task

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from corrkernel._api.canvases import canvas_of, quantity
-from corrkernel._api.checks import position
 from corrkernel._api.encoding import codec_of, decode_range
 from corrkernel._base.arrays import Floats
+from corrkernel._base.checks import position
 from corrkernel._core import transforms
 from corrkernel._data.layout import Layout
 from corrkernel._data.values import numbers

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from corrkernel._api.checks import choice, number, position, whole
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.checks import choice, number, position, whole
 from corrkernel._core import transforms
 from corrkernel._core.fitted import Filled
 from corrkernel._core.other_losses import fill_by
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from corrkernel._api.model import Model
 
+METHODS = ("ridge", "svr", "pca")
 _STRANGE = 9.0  # observations three times as far out as those of nearly any held-out signal
 
 
@@ -134,7 +135,7 @@ def reconstruct(
     model: "Model", stack: Stack, method: str, noise: Any, denoise: bool, causal: bool
 ) -> Reconstruction:
     """`Model.reconstruct`, for signals that are already on the model's grid."""
-    method = choice(method, "method", ("ridge", "svr", "pca"))
+    method = choice(method, "method", METHODS)
     times = stack.times
     order = np.arange(len(stack.values)) if times is None else times.argsort(kind="stable")
     cells = np.ix_(order, np.flatnonzero(model._inside))

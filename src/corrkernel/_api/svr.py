@@ -1,12 +1,12 @@
 """Support vector regression and basis pursuit on a given kernel."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.checks import reals
 from corrkernel._core.kernel import DenseKernel, Kernel
 from corrkernel._core.parallel import single_blas
 from corrkernel._core.sparse import SparseSolver, Status
@@ -97,7 +97,7 @@ def solve_svr(
     widths, bounds = _setting(epsilon, "epsilon", signals), _setting(C, "C", signals)
     if np.isinf(widths).any():
         raise ValueError("epsilon must be finite. To leave a point out, put NaN in y.")
-    if tol is not None and not (np.ndim(tol) == 0 and 0 < _numbers(tol, "tol") < np.inf):
+    if tol is not None and not (np.ndim(tol) == 0 and 0 < reals(tol, "tol") < np.inf):
         raise ValueError(f"tol must be one positive number, or None for the default; got {tol!r}.")
 
     batch = np.atleast_2d(signals)
@@ -142,21 +142,9 @@ def basis_pursuit(
     return solve_svr(K, y, epsilon, tol=tol, warm_start=warm_start)
 
 
-def _numbers(values: Any, name: str) -> Floats:
-    """Float64, with NaN for masked entries."""
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("it is complex")
-        if np.ma.isMaskedArray(values):
-            values = np.ma.filled(values.astype(float), np.nan)
-        return np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold real numbers, in a dense array: {error}.") from None
-
-
 def _kernel(K: ArrayLike | Kernel) -> Kernel:
     if not isinstance(K, Kernel):
-        matrix = _numbers(K, "K")
+        matrix = reals(K, "K")
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
             raise ValueError(
                 f"K must be a square matrix with a row per point, but has shape {matrix.shape}. "
@@ -180,7 +168,7 @@ def _check_entries(kernel: Kernel, points: Ints) -> None:
 
 
 def _signals(y: ArrayLike, points: int) -> Floats:
-    signals = _numbers(y, "y")
+    signals = reals(y, "y")
     if signals.ndim not in (1, 2) or signals.shape[-1] != points:
         raise ValueError(
             f"y has shape {signals.shape}, but K has {points} points. "
@@ -194,7 +182,7 @@ def _signals(y: ArrayLike, points: int) -> Floats:
 
 
 def _setting(value: ArrayLike, name: str, signals: Floats) -> Floats:
-    values = _numbers(value, name)
+    values = reals(value, name)
     if not (values >= 0).all():
         raise ValueError(f"{name} must be zero or positive, but holds {values.min()}.")
     try:

@@ -70,7 +70,7 @@ def assimilate(
     model = ck.load(model_file)
     grid = labelled(model._grid)
     suffixes = ["", "_std", "_filled", *(() if model.transform == "none" else ("_lower", "_upper"))]
-    check_outputs(plan_output(output, outline(grid, None), suffixes).paths, force)
+    check_outputs(plan_output(output, outline(grid, None), suffixes).paths, force, model=model_file)
     reading = given(var=var, missing=missing, decimal=decimal, date_order=date_order)
     table = read_readings(readings, grid, ReadOptions(**reading), coords)
     with progress_bars():

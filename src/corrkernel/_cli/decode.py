@@ -8,7 +8,6 @@ import typer
 import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars
-from corrkernel._cli.encode import check_not_replaced
 from corrkernel._cli.outputs import check_outputs
 
 
@@ -35,11 +34,10 @@ def decode(
 
     from corrkernel._data.files.formats import plan_output
 
-    check_not_replaced(output, model_file)
     code, model = ck.load_code(code_file), ck.load(model_file)
     labels = code._layout.labels
     planned = plan_output(output, labels.attach(np.broadcast_to(np.float32(0), labels.shape)), [""])
-    check_outputs(planned.paths, force, folders=planned.is_folder)
+    check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
     with progress_bars():
         planned.write({"": model.decode(code)})
     signals = f"{len(code):,} signal{'s' * (len(code) != 1)}"

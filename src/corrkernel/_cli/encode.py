@@ -64,15 +64,13 @@ def encode(
     """Store signals as a few kernels each, within a maximum error."""
     if (epsilon is None) == (max_support is None):
         raise ValueError("Give either --epsilon or --max-support, and not both.")
-    check_outputs([output], force)
+    check_outputs([output], force, model=model_file)
     report = Report(report_file, force)
-    check_not_replaced(output, model_file)
 
-    from corrkernel._cli.fill import _check_settled
-    from corrkernel._cli.inputs import given, opened
+    from corrkernel._cli.inputs import check_settled, given, opened
 
     model = ck.load(model_file)
-    _check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
+    check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
     reading |= {"likely_var": model._grid.name, "scheduler": scheduler}
     coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
@@ -89,12 +87,6 @@ def encode(
         from corrkernel._report import sections
 
         report.write(f"The codes in {output.name}", model, sections.of_code(code, model))
-
-
-def check_not_replaced(output: Path, model_file: Path) -> None:
-    """A code is lost with its model, so not even --force writes over that."""
-    if output.expanduser().resolve() == model_file.expanduser().resolve():
-        raise ValueError(f"{output} is the model, which decoding needs. Choose another name.")
 
 
 def code_facts(code: "ck.Code") -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -57,7 +57,7 @@ def fill(
     gamma: options.Gamma = None,
     method: Annotated[
         MethodName | None,
-        typer.Option(help="With --model. Default: ridge. svr shrugs off outliers."),
+        typer.Option(help="Default: ridge. svr shrugs off outliers."),
     ] = None,
     noise: Annotated[
         float | None,
@@ -69,7 +69,7 @@ def fill(
         bool, typer.Option("--denoise", help="Estimate the observed cells too.")
     ] = False,
     causal: Annotated[
-        bool, typer.Option("--causal", help="With --model: use only earlier steps, for live data.")
+        bool, typer.Option("--causal", help="Use only earlier steps, for live data.")
     ] = False,
     scheduler: options.Scheduler = None,
     report_file: ReportFile = None,
@@ -81,7 +81,7 @@ def fill(
     """
     from corrkernel._api.lazy_output import Tally, output_fields, write_blocks
     from corrkernel._api.lazy_result import LazyReconstruction
-    from corrkernel._cli.inputs import given, opened
+    from corrkernel._cli.inputs import check_settled, given, opened
     from corrkernel._data.files.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._data.files.netcdf_writer import ZARR_SUFFIX
 
@@ -90,15 +90,12 @@ def fill(
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
-    rebuilding = given(method=method, causal=causal)
-    noisy = given(noise=noise, denoise=denoise)
+    rebuilding = given(method=method, causal=causal, noise=noise, denoise=denoise)
     model = None
     if model_file is not None:
         model = ck.load(model_file)
-        _check_settled(model, learning, given(mask=mask, coords=coords))
+        check_settled(model, learning, given(mask=mask, coords=coords))
         reading["likely_var"] = model._grid.name
-    elif rebuilding:
-        raise ValueError(f"--{next(iter(rebuilding))} needs --model. Make one with `fit` first.")
 
     with (
         report.listening(),
@@ -110,7 +107,7 @@ def fill(
         chosen = learning.get("transform") if model is None else model.transform
         suffixes = ["", "_std", "_filled", *(() if chosen == "none" else _INTERVAL)]
         planned = plan_output(output, source.outline(), suffixes)
-        check_outputs(planned.paths, force, folders=planned.is_folder)
+        check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
         if output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):
             data = signals.lazy_or_read()
         elif scheduler is None:
@@ -118,9 +115,9 @@ def fill(
         else:
             raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
         if model is None:
-            result = ck.fill(data, **signals.site_arguments(mask, coords), **learning, **noisy)
+            result = ck.fill(data, **signals.site_arguments(mask, coords), **learning, **rebuilding)
         else:
-            result = model.reconstruct(data, dim=source.dim, **rebuilding, **noisy)
+            result = model.reconstruct(data, dim=source.dim, **rebuilding)
         fields = output_fields(result)
         written = plan_output(output, source.outline(), list(fields))
         if isinstance(result, LazyReconstruction):
@@ -140,16 +137,6 @@ def fill(
     typer.echo(f"Wrote {', '.join(map(str, written.paths))}")
     if report.path:
         report.write(f"The gaps filled in {output.name}", result.model, section)
-
-
-def _check_settled(model: "ck.Model", learning: dict[str, Any], sites: dict[str, Any]) -> None:
-    """Flags that shape a model cannot change one that is already fitted."""
-    for name, value in learning.items():
-        if name != "transform" or value not in ("auto", model.transform):
-            raise ValueError(f"--{name} cannot change a fitted model. Pass it to `fit` instead.")
-    for name in sites:
-        hint = " To mark the gaps in images, use --gaps." if name == "mask" else ""
-        warnings.warn(f"--{name} is ignored: the model keeps those of its fit.{hint}", stacklevel=1)
 
 
 def _summary(tally: "Tally") -> str:

@@ -1,5 +1,6 @@
 """From the shared flags to opened data and the arguments of the library."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from corrkernel._api.model import Model
 from corrkernel._cli.cluster import connected
 from corrkernel._data import limits
 from corrkernel._data.extras import installed, require
@@ -74,6 +76,16 @@ def opened(
     options = ReadOptions(missing=tuple(missing or ()), mask_var=mask_var, **given(**reading))
     with closing(open_source(inputs, options)) as source, connected(scheduler):
         yield Input(source, options, gaps, scheduler is not None)
+
+
+def check_settled(model: Model, learning: dict[str, Any], sites: dict[str, Any]) -> None:
+    """Flags that shape a model cannot change one that is already fitted."""
+    for name, value in learning.items():
+        if name != "transform" or value not in ("auto", model.transform):
+            raise ValueError(f"--{name} cannot change a fitted model. Pass it to `fit` instead.")
+    for name in sites:
+        hint = " To mark the gaps in images, use --gaps." if name == "mask" else ""
+        warnings.warn(f"--{name} is ignored: the model keeps those of its fit.{hint}", stacklevel=1)
 
 
 def given(**flags: Any) -> dict[str, Any]:

@@ -6,8 +6,16 @@ from pathlib import Path
 from corrkernel._data.atomic import check_destination
 
 
-def check_outputs(paths: Sequence[Path], force: bool, *, folders: bool = False) -> None:
-    """Refuse outputs that cannot be written, or that exist unless `force` allows it."""
+def check_outputs(
+    paths: Sequence[Path], force: bool, *, folders: bool = False, model: Path | None = None
+) -> None:
+    """Refuse outputs that cannot be written, or that exist unless `force` allows it.
+
+    Codes are lost with their model, so nothing allows writing over the `model` in use.
+    """
     for path in paths:
-        if check_destination(path, folder=folders).exists() and not force:
+        target = check_destination(path, folder=folders)
+        if model is not None and target == model.expanduser().resolve():
+            raise ValueError(f"{path} is the model in use. Choose another name for the output.")
+        if target.exists() and not force:
             raise ValueError(f"{path} exists. Choose another name, or pass --force to replace it.")

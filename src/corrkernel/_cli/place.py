@@ -75,7 +75,7 @@ def place(
         raise ValueError("Give exactly one of -n, --target-rmse and --budget.")
     if output.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
         raise ValueError(f"A plan is a table, so {output} must end in .csv, .tsv, .txt or .xlsx.")
-    check_outputs([output], force)
+    check_outputs([output], force, model=model_file)
     report = Report(report_file, force)
 
     from corrkernel._cli.inputs import given

@@ -14,6 +14,7 @@ from corrkernel._core.localised import Settings, Sites
 from corrkernel._core.parallel import thread_map
 from corrkernel._core.patches import FEW_SITES, Reach
 from corrkernel._core.predictor import LocalisedPredictor, Task
+from corrkernel._core.scales import site_scales
 from corrkernel._core.spectrum import Spectrum, from_covariance, from_gram, from_signals
 from corrkernel._core.taper import distances
 from corrkernel._core.trials import (
@@ -28,6 +29,7 @@ from corrkernel._core.trials import (
     thinned,
 )
 from corrkernel._core.tuning import first_guess, tune
+from corrkernel._core.unseen import borrow
 
 MOST_FOLDS = 60  # groups of signals that are each filled under a spectrum of the others
 EM_SITES = 600
@@ -41,6 +43,7 @@ class Archive(ABC):
     rank: int | None
     spectrum: Spectrum
     sites: Sites
+    scales: Floats  # see `site_scales`
     settings: Settings  # the best so far
     effort: tuple[int, int, int]  # of tuning: probes, steps, and neighbours in each probe
 
@@ -65,7 +68,7 @@ class Archive(ABC):
         """Improve `settings` for lone signals."""
         count, steps, neighbours = self.effort
         predictor = LocalisedPredictor(self.sites, self.settings, Reach(64, neighbours))
-        probes = make_probes(predictor, self.folds(predictor.reach), count)
+        probes = make_probes(predictor, self.folds(predictor.reach), count, self.scales)
         self.settings = tune(self.settings, probes, steps, self.task.cells, "Tuning the kernel")
 
 
@@ -88,7 +91,8 @@ def _leave_out(spectrum: Spectrum, scores: Floats, rows: Ints, rank: int | None)
     return spectrum.without(scores[rows], len(scores)).truncated(rank)
 
 
-def _exact_spectrum(signals: Floats) -> Spectrum:
+def exact_spectrum(signals: Floats) -> Spectrum:
+    """From the SVD or, if that would take long, from the Gram matrix."""
     count, sites = signals.shape
     return (from_gram if count * sites * min(count, sites) > 2e10 else from_signals)(signals)
 
@@ -97,8 +101,9 @@ class CompleteArchive(Archive):
     """No gaps: whole stretches of signals are held out, under gaps of many kinds."""
 
     def __init__(self, task: Task, positions: Floats, groups: Ints, rank: int | None) -> None:
-        self.rank, self.spectrum = rank, _exact_spectrum(task.values)
-        self._start(task, positions, groups, float(self.spectrum.variance.mean()))
+        self.rank, self.spectrum = rank, exact_spectrum(task.values)
+        self.scales = scales = site_scales(task.values, task.seen)
+        self._start(task, positions, groups, _variance(self.spectrum.variance, scales, task))
         count = len(task.values)
         self._stretches = np.array_split(np.arange(count), min(count, 5 if count > 100 else 8))
         scores = self.spectrum.scores(task.values)
@@ -157,8 +162,11 @@ class FewSignals(GappyArchive):
     def __init__(self, task: Task, positions: Floats, groups: Ints, rank: int | None) -> None:
         task = self._hide(task, positions)
         self.rank, self.effort = rank, (240, 40, 120)
-        self._set(low_rank_fill(task.values, task.seen, task.wanted))
-        self._start(task, positions, groups, _variance(self.spectrum, task))
+        self.scales = scales = site_scales(task.values, task.seen)
+        first = low_rank_fill(task.values / scales, task.seen, task.wanted)
+        self._set(borrow(first, task.seen, _places(positions, groups)) * scales)
+        del first
+        self._start(task, positions, groups, _variance(self.spectrum.variance, scales, task))
         gaps = replace(task, wanted=~task.seen)
         for _ in range(2):
             self.tune()
@@ -197,7 +205,7 @@ class FewSignals(GappyArchive):
     def finish(self) -> tuple[Spectrum, Floats]:
         del self.spectrum, self._without  # as large as the archive, and about to be replaced
         np.copyto(self.filled, self.task.values, where=self.seen)
-        return _exact_spectrum(self.filled), self.filled
+        return exact_spectrum(self.filled), self.filled
 
 
 class ManySignals(GappyArchive):
@@ -206,11 +214,13 @@ class ManySignals(GappyArchive):
     def __init__(self, task: Task, positions: Floats, groups: Ints, rank: int | None) -> None:
         task = self._hide(task, positions)
         self.rank, self.effort = rank, (900, 100, 160)
-        filled = additive_fill(task.values, task.seen)
+        self.scales = site_scales(task.values, task.seen)
+        self._values = values = task.values / self.scales  # EM has one ridge for all sites
+        filled = borrow(additive_fill(values, task.seen), task.seen, _places(positions, groups))
         mean, covariance = filled.mean(axis=0), np.atleast_2d(np.cov(filled.T))
-        variance = _variance(from_covariance(mean, covariance), task)
+        variance = _variance(covariance.diagonal() * self.scales**2, self.scales, task)
         self._start(task, positions, groups, variance)
-        errors = (filled - task.values)[task.wanted]
+        errors = (filled - values)[task.wanted]
         unexplained = max(float(np.sum(errors**2)) / max(1, len(errors)), 1e-6 * variance)
         # Pairs of sites never seen together keep what they start with: correlation by distance.
         apart = distances(self.sites.stretched(self.settings))
@@ -219,16 +229,20 @@ class ManySignals(GappyArchive):
         # The ridge follows the held-out error down, so that clean data are fitted closely.
         for _ in range(4):
             self._ridge = 0.2 * unexplained
-            self._moments = em.iterate(task.values, task.seen, *self._moments, self._ridge, 6)
+            self._moments = em.iterate(values, task.seen, *self._moments, self._ridge, 6)
             unexplained = max(min(unexplained, self._held_out_error()), 1e-8 * variance)
-        self.spectrum = from_covariance(*self._moments).truncated(rank)
+        self.spectrum = self._spectrum(*self._moments).truncated(rank)
+
+    def _spectrum(self, mean: Floats, covariance: Floats) -> Spectrum:
+        scales = self.scales
+        return from_covariance(mean * scales, covariance * np.outer(scales, scales))
 
     def _held_out_error(self) -> float:
         mean, covariance = self._moments
         task, errors = self.task, [np.zeros(1)]
         rows = np.flatnonzero(task.wanted.any(axis=1))
         for row in rows[:: 1 + len(rows) // 100]:
-            seen, wanted, anomaly = task.seen[row], task.wanted[row], task.values[row] - mean
+            seen, wanted, anomaly = task.seen[row], task.wanted[row], self._values[row] - mean
             inner = covariance[np.ix_(seen, seen)] + self._ridge * np.eye(seen.sum())
             guess = covariance[np.ix_(wanted, seen)] @ np.linalg.solve(inner, anomaly[seen])
             errors.append(guess - anomaly[wanted])
@@ -238,10 +252,19 @@ class ManySignals(GappyArchive):
         return [Fold(lambda: self.spectrum, partial(self._trials, self.task, reach))]
 
     def finish(self) -> tuple[Spectrum, None]:
-        moments = em.iterate(self.task.values, self.seen, *self._moments, self._ridge, 6)
-        return from_covariance(*moments), None
+        moments = em.iterate(self._values, self.seen, *self._moments, self._ridge, 6)
+        return self._spectrum(*moments), None
 
 
-def _variance(spectrum: Spectrum, task: Task) -> float:
-    """The archive's mean variance. A first fill can be flat where the data are not."""
-    return max(float(spectrum.variance.mean()), 1e-8 * float(task.values[task.seen].var()))
+def _places(positions: Floats, groups: Ints) -> Floats:
+    """Positions in the metric that tuning starts from."""
+    sites = Sites(positions, groups, 1.0, np.zeros(len(positions)))
+    return sites.stretched(first_guess(sites))
+
+
+def _variance(variances: Floats, scales: Floats, task: Task) -> float:
+    """The mean variance of the usual sites. A first fill can be flat where the data are not."""
+    usual = task.values[task.seen & (scales == 1)]
+    return max(
+        float(np.mean(variances / scales**2)), 1e-8 * float(usual.var() if usual.size else 0)
+    )

@@ -1,24 +1,26 @@
 """Everything learned from an archive, on the sites of its domain, and how it fills signals."""
 
-import hashlib
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corrkernel._base.arrays import Floats, Ints
-from corrkernel._core.archives import fold_rows
 from corrkernel._core.autoregression import lattice
 from corrkernel._core.calibration import Calibration
 from corrkernel._core.held_out import Row
 from corrkernel._core.kernel import Kernel
 from corrkernel._core.localised import Sites
+from corrkernel._core.members import Members
 from corrkernel._core.parallel import thread_map
 from corrkernel._core.predictor import Estimate, Predictor, Task
 from corrkernel._core.spectrum import Spectrum
+
+_NEARLY_EMPTY = 0.05  # of the sites observed
+_FOREIGN = 1000  # times this much finer or coarser than the archive's are in other units
 
 
 class Calibrated(NamedTuple):
@@ -40,25 +42,19 @@ class Timing:
     step: float  # the archive's usual interval, in the units of its times
     layered: Calibrated  # the localised kernel in time, which takes any times
     autoregressive: Calibrated | None  # better, where there is one and the times are even
-    helps: bool  # if not, time is used for wholly empty steps alone
+    helps: bool  # if not, time is used for nearly empty steps alone
 
-
-@dataclass(frozen=True, eq=False)
-class Members:
-    """The gappy signals that the spectrum was made from, so that it can leave them out again.
-
-    A signal inside its own kernel only confirms the fill it had, and its error bars collapse.
-    """
-
-    fingerprints: NDArray[np.uint64]
-    scores: Floats  # (signals, rank)
-
-
-def fingerprints(values: Floats) -> NDArray[np.uint64]:
-    """A hash of each signal's gaps and values, the latter rounded to single precision."""
-    rows = (np.where(np.isnan(row), np.inf, row).astype("<f4") for row in values)
-    digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
-    return np.frombuffer(digests, "<u8").copy()
+    def in_steps(self, times: Floats) -> Floats | None:
+        """Increasing times in steps of the archive, or None if they cannot be of its kind."""
+        lags = np.diff(times) / self.step
+        if not lags.any() or 1 / _FOREIGN < np.median(lags[lags > 0]) < _FOREIGN:
+            return np.asarray((times - times[0]) / self.step)
+        warnings.warn(
+            "The signals' times are spaced quite unlike the archive's, so they are not used. "
+            "Give dates for both, or numbers in one unit for both.",
+            stacklevel=5,
+        )
+        return None
 
 
 class Part(NamedTuple):
@@ -111,7 +107,7 @@ class Fitted:
         If `steady`, error bars do not widen with the misfit of the observations.
         """
         if self.timing and task.times is not None and len(task.times):
-            task = replace(task, times=(task.times - task.times[0]) / self.timing.step)
+            task = replace(task, times=self.timing.in_steps(task.times))
         parts = self._parts(task, causal)
         mean, std, ratio = (np.zeros(task.seen.shape) for _ in range(3))
         strangeness = np.full(len(mean), np.nan)
@@ -125,24 +121,21 @@ class Fitted:
             row, site = np.nonzero(focus.wanted)
             cells = rows[row], site
             mean[cells], std[cells] = found.mean, calibrated_std(calibration, found, focus)
-            ratio[cells] = std[cells] / np.sqrt(np.maximum(found.variance, 1e-300))
+            # No trial tells of sites that the archive hardly saw, so calibration cannot vouch.
+            doubt = np.sqrt(self.sites.extra[site]) * ~focus.seen[focus.wanted]
+            std[cells] = np.maximum(std[cells], doubt)
+            shaped = found.variance > 1e-11 * found.prior  # else the posterior is mere rounding
+            ratio[cells] = shaped * std[cells] / np.sqrt(np.maximum(found.variance, 1e-300))
             misfit = found.misfit / calibration.high_misfit
             sums, counts = (np.bincount(row, w, len(rows)) for w in (misfit, None))
             strangeness[rows[counts > 0]] = sums[counts > 0] / counts[counts > 0]
 
-        def errors(count: int, rng: np.random.Generator) -> Floats:
-            out = np.zeros((count, *mean.shape))
-            for method, spectrum, signals in parts:
-                focus, rows = task.focused(signals, method.predictor.reach)
-                row, site = np.nonzero(focus.wanted)
-                draws = method.predictor.errors(spectrum(), focus, count, rng)
-                out[:, rows[row], site] = draws * ratio[rows[row], site]
-            return out
-
         for _ in thread_map(estimate, parts, label if len(parts) > 1 else ""):
             pass
         calibrations = [(part.rows, part.method.calibration) for part in parts]
-        return Filled(mean, std, calibrations, strangeness, errors)
+        return Filled(
+            mean, std, calibrations, strangeness, partial(_errors, parts, task, std, ratio)
+        )
 
     def _parts(self, task: Task, causal: bool) -> list[Part]:
         """Group the signals by the predictor that suits them and the spectrum that they need."""
@@ -151,26 +144,43 @@ class Fitted:
         if (timing := self.timing) and task.times is not None and len(task.times) > 1:
             even = timing.autoregressive if lattice(task.times) is not None else None
             method = even or timing.layered
-            in_time = needed & (timing.helps | ~task.seen.any(axis=1))
+            in_time = needed & (timing.helps | (task.seen.mean(axis=1) < _NEARLY_EMPTY))
             methods = [
                 (self.alone, needed & ~in_time),
                 (method.causal() if causal else method, in_time),
             ]
 
-        spectra: list[Callable[[], Spectrum]] = [lambda: self.spectrum]
-        fold = np.zeros(len(needed), int)
-        if members := self.members:
-            count = len(members.scores)
-            fold_of: dict[int, int] = {}
-            for rows in fold_rows(count):
-                fold_of |= dict.fromkeys(members.fingerprints[rows].tolist(), len(spectra))
-                spectra.append(partial(self.spectrum.without, members.scores[rows], count))
-            fold[:] = [fold_of.get(mark, 0) for mark in fingerprints(task.values).tolist()]
         return [
-            Part(method, spectra[number], np.flatnonzero(chosen & (fold == number)))
+            Part(method, spectrum, rows[chosen[rows]])
+            for spectrum, rows in self.spectra(task.values)
             for method, chosen in methods
-            for number in np.unique(fold[chosen])
+            if chosen[rows].any()
         ]
+
+    def spectra(self, values: Floats) -> list[tuple[Callable[[], Spectrum], Ints]]:
+        """All the signals in groups, each with a spectrum that was not made from them."""
+        groups = self.members.spectra(self.spectrum, values) if self.members else []
+        others = np.ones(len(values), bool)
+        for _, rows in groups:
+            others[rows] = False
+        # A function of no arguments like the others, and unlike a lambda it can be pickled.
+        whole = partial(getattr, self, "spectrum")
+        return [(whole, np.flatnonzero(others))] * bool(others.any()) + groups
+
+
+def _errors(
+    parts: list[Part], task: Task, std: Floats, ratio: Floats, count: int, rng: np.random.Generator
+) -> Floats:
+    """Draws of the errors, scaled by `ratio`. Where that is zero they are white, of size `std`."""
+    out = np.zeros((count, *ratio.shape))
+    for method, spectrum, signals in parts:
+        focus, rows = task.focused(signals, method.predictor.reach)
+        row, site = np.nonzero(focus.wanted)
+        draws = method.predictor.errors(spectrum(), focus, count, rng)
+        out[:, rows[row], site] = draws * ratio[rows[row], site]
+    white = task.wanted & (ratio == 0)
+    out[:, white] = std[white] * rng.standard_normal((count, white.sum()))
+    return out
 
 
 def calibrated_std(calibration: Calibration, estimate: Estimate, task: Task) -> Floats:

@@ -1,23 +1,34 @@
 """Learn a model from an archive: choose the transform, tune, validate and calibrate."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Floats, Ints
 from corrkernel._core import autoregression, transforms
-from corrkernel._core.archives import EM_SITES, Archive, FewSignals, ManySignals, open_archive
-from corrkernel._core.fitted import Calibrated, Fitted, Members, Timing, fingerprints
+from corrkernel._core.archives import (
+    EM_SITES,
+    Archive,
+    CompleteArchive,
+    FewSignals,
+    ManySignals,
+    exact_spectrum,
+    open_archive,
+)
+from corrkernel._core.fitted import Calibrated, Fitted, Timing
 from corrkernel._core.held_out import HeldOut, Row, hold_out
 from corrkernel._core.localised import Sites
+from corrkernel._core.members import Members, fingerprints, repeats
 from corrkernel._core.parallel import single_blas
 from corrkernel._core.patches import FEW_SITES, Reach
 from corrkernel._core.predictor import CorrelationPredictor, LocalisedPredictor, Predictor, Task
+from corrkernel._core.scales import spikes
 from corrkernel._core.spectrum import Spectrum, from_factor
 from corrkernel._core.tiling import Tiling
 from corrkernel._core.trials import EMPTY_STEPS, make_probes
 from corrkernel._core.tuning import tune
-from corrkernel._core.unseen import Extension
+from corrkernel._core.unseen import Extension, doubt, short_records
 
 DEFAULT_RANK = 512
 _SAMPLE_CELLS = 2**25
@@ -51,8 +62,10 @@ def learn(
 ) -> Fitted:
     """Learn from (signals, sites) in time order, with NaN for gaps."""
     seen = np.isfinite(values)
-    rows, known = seen.any(axis=1), np.count_nonzero(seen, axis=0) > 0
-    if not rows.all():  # an empty step says nothing about the class
+    counts, everything, copies = np.count_nonzero(seen, axis=0), values, repeats(values)
+    # An empty step says nothing about the class, and a copy would give its twin's answers away.
+    rows, known = seen.any(axis=1) & ~copies, counts > 0
+    if not rows.all():
         values, seen = values[rows], seen[rows]
         times = None if times is None else times[rows]
     lags = np.diff(times) if times is not None and options.window != 0 else np.empty(0)
@@ -65,6 +78,12 @@ def learn(
     # The matrices are small or thin, and the thread pool does better with them than BLAS.
     with single_blas:
         archive, transform = _open(task, positions[known], groups, options)
+        if far := spikes(archive.task.values, seen):
+            warnings.warn(
+                f"About {far:,} of the archive's values stand far apart from all others. If they "
+                "are faults they spoil the model, and spread into gaps: mark them as missing.",
+                stacklevel=4,
+            )
         tiling = LocalisedPredictor(archive.sites, archive.settings, Reach(64)).tiling
         predictor = _lone_predictor(archive, tiling, options)
         patches = 600 if isinstance(archive, ManySignals) else 200
@@ -77,9 +96,15 @@ def learn(
             )
             validation += more
     spectrum, filled = archive.finish()
-    spectrum, sites = spectrum.truncated(archive.rank), archive.sites
-    if not known.all():
-        spectrum, sites, filled = _extend(spectrum, archive, filled, positions, known)
+    signals = len(values)
+    if copies.any() and isinstance(archive, CompleteArchive):  # its spectrum is that of all
+        everything = everything[np.ix_(rows | copies, known)]
+        spectrum, signals = (
+            exact_spectrum(transforms.forward(transform, everything)),
+            len(everything),
+        )
+    spectrum = spectrum.truncated(archive.rank)
+    spectrum, sites, filled = _extend(spectrum, archive, filled, positions, counts)
     members = None
     if filled is not None:
         members = Members(
@@ -88,7 +113,7 @@ def learn(
     if timing:
         timing = replace(timing, layered=_moved(timing.layered, sites))
     alone = _moved(alone, sites)
-    return Fitted(spectrum, sites, alone, timing, members, transform, len(values), validation)
+    return Fitted(spectrum, sites, alone, timing, members, transform, signals, validation)
 
 
 def _open(task: Task, positions: Floats, groups: Ints, options: Options) -> tuple[Archive, str]:
@@ -135,7 +160,6 @@ def _lone_predictor(archive: Archive, tiling: Tiling, options: Options) -> Predi
 def _calibrate(
     predictor: Predictor, held: HeldOut, archive: Archive, transform: str
 ) -> tuple[Calibrated, list[Row]]:
-    # R_d has units of its own, so the features are measured against the kernel's variance.
     unit = (
         float(held.estimate.prior.mean()) if held.estimate.prior.any() else archive.sites.variance
     )
@@ -153,7 +177,7 @@ def _learn_time(
     windows = [window] if window else [2, 6, 24] if few else [1, 2]
     probing = Reach(48, 64, window or 8, 24, 3) if few else Reach(64, 100, min(windows), 50)
     predictor = LocalisedPredictor(sites, archive.settings, probing)
-    probes = make_probes(predictor, archive.folds(probing), 300 if few else 200)
+    probes = make_probes(predictor, archive.folds(probing), 300 if few else 200, archive.scales)
     settings = tune(archive.settings, probes, 60 if few else 40, task.cells, "Tuning in time")
 
     folds = archive.folds(Reach(window=max(windows)), 1)
@@ -171,7 +195,7 @@ def _learn_time(
     layered, rows = _calibrate(best, held, archive, transform)
 
     autoregressive = None
-    if whole and not isinstance(archive, FewSignals) and autoregression.suits(task):
+    if whole and not window and not isinstance(archive, FewSignals) and autoregression.suits(task):
         rival, found = _try_autoregression(archive, tiling, patches)
         if found.loss(transform) < least:
             least = found.loss(transform)
@@ -181,7 +205,7 @@ def _learn_time(
             rival = autoregression.learn_dynamics(archive.spectrum, everything, rival)
             autoregressive = autoregressive._replace(predictor=rival)
     # Time doubles the cost of filling. But few steps make a noisy test, and it gets the doubt.
-    helps = bool(window) or least < (0.96 + 1.3 / len(task.seen)) * without
+    helps = bool(window) or least < (0.96 + 2.5 / len(task.seen)) * without
     rows = rows if helps else [row for row in rows if row.regime == EMPTY_STEPS]
     return Timing(step, layered, autoregressive, helps), rows
 
@@ -195,13 +219,19 @@ def _try_autoregression(
 
 
 def _extend(
-    spectrum: Spectrum, archive: Archive, filled: Floats | None, positions: Floats, known: Bools
+    spectrum: Spectrum, archive: Archive, filled: Floats | None, positions: Floats, counts: Ints
 ) -> tuple[Spectrum, Sites, Floats | None]:
-    """Give sites never seen a mean, components and a variance of their own."""
+    """Give sites never seen a mean and components, and those seldom seen more variance."""
+    known = counts > 0
+    if not short_records(counts).any():
+        return spectrum, archive.sites, filled
     sites = replace(archive.sites, positions=positions)
-    extend = Extension.build(sites.stretched(archive.settings), known)
+    places = sites.stretched(archive.settings)
     fields = np.column_stack([spectrum.mean, spectrum.kernel().factor])
-    sites = replace(sites, extra=extend.variance(fields))
+    sites = replace(sites, extra=doubt(places, counts, fields))
+    if known.all():
+        return spectrum, sites, filled
+    extend = Extension.build(places, known)
     fields = extend(fields)
     spectrum = from_factor(fields[:, 0].copy(), fields[:, 1:])
     return spectrum, sites, None if filled is None else extend(filled.T).T

@@ -37,6 +37,7 @@ class Probe:
     observed: int
     values: Floats  # (cells, signals): anomalies
     times: Floats | None  # of each cell, in steps; None if the cells are the sites, in order
+    units: Floats | float = 1.0  # of each predicted cell's error, in the loss's first term
 
 
 class Score(NamedTuple):
@@ -65,9 +66,11 @@ def score(settings: Settings, probe: Probe) -> Score:
 
     error = probe.values[observed:] - mean
     squares = (error**2).mean(axis=1) + 1e-24 * probe.sites.variance
-    square_error, misfit = squares.mean(), (squares / variance).mean()
+    worth = probe.units**-2.0
+    square_error, misfit = (worth * squares).mean(), (squares / variance).mean()
     loss = np.log(square_error) + LIKELIHOOD * (np.log(misfit) + np.log(variance).mean())
-    in_error = error * 2 / error.size * (1 / square_error + LIKELIHOOD / misfit / variance)[:, None]
+    in_squares = worth / square_error + LIKELIHOOD / misfit / variance
+    in_error = error * 2 / error.size * in_squares[:, None]
     in_variance = LIKELIHOOD / len(variance) * (1 - squares / variance / misfit) / variance
 
     # With B = [−A, I] for kriging weights A, and α = K⁻¹y: de = −B dK α and dv = diag(B dK Bᵀ).

@@ -74,21 +74,21 @@ class Observer:
         self._positions = fitted.sites.positions
         if isinstance(predictor, LocalisedPredictor):  # near as the kernel sees it
             self._positions = predictor.tiling.positions
-        self._tiling = cache(partial(Tiling.build, self._positions))
+        self._tiling: Tiling | None = None  # held, so that later solves share it
 
     def fill(self, groups: Sequence[Readings], wanted: Bools, averages: bool = False) -> Filled:
         """Estimate the `wanted` cells of (signals, sites). Signals without readings get the prior.
 
         If `averages`, the operator acts in the user's units and not under the model's transform.
         """
-        spectrum, (predictor, calibration) = self._fitted.spectrum, self._fitted.alone
+        spectrum, calibration = self._fitted.spectrum, self._fitted.alone.calibration
         count, size = wanted.shape
         silent = np.setdiff1d(np.arange(count), np.concatenate([g.signals for g in groups]))
         if len(silent):
             nothing = csr_array((0, size)), np.empty((len(silent), 0)), np.empty(0)
             groups = [*groups, Readings(silent, *nothing)]
         mean, std, ratio = np.zeros((3, count, size))
-        strangeness = np.full(count, np.nan)
+        strangeness, extra = np.full(count, np.nan), self._fitted.sites.extra
         curved, label = averages and self._fitted.transform != "none", "Rebuilding"
 
         def estimate(group: Readings) -> None:
@@ -99,24 +99,29 @@ class Observer:
             for row, field, fit in zip(group.signals, found.mean, found.misfit, strict=True):
                 mean[row] = spectrum.mean + field
                 std[row] = calibration.std(Estimate(ones, found.variance, self._prior, fit))
+                std[row] = np.maximum(std[row], np.sqrt(np.minimum(extra, found.variance)))
                 ratio[row], strangeness[row] = std[row] / root, fit.mean() / calibration.high_misfit
-
-        def errors(draws: int, rng: np.random.Generator) -> Floats:
-            """Matheron's rule, as in `Predictor.errors`."""
-            task = Task(mean, ~wanted, wanted)
-            out = np.stack([predictor.draw(self._kernel, task, rng) for _ in range(draws)])
-            out += np.sqrt(self._nugget) * rng.standard_normal(out.shape)
-            for group in groups:
-                values = out[:, group.signals].reshape(-1, size) @ group.operator.T
-                values += np.sqrt(group.noise) * rng.standard_normal(values.shape)
-                found = self._solve(group._replace(values=values))
-                out[:, group.signals] -= found.mean.reshape(draws, -1, size)
-            return np.asarray(out * ratio * wanted)
 
         for _ in thread_map(estimate, groups, label * (len(groups) > 1)):
             pass
         calibrations = [(np.arange(count), calibration)]
+        errors = partial(self._errors, groups, ratio * wanted)
         return Filled(mean * wanted, std * wanted, calibrations, strangeness, errors)
+
+    def _errors(
+        self, groups: Sequence[Readings], ratio: Floats, draws: int, rng: np.random.Generator
+    ) -> Floats:
+        """Matheron's rule, as in `Predictor.errors`, scaled by `ratio`."""
+        predictor, size = self._fitted.alone.predictor, ratio.shape[1]
+        task = Task(ratio, ratio == 0, ratio > 0)
+        out = np.stack([predictor.draw(self._kernel, task, rng) for _ in range(draws)])
+        out += np.sqrt(self._nugget) * rng.standard_normal(out.shape)
+        for group in groups:
+            values = out[:, group.signals].reshape(-1, size) @ group.operator.T
+            values += np.sqrt(group.noise) * rng.standard_normal(values.shape)
+            found = self._solve(group._replace(values=values))
+            out[:, group.signals] -= found.mean.reshape(draws, -1, size)
+        return np.asarray(out * ratio)
 
     def interpolation_variance(self, operator: csr_array) -> Floats:
         """How far the signal between sites may be from its interpolation by each row.
@@ -178,7 +183,8 @@ class Observer:
             return self._solve_at(readings, np.arange(size), label)
         width = operator.nnz / count
         neighbours = int(np.clip(_TILE_SITES / width, 24, _TILE_READINGS))
-        tiling = self._tiling(max(128, 2 ** int(np.log2(neighbours * width / 4))))
+        tile_size = max(128, 2 ** int(np.log2(neighbours * width / 4)))
+        tiling = self._tiling = Tiling.build(self._positions, tile_size)
         places = np.ascontiguousarray(operator @ self._positions)
         around = replace(tiling, positions=places, order=cKDTree(places, leafsize=2).indices)
         near = around.neighbours(np.ones(count, bool), neighbours, np.arange(len(tiling)))

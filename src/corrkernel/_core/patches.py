@@ -65,7 +65,7 @@ class Patches:
     """The patches that estimate the `wanted` cells of signals in time order."""
 
     def __init__(self, tiling: Tiling, reach: Reach, seen: Bools, wanted: Bools) -> None:
-        self.tiling, self.reach, self._wanted = tiling, reach, np.require(wanted, None, "CW")
+        self.tiling, self.reach, self._wanted = tiling, reach, np.require(wanted, None, ["C", "W"])
         self._informative = np.flatnonzero(seen.any(axis=1))
         starts = np.arange(0, len(seen), reach.run)
         in_run = np.logical_or.reduceat(self._wanted, starts) if reach.run > 1 else self._wanted

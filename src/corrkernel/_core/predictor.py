@@ -178,7 +178,12 @@ class CorrelationPredictor(Predictor):
         return spectrum.kernel(self.d)
 
     def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
-        return self.kernel(spectrum), np.full(len(spectrum.mean), self.gamma)
+        # R_d is not in the data's units, as noise and error bars are. One factor on it and on γ
+        # brings it there, and changes no estimate.
+        eigenvalues = spectrum.eigenvalues
+        unit = eigenvalues.sum() / (eigenvalues**self.d).sum() if spectrum.rank else 1.0
+        kernel = FactorKernel(spectrum.basis * np.sqrt(unit * eigenvalues**self.d))
+        return kernel, np.full(len(spectrum.mean), unit * self.gamma)
 
     def solve(
         self, kernel: Kernel, problem: Problem, times: Floats | None, label: str

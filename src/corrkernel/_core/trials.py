@@ -149,8 +149,13 @@ def sampled(task: Task, tiling: Tiling, run: int, count: int, rng: np.random.Gen
     return replace(task, wanted=wanted)
 
 
-def make_probes(predictor: LocalisedPredictor, folds: Sequence[Fold], count: int) -> list[Probe]:
-    """About `count` patches of the folds' trials, cut as `predictor` would cut them."""
+def make_probes(
+    predictor: LocalisedPredictor, folds: Sequence[Fold], count: int, scales: Floats
+) -> list[Probe]:
+    """About `count` patches of the folds' trials, cut as `predictor` would cut them.
+
+    Errors count in units of each site's entry in `scales`.
+    """
     tiling, reach = predictor.tiling, predictor.reach
 
     def of_fold(number: int) -> list[Probe]:
@@ -171,12 +176,12 @@ def make_probes(predictor: LocalisedPredictor, folds: Sequence[Fold], count: int
                 steps, sites = steps[cells], sites[cells]
                 values = task.values[:, sites].T if shared else task.values[steps, sites, None]
                 values = np.ascontiguousarray(values - spectrum.mean[sites, None])
-                times, local = None, np.arange(len(sites))
+                times, local, units = None, np.arange(len(sites)), scales[sites[observed:]]
                 if reach.window and task.times is not None:
                     times = task.times[steps]
                     sites, local = np.unique(sites, return_inverse=True)
                 there = spectrum.at(sites), predictor.sites.at(sites)
-                probes.append(Probe(*there, local, observed, values, times))
+                probes.append(Probe(*there, local, observed, values, times, units))
         return probes
 
     return [probe for found in thread_map(of_fold, range(len(folds))) for probe in found]

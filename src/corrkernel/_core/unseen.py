@@ -1,4 +1,4 @@
-"""Sites that the archive never saw: their statistics are kriged from their neighbours'."""
+"""Sites that the archive seldom or never saw, and what their neighbours say of them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,20 +11,19 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 
 _NEIGHBOURS = 12
 _CHUNK = 20_000
+_LONG = 10  # values beyond which a site's own record starts to teach how it varies
 
 
 @dataclass(frozen=True, eq=False)
 class Extension:
     """Ordinary kriging from the `seen` sites to all, under a linear variogram."""
 
-    positions: Floats
     seen: Bools
     matrix: csr_array  # (unseen, seen)
-    spread: Floats  # the kriging variance at the unseen sites, for a variogram of slope one
 
     @classmethod
     def build(cls, positions: Floats, seen: Bools) -> Self:
-        return cls(positions, seen, *_krige(positions[seen], positions[~seen], 0))
+        return cls(seen, _krige(positions[seen], positions[~seen], 0)[0])
 
     def __call__(self, fields: Floats) -> Floats:
         """Extend (seen sites, k) to (sites, k)."""
@@ -32,20 +31,62 @@ class Extension:
         out[self.seen], out[~self.seen] = fields, self.matrix @ fields
         return out
 
-    def variance(self, fields: Floats) -> Floats:
-        """The expected squared error of the extension at each site, summed over the fields.
 
-        The variogram's slope is measured by kriging some of the seen sites from the others.
-        """
-        known, out = self.positions[self.seen], np.zeros(len(self.seen))
-        if len(known) < 2:
-            out[~self.seen] = (fields[:, 1:] ** 2).sum()
-            return out
-        tested: Ints = np.arange(0, len(known), 1 + len(known) // 2000)
-        matrix, spread = _krige(known, known[tested], 1)
-        errors = ((matrix @ fields - fields[tested]) ** 2).sum(axis=1)
-        out[~self.seen] = self.spread * errors.sum() / spread.sum()
+def short_records(counts: Ints) -> Bools:
+    """The sites seen under half as often as the site of a typical observation."""
+    ordered = np.sort(counts)
+    return np.asarray(counts < ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)] / 2)
+
+
+def borrow(filled: Floats, seen: Bools, positions: Floats) -> Floats:
+    """Mend a first fill in place: short records follow their neighbours, at their own level.
+
+    A few values cannot teach how a site varies, and later passes keep what the first one gave it.
+    """
+    short = short_records(np.count_nonzero(seen, axis=0))
+    if short.any():
+        kriged = (Extension.build(positions, ~short).matrix @ filled[:, ~short].T).T
+        kriged += np.mean(filled[:, short] - kriged, axis=0, where=seen[:, short])
+        filled[:, short] = np.where(seen[:, short], filled[:, short], kriged)
+    return filled
+
+
+def doubt(positions: Floats, counts: Ints, fields: Floats) -> Floats:
+    """The variance to add at sites with short records or none.
+
+    `fields` are the mean and the columns of the kernel's factor, at the sites ever seen.
+    Held-out cells come from the sites seen most, so calibration does not cover these. A site
+    never seen has its mean kriged too, and one seen takes it from values that each err.
+    """
+    short = short_records(counts)
+    level, swings = kriging_error(positions, ~short, fields[~short[counts > 0]])
+    seen = np.maximum(counts, 1)
+    share = np.minimum(1, _LONG / seen) * np.maximum(0, 1 - seen / counts[~short].min())
+    return np.asarray(np.where(counts == 0, level + swings, swings * (1 + 1 / seen) * share))
+
+
+def kriging_error(positions: Floats, seen: Bools, fields: Floats) -> Floats:
+    """At each site, the squared error to expect of `fields` kriged from the `seen` sites.
+
+    The result has two rows: for the first field, and summed over the others.
+    The variogram's slope is measured by kriging seen sites from others about as far off as the
+    unseen ones are, since a smooth field is far steeper there than from cell to cell.
+    """
+    known, out = positions[seen], np.zeros((2, len(seen)))
+    if len(known) < 2:
+        out[:, ~seen] = (fields[:, 1:] ** 2).sum()
         return out
+    tested: Ints = np.arange(0, len(known), 1 + len(known) // 2000)
+    tree = cKDTree(known)
+    reach = 0.99 * np.quantile(tree.query(positions[~seen])[0], 0.75)
+    nearer = tree.query_ball_point(
+        known[tested[:: 1 + len(tested) // 50]], reach, return_length=True
+    )
+    matrix, spread = _krige(known, known[tested], int(min(np.median(nearer), len(known) // 2)))
+    errors = ((matrix @ fields - fields[tested]) ** 2).sum(axis=0)
+    slopes = np.array([errors[0], errors[1:].sum()]) / spread.sum()
+    out[:, ~seen] = np.outer(slopes, _krige(known, positions[~seen], 0)[1])
+    return out
 
 
 def _krige(known: Floats, targets: Floats, skip: int) -> tuple[csr_array, Floats]:

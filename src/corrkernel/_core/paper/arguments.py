@@ -1,47 +1,24 @@
 """Checks of plain arrays, each with a message that names the remedy."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.checks import number, reals
 from corrkernel._core.kernel import DenseKernel, Kernel
 
 _DOMAIN = "On a grid, take the domain's sites with [..., model.mask]."
 
 
 def numbers(values: Any, name: str) -> Floats:
-    """Float64 with NaN for masked entries, and no infinity. It may share the input's memory."""
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("it is complex")
-        if np.ma.isMaskedArray(values):
-            values = np.ma.filled(values.astype(float), np.nan)
-        array = np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold real numbers, in a dense array: {error}.") from None
+    """Float64 with NaN for masked entries, and no infinity."""
+    array = reals(values, name)
     if np.isinf(array).any():
         raise ValueError(f"{name} holds infinity. Give finite numbers.")
     return array
-
-
-def one_number(value: Any, name: str, least: float = -np.inf) -> float:
-    """A finite number."""
-    array = numbers(value, name)
-    if array.ndim or not array >= least:
-        limit = f" of at least {least:g}" if np.isfinite(least) else ""
-        raise ValueError(f"{name} must be one finite number{limit}, not {value!r}.")
-    return float(array)
-
-
-def count(value: Any, name: str) -> int:
-    """A positive whole number."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(value)
 
 
 def vectors(values: ArrayLike, name: str, length: int, gaps: bool = False) -> Floats:
@@ -83,7 +60,7 @@ class Components:
     def weights(self, eigenvalues: ArrayLike, d: Any = 1.0) -> Floats:
         """λ^d, the eigenvalues of R_d."""
         with np.errstate(over="ignore"):
-            values = spectrum(eigenvalues, self.basis.shape[1]) ** one_number(d, "d")
+            values = spectrum(eigenvalues, self.basis.shape[1]) ** number(d, "d")
         if not np.isfinite(values).all() or not values.any():
             raise ValueError(
                 f"The eigenvalues to the power {d} are out of range. Bring d nearer 0."

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.checks import whole
 from corrkernel._core.paper import arguments
 from corrkernel._core.paper.network import column_space
 from corrkernel._core.spectrum import from_gram
@@ -143,7 +144,7 @@ def gaussianity(archive: ArrayLike, rank: int = 10) -> Gaussianity:
     -------
     Gaussianity
     """
-    rank, values = arguments.count(rank, "rank"), arguments.numbers(archive, "The archive")
+    rank, values = whole(rank, "rank", least=1), arguments.numbers(archive, "The archive")
     if values.ndim < 2 or len(values) < _FEWEST_SIGNALS:
         raise ValueError(
             f"The archive must have the shape (signals, *grid) with at least {_FEWEST_SIGNALS} "

@@ -7,6 +7,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.checks import whole
 from corrkernel._core.paper import arguments
 
 
@@ -58,7 +59,7 @@ def local_feature_analysis(
     """
     given = arguments.components(components)
     basis, weights = given.basis, given.weights(eigenvalues, d)
-    if arguments.count(n, "n") > len(weights):
+    if whole(n, "n", least=1) > len(weights):
         raise ValueError(
             f"{len(weights)} components have at most {len(weights)} independent local features, "
             f"not {n}. Ask for fewer, or give more components."

@@ -5,6 +5,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.checks import number
 from corrkernel._core.kernel import FactorKernel, Kernel
 from corrkernel._core.paper import arguments
 
@@ -53,7 +54,7 @@ def network_coefficients(K: ArrayLike | Kernel, y: ArrayLike, gamma: float) -> F
     """
     kernel = arguments.kernel(K)
     signals = arguments.vectors(y, "y", kernel.size, gaps=True)
-    gamma = arguments.one_number(gamma, "gamma", least=0)
+    gamma = number(gamma, "gamma", least=0)
     return ridge_coefficients(kernel, signals, gamma, np.ones(kernel.size))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.checks import number
 from corrkernel._core.paper import arguments
 
 
@@ -23,7 +24,7 @@ def regularized_components(projections: ArrayLike, eigenvalues: ArrayLike, gamma
         The coefficients b of f = Σ bₙ φₙ.
     """
     values = arguments.spectrum(eigenvalues)
-    kept = values / (values + arguments.one_number(gamma, "gamma", least=0))
+    kept = values / (values + number(gamma, "gamma", least=0))
     return arguments.vectors(projections, "projections", len(values)) * kept
 
 
@@ -44,7 +45,7 @@ def sparse_components(projections: ArrayLike, eigenvalues: ArrayLike, epsilon: f
         The coefficients b of f = Σ bₙ φₙ.
     """
     values = arguments.spectrum(eigenvalues)
-    threshold = values * arguments.one_number(epsilon, "epsilon", least=0)
+    threshold = values * number(epsilon, "epsilon", least=0)
     given = arguments.vectors(projections, "projections", len(values))
     return np.asarray(given - np.clip(given, -threshold, threshold))
 
@@ -65,4 +66,4 @@ def select_components(eigenvalues: ArrayLike, threshold: float) -> Bools:
     ndarray of bool, of shape (rank,)
         True where λₙ > `threshold`.
     """
-    return arguments.spectrum(eigenvalues) > arguments.one_number(threshold, "threshold", least=0)
+    return arguments.spectrum(eigenvalues) > number(threshold, "threshold", least=0)

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
+from corrkernel._base.arrays import Floats
+
 
 def choice(value: Any, name: str, allowed: Sequence[str]) -> str:
     """One of the `allowed` words, in any letter case."""
@@ -33,3 +37,15 @@ def position(value: Any, name: str, count: int) -> int:
     if whole(value, name, least=-count) >= count:
         raise ValueError(f"There is no {name} {value}: there are {count:,}, counted from 0.")
     return int(value) % count
+
+
+def reals(values: Any, name: str) -> Floats:
+    """Float64, with NaN for masked entries. It may share the input's memory."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex")
+        if np.ma.isMaskedArray(values):
+            values = np.ma.filled(values.astype(float), np.nan)
+        return np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers, in a dense array: {error}.") from None
