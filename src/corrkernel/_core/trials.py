@@ -154,7 +154,7 @@ def make_probes(
 ) -> list[Probe]:
     """About `count` patches of the folds' trials, cut as `predictor` would cut them.
 
-    Errors count in units of each site's entry in `scales`.
+    Errors at sites whose `scales` exceed one are divided by them.
     """
     tiling, reach = predictor.tiling, predictor.reach
 
@@ -176,7 +176,8 @@ def make_probes(
                 steps, sites = steps[cells], sites[cells]
                 values = task.values[:, sites].T if shared else task.values[steps, sites, None]
                 values = np.ascontiguousarray(values - spectrum.mean[sites, None])
-                times, local, units = None, np.arange(len(sites)), scales[sites[observed:]]
+                times, local = None, np.arange(len(sites))
+                units = np.maximum(1, scales[sites[observed:]])
                 if reach.window and task.times is not None:
                     times = task.times[steps]
                     sites, local = np.unique(sites, return_inverse=True)
