@@ -28,12 +28,13 @@ from corrkernel._core.trials import (
     synthetic_trials,
     thinned,
 )
-from corrkernel._core.tuning import first_guess, tune
+from corrkernel._core.tuning import Effort, first_guess, tune
 from corrkernel._core.unseen import borrow
 
 MOST_FOLDS = 60  # groups of signals that are each filled under a spectrum of the others
+_TRIAL_FOLDS = 18  # fewer will do where only a sample of each is scored
 EM_SITES = 600
-_REFILL = Reach(neighbours=60, exact=0, spread=False)
+_REFILL = Reach(neighbours=100, exact=0, spread=False)
 
 
 class Archive(ABC):
@@ -45,7 +46,8 @@ class Archive(ABC):
     sites: Sites
     scales: Floats  # see `site_scales`
     settings: Settings  # the best so far
-    effort: tuple[int, int, int]  # of tuning: probes, steps, and neighbours in each probe
+    effort: Effort
+    neighbours = 160  # in each probe
 
     def _start(self, task: Task, positions: Floats, groups: Ints, variance: float) -> None:
         self.task = task
@@ -66,10 +68,13 @@ class Archive(ABC):
 
     def tune(self) -> None:
         """Improve `settings` for lone signals."""
-        count, steps, neighbours = self.effort
-        predictor = LocalisedPredictor(self.sites, self.settings, Reach(64, neighbours))
-        probes = make_probes(predictor, self.folds(predictor.reach), count, self.scales)
-        self.settings = tune(self.settings, probes, steps, self.task.cells, "Tuning the kernel")
+        self.settings = self.tuned(Reach(64, self.neighbours), self.effort, "Tuning the kernel")
+
+    def tuned(self, reach: Reach, effort: Effort, label: str) -> Settings:
+        """Better settings for a predictor of this reach."""
+        predictor = LocalisedPredictor(self.sites, self.settings, reach)
+        probes = make_probes(predictor, self.folds(reach), effort.probes, self.scales)
+        return tune(self.settings, self.sites, probes, effort, self.task.cells, label)
 
 
 def open_archive(task: Task, positions: Floats, groups: Ints, rank: int | None) -> Archive:
@@ -81,9 +86,9 @@ def open_archive(task: Task, positions: Floats, groups: Ints, rank: int | None) 
     return (ManySignals if many else FewSignals)(task, positions, groups, rank)
 
 
-def fold_rows(count: int) -> list[Ints]:
+def fold_rows(count: int, most: int = MOST_FOLDS) -> list[Ints]:
     """Groups of signals to leave out in turn. They interleave, so that neighbours stay in."""
-    groups = min(count, MOST_FOLDS)
+    groups = min(count, most)
     return [np.arange(first, count, groups) for first in range(groups)]
 
 
@@ -111,7 +116,7 @@ class CompleteArchive(Archive):
             partial(_leave_out, self.spectrum, scores, r, rank) for r in self._stretches
         ]
         self._length = int(np.clip(2**21 // len(positions), 4, 40))  # signals in one trial
-        self.effort = (300, 140, 160) if len(positions) > 300 else (900, 400, 160)
+        self.effort = Effort(300, 140) if len(positions) > 300 else Effort(900, 400)
 
     def folds(self, reach: Reach, seed: int = 0) -> list[Fold]:
         sites, task = len(self.sites.positions), self.task
@@ -159,9 +164,13 @@ class FewSignals(GappyArchive):
     A signal inside its own kernel would only confirm its first guess.
     """
 
+    neighbours = 120
+
     def __init__(self, task: Task, positions: Floats, groups: Ints, rank: int | None) -> None:
         task = self._hide(task, positions)
-        self.rank, self.effort = rank, (240, 40, 120)
+        # A few signals cannot pin down every setting, and free ones drift after the first fill.
+        pull = 1.5 / len(task.seen) ** 2
+        self.rank, self.effort = rank, Effort(144, 24, pull=pull)
         self.scales = scales = site_scales(task.values, task.seen)
         first = low_rank_fill(task.values / scales, task.seen, task.wanted)
         self._set(borrow(first, task.seen, _places(positions, groups)) * scales)
@@ -175,6 +184,7 @@ class FewSignals(GappyArchive):
             for _ in thread_map(refill, fold_rows(len(task.seen)), "Learning from gaps"):
                 pass
             self._set(self.filled)
+        self.effort = Effort(240, 40, 0.12, pull)
 
     def _set(self, filled: Floats) -> None:
         self.filled, self.spectrum = filled, from_gram(filled)
@@ -198,7 +208,7 @@ class FewSignals(GappyArchive):
         tested = np.count_nonzero(self.task.wanted, axis=1) > 0
         return [
             Fold(partial(self._without, rows), partial(trials, rows[tested[rows]]))
-            for rows in fold_rows(len(tested))
+            for rows in fold_rows(len(tested), _TRIAL_FOLDS)
             if tested[rows].any()
         ]
 
@@ -213,7 +223,7 @@ class ManySignals(GappyArchive):
 
     def __init__(self, task: Task, positions: Floats, groups: Ints, rank: int | None) -> None:
         task = self._hide(task, positions)
-        self.rank, self.effort = rank, (900, 100, 160)
+        self.rank, self.effort = rank, Effort(900, 100)
         self.scales = site_scales(task.values, task.seen)
         self._values = values = task.values / self.scales  # EM has one ridge for all sites
         filled = borrow(additive_fill(values, task.seen), task.seen, _places(positions, groups))

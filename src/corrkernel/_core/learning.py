@@ -26,8 +26,8 @@ from corrkernel._core.predictor import CorrelationPredictor, LocalisedPredictor,
 from corrkernel._core.scales import spikes
 from corrkernel._core.spectrum import Spectrum, from_factor
 from corrkernel._core.tiling import Tiling
-from corrkernel._core.trials import EMPTY_STEPS, make_probes
-from corrkernel._core.tuning import tune
+from corrkernel._core.trials import EMPTY_STEPS
+from corrkernel._core.tuning import Effort
 from corrkernel._core.unseen import Extension, doubt, short_records
 
 DEFAULT_RANK = 512
@@ -176,9 +176,7 @@ def _learn_time(
     few = size <= FEW_SITES
     windows = [window] if window else [2, 6, 24] if few else [1, 2]
     probing = Reach(48, 64, window or 8, 24, 3) if few else Reach(64, 100, min(windows), 50)
-    predictor = LocalisedPredictor(sites, archive.settings, probing)
-    probes = make_probes(predictor, archive.folds(probing), 300 if few else 200, archive.scales)
-    settings = tune(archive.settings, probes, 60 if few else 40, task.cells, "Tuning in time")
+    settings = archive.tuned(probing, Effort(300, 60) if few else Effort(200, 40), "Tuning in time")
 
     folds = archive.folds(Reach(window=max(windows)), 1)
     patches = 300 if size < 100 else 120 if few else 160
@@ -205,7 +203,7 @@ def _learn_time(
             rival = autoregression.learn_dynamics(archive.spectrum, everything, rival)
             autoregressive = autoregressive._replace(predictor=rival)
     # Time doubles the cost of filling. But few steps make a noisy test, and it gets the doubt.
-    helps = bool(window) or least < (0.96 + 2.5 / len(task.seen)) * without
+    helps = bool(window) or least < (0.96 + (5 / len(task.seen)) ** 2) * without
     rows = rows if helps else [row for row in rows if row.regime == EMPTY_STEPS]
     return Timing(step, layered, autoregressive, helps), rows
 

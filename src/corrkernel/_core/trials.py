@@ -164,6 +164,8 @@ def make_probes(
         share = count / len(folds) / sum(trial.weight for trial in trials)
         for trial in trials:
             task, each = trial.task, int(share * trial.weight + rng.random())
+            if not each:
+                continue
             shared = task.shares_pattern and not reach.window
             first = task.rows(np.arange(1)) if shared else task
             chosen = sampled(first, tiling, reach.run, each, rng).wanted

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,19 @@ from corrkernel._core.localised import KNOTS, LAYERS, MEMORIES, Settings, Sites
 from corrkernel._core.objective import Probe, score
 from corrkernel._core.parallel import thread_map
 
-_RATE = 0.2
 _BATCH = 6  # probes in each step
 _PRIOR_CELLS = 4000  # observed cells that it takes to outweigh the prior on the eigenvalues
 _LEAST_NOISE = np.log(1e-10)
+_THREADED_RANK = 100  # below it a probe is scored before a thread could be woken
+
+
+class Effort(NamedTuple):
+    """How long and how boldly to tune."""
+
+    probes: int
+    steps: int
+    rate: float = 0.2
+    pull: float = 0.0  # of every setting toward the first guess
 
 
 def first_guess(sites: Sites) -> Settings:
@@ -39,33 +49,40 @@ def first_guess(sites: Sites) -> Settings:
 
 
 def tune(
-    settings: Settings, probes: Sequence[Probe], steps: int, cells: int, label: str = ""
+    settings: Settings,
+    sites: Sites,
+    probes: Sequence[Probe],
+    effort: Effort,
+    cells: int,
+    label: str,
 ) -> Settings:
-    """Run `steps` of Adam, then scale the kernel to its errors.
+    """Run Adam, then scale the kernel to its errors.
 
     The fewer `cells` the archive has, the nearer the eigenvalues' weights stay to each other.
     """
     if not probes:
         return settings
-    rng = np.random.default_rng(0)
+    rng, steps = np.random.default_rng(0), effort.steps
     queue = np.concatenate(
         [rng.permutation(len(probes)) for _ in range(1 + steps * _BATCH // len(probes))]
     )
-    vector = settings.vector()
+    vector, guess = settings.vector(), first_guess(sites).vector()
+    spread = thread_map if probes[0].spectrum.rank >= _THREADED_RANK else map
     momentum, energy = np.zeros((2, len(vector)))
     stiffness = max(2e-3, _PRIOR_CELLS / cells)
     misfits: list[float] = []
     for step in range(steps):
         chosen = [probes[i] for i in queue[step * _BATCH : (step + 1) * _BATCH]]
-        scores = list(thread_map(partial(score, settings), chosen))
+        scores = list(spread(partial(score, settings), chosen))
         misfits += [result.misfit for result in scores]
         gradient = (
             np.mean([result.gradient for result in scores], axis=0)
             + _roughness(settings) * stiffness
+            + (vector - guess) * effort.pull
         )
         momentum += (gradient - momentum) * max(0.3, 1 / (step + 1))
         energy += (gradient**2 - energy) * max(0.07, 1 / (step + 1))
-        pace = _RATE * min(1.0, 1.5 * (1 - step / steps))
+        pace = effort.rate * min(1.0, 1.5 * (1 - step / steps))
         settings = _bounded(settings, vector - pace * momentum / (np.sqrt(energy) + 1e-4))
         vector = settings.vector()
         report(label, step + 1, steps)
