@@ -42,12 +42,15 @@ def main(tasks, parts):
         task = tasks.gappy_archive(name)
         archive, error = labelled(task.archive, task.coords), getattr(task, metric)
         satellite = archive.ndim == 3
-        runs = [timed(ours, archive) for _ in range(3 if satellite else 1)]
+        runs, rivals = [], []
+        for _ in range(5 if satellite else 1):  # in turn, so that both meet the same load
+            runs.append(timed(ours, archive))
+            rivals += [timed(dineof, archive)] if satellite else []
         (mean, interval), seconds = min(runs, key=lambda run: run[1])
         row = [f"{name}, {metric.upper()}", target, f"{error(mean):.4g}"]
         row += [f"{task.coverage(*interval):.1%}", f"{seconds:.1f}", "", "", ""]
         if satellite:
-            filled, theirs = min((timed(dineof, archive) for _ in range(3)), key=lambda r: r[1])
+            filled, theirs = min(rivals, key=lambda run: run[1])
             # It drops sites that are seldom seen, and is scored on the cells that it does fill.
             score = np.sqrt(np.nanmean((filled - task.truth) ** 2))
             row[-3:] = f"{score:.4g}", f"{theirs:.1f}", f"{seconds / theirs:.1f}"

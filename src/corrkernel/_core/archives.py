@@ -34,7 +34,7 @@ from corrkernel._core.unseen import borrow
 MOST_FOLDS = 60  # groups of signals that are each filled under a spectrum of the others
 _TRIAL_FOLDS = 18  # fewer will do where only a sample of each is scored
 EM_SITES = 600
-_REFILL = Reach(neighbours=100, exact=0, spread=False)
+_REFILLS = [Reach(neighbours=count, exact=0, spread=False) for count in (40, 100)]
 
 
 class Archive(ABC):
@@ -177,9 +177,9 @@ class FewSignals(GappyArchive):
         del first
         self._start(task, positions, groups, _variance(self.spectrum.variance, scales, task))
         gaps = replace(task, wanted=~task.seen)
-        for _ in range(2):
+        for reach in _REFILLS:
             self.tune()
-            predictor = LocalisedPredictor(self.sites, self.settings, _REFILL)
+            predictor = LocalisedPredictor(self.sites, self.settings, reach)
             refill = partial(self._refill, predictor, gaps)
             for _ in thread_map(refill, fold_rows(len(task.seen)), "Learning from gaps"):
                 pass

@@ -203,7 +203,7 @@ def _learn_time(
             rival = autoregression.learn_dynamics(archive.spectrum, everything, rival)
             autoregressive = autoregressive._replace(predictor=rival)
     # Time doubles the cost of filling. But few steps make a noisy test, and it gets the doubt.
-    helps = bool(window) or least < (0.96 + (5 / len(task.seen)) ** 2) * without
+    helps = bool(window) or least < (0.96 + 2.5 / len(task.seen)) * without
     rows = rows if helps else [row for row in rows if row.regime == EMPTY_STEPS]
     return Timing(step, layered, autoregressive, helps), rows
 
