@@ -105,3 +105,13 @@ def test_results_can_be_sent_to_another_process(own, job):
     else:
         result = own.model.reconstruct(GIVEN[:2], method=job)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(result)).sample(2), result.sample(2))
+
+
+@pytest.mark.parametrize("bearing", ["lat", "lon"])
+def test_stations_along_a_transect_are_matched_by_name(bearing):
+    table = pd.DataFrame(GIVEN.reshape(20, -1)[:, :6], columns=list("abcdef"))
+    coords = pd.DataFrame({bearing: np.arange(40.0, 46)}, table.columns)
+    result = ck.fill(table, coords=coords)
+    assert result.mean.notna().all(axis=None)
+    turned = result.model.reconstruct(table.iloc[:, ::-1]).mean
+    pd.testing.assert_frame_equal(turned[table.columns], result.mean)

@@ -179,6 +179,9 @@ def _axis_labels(labels: Labels, dim: str) -> tuple[Array | None, Bearing | None
 
 def _match_axis(given: Labels, dim: str, grid: Labels, axis: str, what: str) -> Ints:
     (wanted, bearing), (known, known_bearing) = _axis_labels(given, dim), _axis_labels(grid, axis)
+    if bearing != known_bearing and dim in given.coords and axis in grid.coords:
+        # Stations along a transect have names on both sides, but a latitude on one alone.
+        wanted, known = given.coords[dim].to_numpy(), grid.coords[axis].to_numpy()
     same_length = given.sizes[dim] == grid.sizes[axis]
     if wanted is None or known is None or np.array_equal(wanted, known):
         if not same_length:
