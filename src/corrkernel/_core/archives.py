@@ -33,6 +33,7 @@ from corrkernel._core.unseen import borrow
 
 MOST_FOLDS = 60  # groups of signals that are each filled under a spectrum of the others
 _TRIAL_FOLDS = 18  # fewer will do where only a sample of each is scored
+_TRIAL_CELLS = 2**19  # but a fold's trials hold many copies of its signals
 EM_SITES = 600
 _REFILLS = [Reach(neighbours=count, exact=0, spread=False) for count in (40, 100)]
 
@@ -206,9 +207,10 @@ class FewSignals(GappyArchive):
             return self._trials(replace(task, seen=seen, times=times), reach)
 
         tested = np.count_nonzero(self.task.wanted, axis=1) > 0
+        most = int(np.clip(self.task.seen.size // _TRIAL_CELLS, _TRIAL_FOLDS, MOST_FOLDS))
         return [
             Fold(partial(self._without, rows), partial(trials, rows[tested[rows]]))
-            for rows in fold_rows(len(tested), _TRIAL_FOLDS)
+            for rows in fold_rows(len(tested), most)
             if tested[rows].any()
         ]
 
