@@ -12,6 +12,7 @@ from corrkernel._core.parallel import compiled, thread_map
 from corrkernel._core.tiling import Tiling
 
 FEW_SITES = 1000  # up to here a patch of a series spans several steps
+_VAST = 2**18  # sites beyond which a series trades about 1% of error for a third of its time
 _MOST_STEPS = 12  # taken from either side of a patch
 
 
@@ -32,7 +33,8 @@ class Reach:
     def of_series(cls, sites: int, window: int, causal: bool = False) -> "Reach":
         """Long in time where sites are few, and wide in space where they are many."""
         if sites > FEW_SITES:
-            return cls(128, 140, window, max(20, 56 // max(1, window)), 1, causal)
+            tile = 256 if sites > _VAST else 128
+            return cls(tile, 140, window, max(20, 56 // max(1, window)), 1, causal)
         run = 1 if causal else min(6, max(1, window // 2))
         return cls(48, max(64, 200 // run), window, 40, run, causal)
 
