@@ -53,6 +53,7 @@ def assimilate(
     """Rebuild whole signals from readings taken anywhere, with error bars."""
     import numpy as np
 
+    from corrkernel._api.lazy_output import output_fields
     from corrkernel._api.observation import assimilate_on
     from corrkernel._cli.inputs import given
     from corrkernel._data.files.formats import (
@@ -75,11 +76,8 @@ def assimilate(
     table = read_readings(readings, grid, ReadOptions(**reading), coords)
     with progress_bars():
         result = assimilate_on(grid, model, table, noise, skip_outside)
-    fields = {"": result.mean, "_std": result.std, "_filled": result.filled}
-    if model.transform != "none":
-        fields["_lower"], fields["_upper"] = result.interval(0.95)
     planned = plan_output(output, result.mean, suffixes)
-    planned.write(fields)
+    planned.write(output_fields(result))
     count, typical = result._stack.layout.n_signals, np.nanmedian(np.asarray(result.std))
     typer.echo(f"Rebuilt {count:,} signal{'s' * (count != 1)}; median std {typical:.3g}.")
     typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")
