@@ -12,7 +12,7 @@ from corrkernel._core.parallel import compiled, thread_map
 from corrkernel._core.tiling import Tiling
 
 FEW_SITES = 1000  # up to here a patch of a series spans several steps
-_VAST = 2**18  # sites beyond which a series trades about 1% of error for a third of its time
+_VAST = 2**18  # sites beyond which a series gives up about 1% of accuracy to save time
 _MOST_STEPS = 12  # taken from either side of a patch
 
 
