@@ -18,10 +18,10 @@ from corrkernel._api.learning import Bounds, fit
 from corrkernel._api.svr import solve_svr
 from corrkernel._base.arrays import Array, Floats
 from corrkernel._base.checks import choice, number, whole
-from corrkernel._core.kernel import Kernel
-from corrkernel._core.paper.local_features import local_feature_analysis
-from corrkernel._core.paper.pairwise import PairwiseKernel, gaussian
-from corrkernel._core.spectrum import from_signals
+from corrkernel._paper.local_features import local_feature_analysis
+from corrkernel._paper.pairwise import PairwiseKernel, gaussian
+from corrkernel._prior.kernel import Kernel
+from corrkernel._prior.spectrum import from_signals
 
 __all__ = ["CorrelationImputer", "LocalFeatures", "SparseKernelRegressor"]
 

@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from corrkernel._core.dictionary import SparseScales, sparse_scales
-from corrkernel._core.paper.binary import pixel_probabilities
-from corrkernel._core.paper.diagnostics import Distance, Gaussianity, gaussianity, mahalanobis
-from corrkernel._core.paper.local_features import LocalBasis, local_feature_analysis
-from corrkernel._core.paper.network import (
+from corrkernel._archive.stack import stack_archive, stack_signals
+from corrkernel._paper.binary import pixel_probabilities
+from corrkernel._paper.diagnostics import Distance, Gaussianity, gaussianity, mahalanobis
+from corrkernel._paper.local_features import LocalBasis, local_feature_analysis
+from corrkernel._paper.network import (
     component_coefficients,
     correlation_kernel,
     network_coefficients,
     network_to_components,
 )
-from corrkernel._core.paper.scales import JointFit, joint_regularization, joint_svr
-from corrkernel._core.paper.shrinkage import (
+from corrkernel._paper.scales import JointFit, joint_regularization, joint_svr
+from corrkernel._paper.shrinkage import (
     regularized_components,
     select_components,
     sparse_components,
 )
-from corrkernel._data.stack import stack_archive, stack_signals
+from corrkernel._sparse.dictionary import SparseScales, sparse_scales
 
 __all__ = [
     "Distance",

@@ -78,8 +78,8 @@ def test_a_full_disk_leaves_no_output(tmp_path):
 import resource
 from pathlib import Path
 import numpy as np, xarray as xr
-from corrkernel._data.container import write_container
-from corrkernel._data.files.formats import plan_output
+from corrkernel._io.container import write_container
+from corrkernel._io.formats import plan_output
 values = np.random.default_rng(0).random((100, 100))
 resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 for name in ("out.nc", "out.csv", "out.npy", "out.npz", "model.nc"):

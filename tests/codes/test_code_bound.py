@@ -7,8 +7,8 @@ import xarray as xr
 from fields import fields, hide
 
 import corrkernel as ck
-from corrkernel._core.codes.frame import Frame
-from corrkernel._core.codes.output import Output
+from corrkernel._codes.frame import Frame
+from corrkernel._codes.output import Output
 
 METHODS = ["reweighted", "svr", "bpdn", "kmp", "omp", "lp"]
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import corrkernel as ck
 from corrkernel._cli import app
 from corrkernel._cli.encode import MethodName
-from corrkernel._core.pursuits import METHODS
+from corrkernel._sparse.pursuits import METHODS
 
 PAPER = "--kernel correlation --gamma 0.01"
 

@@ -13,8 +13,8 @@ from scipy.spatial.distance import cdist
 
 import corrkernel as ck
 from corrkernel._api import encoding
-from corrkernel._data.container import read_container, write_container
-from corrkernel._data.stack import stack_signals
+from corrkernel._archive.stack import stack_signals
+from corrkernel._io.container import read_container, write_container
 
 
 def read_lists(data, signals):

@@ -7,9 +7,9 @@ from scipy.optimize import linprog
 from sklearn.linear_model import Lasso, orthogonal_mp
 
 import corrkernel as ck
-from corrkernel._core.dictionary import sparse_scales
-from corrkernel._core.pursuits import METHODS, Atoms, Tube
-from corrkernel._core.sparse import SparseSolver, Status
+from corrkernel._sparse import SparseSolver, Status
+from corrkernel._sparse.dictionary import sparse_scales
+from corrkernel._sparse.pursuits import METHODS, Atoms, Tube
 
 EPSILON = 0.15
 

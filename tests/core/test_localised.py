@@ -8,15 +8,15 @@ from fields import fields, hide
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import Matern
 
-from corrkernel._core.localised import KNOTS, MEMORIES, LocalisedKernel, Sites
-from corrkernel._core.nearest import nearest
-from corrkernel._core.objective import Probe, score
-from corrkernel._core.patches import Reach
-from corrkernel._core.predictor import LocalisedPredictor, Task
-from corrkernel._core.prior_draws import localised_draws
-from corrkernel._core.spectrum import from_gram, from_signals
-from corrkernel._core.tiling import Tiling
-from corrkernel._core.tuning import first_guess
+from corrkernel._learn.objective import Probe, score
+from corrkernel._learn.tuning import first_guess
+from corrkernel._prior.localised import KNOTS, MEMORIES, LocalisedKernel, Sites
+from corrkernel._prior.prior_draws import localised_draws
+from corrkernel._prior.spectrum import from_gram, from_signals
+from corrkernel._solve.nearest import nearest
+from corrkernel._solve.patches import Reach
+from corrkernel._solve.predictor import LocalisedPredictor, Task
+from corrkernel._solve.tiling import Tiling
 
 
 def setup(shape, seed=0, jiggle=0.5):

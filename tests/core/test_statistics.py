@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from corrkernel._core import em
-from corrkernel._core.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
-from corrkernel._core.calibration import Calibration
-from corrkernel._core.kalman import Dynamics, smooth
-from corrkernel._core.posterior import Problem
-from corrkernel._core.predictor import Estimate, Task
-from corrkernel._core.spectrum import from_signals
-from corrkernel._core.trials import hide_like_gaps
-from corrkernel._core.unseen import Extension, doubt
+from corrkernel._learn import em
+from corrkernel._learn.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
+from corrkernel._learn.trials import hide_like_gaps
+from corrkernel._learn.unseen import Extension, doubt
+from corrkernel._prior.spectrum import from_signals
+from corrkernel._solve.calibration import Calibration
+from corrkernel._solve.kalman import Dynamics, smooth
+from corrkernel._solve.posterior import Problem
+from corrkernel._solve.predictor import Estimate, Task
 
 
 @pytest.mark.parametrize("causal", [False, True])

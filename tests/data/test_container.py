@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from corrkernel._data.atomic import atomic_output
-from corrkernel._data.container import read_container, write_container
+from corrkernel._io.atomic import atomic_output
+from corrkernel._io.container import read_container, write_container
 
 CONTENT = xr.Dataset(
     {"a": ("n", np.linspace(0, 1, 5000)), "flags": ("m", [True, False]), "names": ("m", ["é", ""])},
@@ -52,7 +52,7 @@ def flip_a_bit(path):
         (lambda path: path.write_text("a,b\n1,2\n"), "not a corrkernel model"),
         (lambda path: CONTENT.to_netcdf(path), "not a corrkernel model"),
         (lambda path: write_container(path, "code", CONTENT), "is a code file"),
-        (edit(format_version=2), "newer format version 2"),
+        (edit(format_version=3), "newer format version 3"),
         (edit(gamma=0.2), "checksum"),
         (flip_a_bit, "checksum"),
     ],

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from corrkernel._data.stack import stack_archive
+from corrkernel._archive.stack import stack_archive
 
 LAT, LON = np.array([0.0, 30.0, 60.0]), np.array([179.0, -179.0, 0.0, 90.0])
 

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from corrkernel._data.files.formats import open_source, plan_output
-from corrkernel._data.files.masks import hide_gaps
-from corrkernel._data.files.source import ReadOptions
-from corrkernel._data.stack import stack_archive
+from corrkernel._archive.stack import stack_archive
+from corrkernel._io.formats import open_source, plan_output
+from corrkernel._io.masks import hide_gaps
+from corrkernel._io.source import ReadOptions
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 GREY = COLOUR[..., 0]

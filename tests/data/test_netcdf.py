@@ -8,11 +8,11 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from corrkernel._data.files.formats import open_source, plan_output
-from corrkernel._data.files.masks import read_mask
-from corrkernel._data.files.source import ReadOptions
-from corrkernel._data.layout import archive_layout
-from corrkernel._data.stack import stack_archive
+from corrkernel._archive.layout import archive_layout
+from corrkernel._archive.stack import stack_archive
+from corrkernel._io.formats import open_source, plan_output
+from corrkernel._io.masks import read_mask
+from corrkernel._io.source import ReadOptions
 
 VALUES = np.random.default_rng(0).uniform(10, 20, (4, 3, 5)).round(2).astype("f4")
 GAPS = VALUES > 18

@@ -6,10 +6,10 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from corrkernel._data.container import read_container, write_container
-from corrkernel._data.grid import Grid
-from corrkernel._data.stack import Layout, stack_archive, stack_signals
-from corrkernel._data.units import same_unit
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.stack import Layout, stack_archive, stack_signals
+from corrkernel._archive.units import same_unit
+from corrkernel._io.container import read_container, write_container
 
 VALUES = np.random.default_rng(0).normal(15, 2, (5, 3, 4))
 MATRIX = VALUES.reshape(5, 12)

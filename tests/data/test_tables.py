@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from corrkernel._data.files.formats import open_source, plan_output
-from corrkernel._data.files.source import ReadOptions
-from corrkernel._data.files.tables import read_site_table
+from corrkernel._io.formats import open_source, plan_output
+from corrkernel._io.source import ReadOptions
+from corrkernel._io.tables import read_site_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

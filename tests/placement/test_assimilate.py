@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import RegularGridInterpolator
 
 import corrkernel as ck
-from corrkernel._data.points import locate
-from corrkernel._data.stack import stack_archive
+from corrkernel._archive.points import locate
+from corrkernel._archive.stack import stack_archive
 
 
 def long_table(signals):

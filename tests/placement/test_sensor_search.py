@@ -9,9 +9,9 @@ import pytest
 from fields import fields
 
 import corrkernel as ck
-from corrkernel._core.placement import search
-from corrkernel._core.placement.network import Network
-from corrkernel._core.placement.rehearsal import Rehearsal
+from corrkernel._place import search
+from corrkernel._place.network import Network
+from corrkernel._place.rehearsal import Rehearsal
 
 
 def error(kernel, weights, noise, sensors):

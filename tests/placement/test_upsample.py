@@ -5,7 +5,7 @@ from fields import fields
 from numpy.testing import assert_allclose
 
 import corrkernel as ck
-from corrkernel._core import observation
+from corrkernel._solve import observation
 
 
 def blocks(signals, factor=4, boundary="exact"):

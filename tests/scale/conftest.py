@@ -5,8 +5,8 @@ from fields import fields, hide
 from typer.testing import CliRunner
 
 import corrkernel as ck
-from corrkernel._api import blocks
 from corrkernel._cli import app
+from corrkernel._run import blocks
 
 SHAPE = 26, 42  # more sites than count as few, like any grid worth streaming
 

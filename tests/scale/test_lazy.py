@@ -8,9 +8,10 @@ import xarray as xr
 from fields import fields, hide
 
 import corrkernel as ck
-from corrkernel._api import blocks, lazy_archive, learning
+from corrkernel._api import lazy_archive, learning
 from corrkernel._api.lazy_job import Job
-from corrkernel._data import extras
+from corrkernel._base import extras
+from corrkernel._run import blocks
 
 
 def same(lazy, eager):

@@ -7,9 +7,9 @@ import pytest
 import xarray as xr
 
 import corrkernel as ck
-from corrkernel._data import extras, limits
-from corrkernel._data.files import survey
-from corrkernel._data.files.netcdf import NetcdfSource
+from corrkernel._base import extras, limits
+from corrkernel._io import survey
+from corrkernel._io.netcdf import NetcdfSource
 
 
 @pytest.fixture

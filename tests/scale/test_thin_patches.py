@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from corrkernel._core import thin_patches
+from corrkernel._solve import thin_patches
 
 
 @pytest.mark.parametrize("in_time", [False, True])

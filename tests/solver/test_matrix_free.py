@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from solver.problems import assert_optimal
 
 import corrkernel as ck
-from corrkernel._core.kernel import FactorKernel, Kernel
-from corrkernel._core.sparse import SparseSolver
+from corrkernel._prior.kernel import FactorKernel, Kernel
+from corrkernel._sparse import SparseSolver
 
 
 class Exponential(Kernel):

@@ -5,8 +5,8 @@ import pytest
 from solver.problems import KINDS, assert_optimal, draw, make_kernel
 
 import corrkernel as ck
-from corrkernel._core.sparse import SparseSolver, Status, solver
-from corrkernel._core.sparse.working import solve_working_set
+from corrkernel._sparse import SparseSolver, Status, solver
+from corrkernel._sparse.working import solve_working_set
 
 
 @pytest.fixture

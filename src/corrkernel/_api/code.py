@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.layout import Layout
+from corrkernel._archive.record import from_record, to_record
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._core.codes.codec import SignalCode, edges_of, flags_of
-from corrkernel._core.codes.output import Output
-from corrkernel._core.codes.packing import pack, unpack
-from corrkernel._core.codes.recipe import Recipe
-from corrkernel._data.container import read_container, write_container
-from corrkernel._data.grid import Grid
-from corrkernel._data.layout import Layout
-from corrkernel._data.limits import check_memory
-from corrkernel._data.record import from_record, to_record
+from corrkernel._base.limits import check_memory
+from corrkernel._codes.codec import SignalCode, edges_of, flags_of
+from corrkernel._codes.output import Output
+from corrkernel._codes.packing import pack, unpack
+from corrkernel._codes.recipe import Recipe
+from corrkernel._io.container import read_container, write_container
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

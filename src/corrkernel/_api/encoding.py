@@ -14,19 +14,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from corrkernel._api.code import Code
+from corrkernel._archive.layout import Layout
+from corrkernel._archive.stack import stack_signals
 from corrkernel._base.arrays import Floats
 from corrkernel._base.checks import choice, number, whole
-from corrkernel._core.codes.budget import encode_within
-from corrkernel._core.codes.codec import Codec, SignalCode
-from corrkernel._core.codes.encoder import Encoder
-from corrkernel._core.codes.output import Output
-from corrkernel._core.codes.recipe import recipe_for
-from corrkernel._core.predictor import CorrelationPredictor, LocalisedPredictor
-from corrkernel._core.pursuits import METHODS
-from corrkernel._data.layout import Layout
-from corrkernel._data.lazy import is_lazy
-from corrkernel._data.limits import check_memory
-from corrkernel._data.stack import stack_signals
+from corrkernel._base.limits import check_memory
+from corrkernel._codes.budget import encode_within
+from corrkernel._codes.codec import Codec, SignalCode
+from corrkernel._codes.encoder import Encoder
+from corrkernel._codes.output import Output
+from corrkernel._codes.recipe import recipe_for
+from corrkernel._run.signals import is_lazy
+from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor
+from corrkernel._sparse.pursuits import METHODS
 
 if TYPE_CHECKING:
     from corrkernel._api.model import Model

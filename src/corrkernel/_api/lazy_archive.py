@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corrkernel._api.blocks import compute, spans
+from corrkernel._archive.layout import archive_layout
+from corrkernel._archive.stack import check_positions
+from corrkernel._base import limits
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.progress import track
-from corrkernel._core.learning import Options, sample_rows
-from corrkernel._data import limits
-from corrkernel._data.files.rows import Rows
-from corrkernel._data.layout import archive_layout
-from corrkernel._data.lazy import LazySignals, lazy_signals
-from corrkernel._data.stack import check_positions
+from corrkernel._io.rows import Rows
+from corrkernel._learn.learning import Options, sample_rows
+from corrkernel._run.blocks import compute, spans
+from corrkernel._run.signals import LazySignals, lazy_signals
 
 # The sample stops growing here, so that neither memory nor the model grows with the archive.
 _SIGNALS = 288

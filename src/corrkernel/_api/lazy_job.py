@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from corrkernel._api.blocks import spans
 from corrkernel._api.reconstruction import Reconstruction, checked_noise
+from corrkernel._archive.layout import signal_layout
+from corrkernel._archive.stack import Stack
 from corrkernel._base.arrays import Floats, Ints
-from corrkernel._core import transforms
-from corrkernel._core.fitted import Filled
-from corrkernel._core.other_losses import fill_by
-from corrkernel._core.predictor import Task
-from corrkernel._data.layout import signal_layout
-from corrkernel._data.lazy import LazySignals, is_lazy, lazy_signals
-from corrkernel._data.stack import Stack
+from corrkernel._prior import transforms
+from corrkernel._run.blocks import spans
+from corrkernel._run.signals import LazySignals, is_lazy, lazy_signals
+from corrkernel._solve.fitted import Filled
+from corrkernel._solve.other_losses import fill_by
+from corrkernel._solve.predictor import Task
 
 if TYPE_CHECKING:
     from corrkernel._api.model import Model

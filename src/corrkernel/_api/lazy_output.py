@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corrkernel._api.blocks import deliver, inside_task
 from corrkernel._api.lazy_job import Job
 from corrkernel._api.lazy_result import LazyReconstruction
 from corrkernel._api.reconstruction import Reconstruction, warn_if_strange
 from corrkernel._base.arrays import Array, Floats, Ints
-from corrkernel._data.files.block_writer import block_writer
-from corrkernel._data.files.netcdf import NetcdfSource
-from corrkernel._data.files.netcdf_writer import write_netcdf
+from corrkernel._io.block_writer import block_writer
+from corrkernel._io.netcdf import NetcdfSource
+from corrkernel._io.netcdf_writer import write_netcdf
+from corrkernel._run.blocks import deliver, inside_task
 
 _SAMPLED = 500  # error bars from each block, for their median
 

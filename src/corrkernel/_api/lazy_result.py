@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from corrkernel._api.blocks import inside_task
 from corrkernel._api.lazy_job import Job, detached, noise_reader
 from corrkernel._api.reconstruction import METHODS, Reconstruction, warn_if_strange
+from corrkernel._archive.layout import signal_layout
 from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._base.checks import choice, number, position, whole
-from corrkernel._data.layout import signal_layout
-from corrkernel._data.lazy import LazySignals, lazy_signals, shared
+from corrkernel._run.blocks import inside_task
+from corrkernel._run.signals import LazySignals, lazy_signals, shared
 
 if TYPE_CHECKING:
     from corrkernel._api.model import Model

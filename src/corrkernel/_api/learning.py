@@ -8,13 +8,13 @@ import numpy as np
 from corrkernel._api.lazy_archive import scan
 from corrkernel._api.model import Model
 from corrkernel._api.reconstruction import METHODS, Reconstruction
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.stack import stack_archive
 from corrkernel._base.arrays import Bools, Floats
 from corrkernel._base.checks import choice, number, whole
-from corrkernel._core import transforms
-from corrkernel._core.learning import Options, learn, sample_rows
-from corrkernel._data.grid import Grid
-from corrkernel._data.lazy import is_lazy
-from corrkernel._data.stack import stack_archive
+from corrkernel._learn.learning import Options, learn, sample_rows
+from corrkernel._prior import transforms
+from corrkernel._run.signals import is_lazy
 
 Bounds = tuple[float | None, float | None]
 

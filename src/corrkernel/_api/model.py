@@ -6,19 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from corrkernel._api import encoding, model_file, observation, placement
+from corrkernel._api import encoding, observation, placement
 from corrkernel._api.lazy_result import reconstruct_lazily
 from corrkernel._api.reconstruction import Reconstruction, reconstruct
 from corrkernel._api.validation import Validation
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.stack import stack_signals
 from corrkernel._base.arrays import Bools, Floats
-from corrkernel._core import transforms
-from corrkernel._core.fitted import Fitted
-from corrkernel._core.kernel import Kernel
-from corrkernel._core.predictor import CorrelationPredictor
-from corrkernel._data.container import read_container, write_container
-from corrkernel._data.grid import Grid
-from corrkernel._data.lazy import is_lazy
-from corrkernel._data.stack import stack_signals
+from corrkernel._io.container import read_container, write_container
+from corrkernel._prior import transforms
+from corrkernel._prior.kernel import Kernel
+from corrkernel._run.signals import is_lazy
+from corrkernel._solve.fitted import Fitted
+from corrkernel._solve.predictor import CorrelationPredictor
+from corrkernel._store import model_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

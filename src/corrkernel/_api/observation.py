@@ -6,17 +6,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from corrkernel._api.reconstruction import Reconstruction, checked_noise, warn_if_strange
+from corrkernel._archive.coarse import fine_layout, per_axis, stack_coarse
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.layout import Layout, signal_layout
+from corrkernel._archive.readings import gather, outline
+from corrkernel._archive.stack import Stack
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.checks import choice, number
-from corrkernel._core import transforms
-from corrkernel._core.observation import Observer, by_pattern
-from corrkernel._core.predictor import Task
-from corrkernel._data.coarse import fine_layout, per_axis, stack_coarse
-from corrkernel._data.grid import Grid
-from corrkernel._data.layout import Layout, signal_layout
-from corrkernel._data.limits import check_memory
-from corrkernel._data.readings import gather, outline
-from corrkernel._data.stack import Stack
+from corrkernel._base.limits import check_memory
+from corrkernel._prior import transforms
+from corrkernel._solve.observation import Observer, by_pattern
+from corrkernel._solve.predictor import Task
 
 if TYPE_CHECKING:
     from corrkernel._api.model import Model

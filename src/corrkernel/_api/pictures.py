@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from corrkernel._api.canvases import canvas_of, quantity
 from corrkernel._api.encoding import codec_of, decode_range
+from corrkernel._archive.layout import Layout
+from corrkernel._archive.values import numbers
 from corrkernel._base.arrays import Floats
 from corrkernel._base.checks import position
-from corrkernel._core import transforms
-from corrkernel._data.layout import Layout
-from corrkernel._data.values import numbers
-from corrkernel._plot import charts
-from corrkernel._plot.canvas import Scale
-from corrkernel._plot.panels import Panel, compose
+from corrkernel._prior import transforms
+from corrkernel._show import charts
+from corrkernel._show.canvas import Scale
+from corrkernel._show.canvases import canvas_of, quantity
+from corrkernel._show.panels import Panel, compose
 
 if TYPE_CHECKING:
     from corrkernel._api.code import Code

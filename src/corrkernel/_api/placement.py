@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from corrkernel._archive.labels import listing
+from corrkernel._archive.site_sets import per_site, site_list, site_weights
+from corrkernel._archive.stencils import cell_areas
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import number, whole
-from corrkernel._core.placement import MOST_SENSORS, Forecast, Rules, Search
-from corrkernel._data.labels import listing
-from corrkernel._data.site_sets import per_site, site_list, site_weights
-from corrkernel._data.stencils import cell_areas
+from corrkernel._place import MOST_SENSORS, Forecast, Rules, Search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

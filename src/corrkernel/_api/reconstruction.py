@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
+from corrkernel._archive.stack import Stack
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import choice, number, position, whole
-from corrkernel._core import transforms
-from corrkernel._core.fitted import Filled
-from corrkernel._core.other_losses import fill_by
-from corrkernel._core.predictor import Task
-from corrkernel._data.stack import Stack
+from corrkernel._prior import transforms
+from corrkernel._solve.fitted import Filled
+from corrkernel._solve.other_losses import fill_by
+from corrkernel._solve.predictor import Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

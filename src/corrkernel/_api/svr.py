@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import reals
-from corrkernel._core.kernel import DenseKernel, Kernel
-from corrkernel._core.parallel import single_blas
-from corrkernel._core.sparse import SparseSolver, Status
+from corrkernel._base.parallel import single_blas
+from corrkernel._prior.kernel import DenseKernel, Kernel
+from corrkernel._sparse import SparseSolver, Status
 
 _SYMMETRY_SAMPLE = 128
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from corrkernel._core.held_out import Row
-from corrkernel._core.trials import OWN_GAPS
+from corrkernel._learn.held_out import Row
+from corrkernel._learn.trials import OWN_GAPS
 
 
 class Validation:

@@ -55,16 +55,16 @@ def assimilate(
 
     from corrkernel._api.lazy_output import output_fields
     from corrkernel._api.observation import assimilate_on
+    from corrkernel._archive.readings import labelled, outline
     from corrkernel._cli.inputs import given
-    from corrkernel._data.files.formats import (
+    from corrkernel._io.formats import (
         ARRAY_SUFFIXES,
         NETCDF_SUFFIXES,
         TABLE_SUFFIXES,
         plan_output,
     )
-    from corrkernel._data.files.readings import read_readings
-    from corrkernel._data.files.source import ReadOptions
-    from corrkernel._data.readings import labelled, outline
+    from corrkernel._io.readings import read_readings
+    from corrkernel._io.source import ReadOptions
 
     if output.suffix.lower() not in (*NETCDF_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES):
         raise ValueError(f"{output} must end in .nc, .csv, .tsv, .xlsx, .npy or .npz.")

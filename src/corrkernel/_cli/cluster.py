@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from corrkernel._base.extras import require
 from corrkernel._base.progress import report
-from corrkernel._data.extras import require
 
 _PATIENCE = 10  # seconds
 

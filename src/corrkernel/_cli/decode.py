@@ -32,7 +32,7 @@ def decode(
     """Turn a code back into signals."""
     import numpy as np
 
-    from corrkernel._data.files.formats import plan_output
+    from corrkernel._io.formats import plan_output
 
     code, model = ck.load_code(code_file), ck.load(model_file)
     labels = code._layout.labels

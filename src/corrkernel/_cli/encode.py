@@ -84,7 +84,7 @@ def encode(
     print_facts(code_facts(code))
     typer.echo(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")
     if report.path:
-        from corrkernel._report import sections
+        from corrkernel._show import sections
 
         report.write(f"The codes in {output.name}", model, sections.of_code(code, model))
 

@@ -82,8 +82,8 @@ def fill(
     from corrkernel._api.lazy_output import Tally, output_fields, write_blocks
     from corrkernel._api.lazy_result import LazyReconstruction
     from corrkernel._cli.inputs import check_settled, given, opened
-    from corrkernel._data.files.formats import NETCDF_SUFFIXES, plan_output
-    from corrkernel._data.files.netcdf_writer import ZARR_SUFFIX
+    from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
+    from corrkernel._io.netcdf_writer import ZARR_SUFFIX
 
     report = Report(report_file, force)
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
@@ -126,7 +126,7 @@ def fill(
             written.write(fields, source)
             tally = Tally.of(fields)
         if report.path:  # while a streamed input is still open
-            from corrkernel._report import sections
+            from corrkernel._show import sections
 
             section = sections.of_fill(result, tally)
     if stale := [path for path in planned.paths if path not in written.paths and path.exists()]:

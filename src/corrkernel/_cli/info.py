@@ -26,9 +26,9 @@ def info(
     For data, it shows how the other commands would read them with the same flags.
     """
     from corrkernel._cli.inputs import given, opened
-    from corrkernel._data.container import container_kind
-    from corrkernel._data.files.source import SeveralVariablesError
-    from corrkernel._data.files.survey import survey
+    from corrkernel._io.container import container_kind
+    from corrkernel._io.source import SeveralVariablesError
+    from corrkernel._io.survey import survey
 
     kind = len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0])
     if kind == "code":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from corrkernel._data.atomic import check_destination
+from corrkernel._io.atomic import check_destination
 
 
 def check_outputs(

@@ -79,10 +79,10 @@ def place(
     report = Report(report_file, force)
 
     from corrkernel._cli.inputs import given
-    from corrkernel._data.atomic import atomic_output
-    from corrkernel._data.files.places import read_sites, read_values
-    from corrkernel._data.files.source import ReadOptions
-    from corrkernel._data.files.table_writer import frame_rows, write_rows
+    from corrkernel._io.atomic import atomic_output
+    from corrkernel._io.places import read_sites, read_values
+    from corrkernel._io.source import ReadOptions
+    from corrkernel._io.table_writer import frame_rows, write_rows
 
     model, reading = ck.load(model_file), ReadOptions(**given(decimal=decimal))
     sites = given(allowed=allowed, forbidden=forbidden, installed=installed, region=region)
@@ -98,6 +98,6 @@ def place(
     text = shown.to_string(index=False, max_rows=_SHOWN, float_format="{:.5g}".format)
     typer.echo(f"{text}\n\n{plan!r}\nWrote {output}")
     if report.path:
-        from corrkernel._report import sections
+        from corrkernel._show import sections
 
         report.write(f"The sensors in {output.name}", model, sections.of_placement(plan))

@@ -14,7 +14,7 @@ from corrkernel._cli.outputs import check_outputs
 
 if TYPE_CHECKING:
     import corrkernel as ck
-    from corrkernel._report.sections import Section
+    from corrkernel._show.sections import Section
 
 ReportFile = Annotated[
     Path | None,
@@ -53,7 +53,7 @@ class Report:
 
     def write(self, title: str, model: "ck.Model", *results: "Section") -> None:
         """The page: the results, then the validation and pictures of their model."""
-        from corrkernel._report import page, sections
+        from corrkernel._show import page, sections
 
         assert self.path
         parts = [*results, sections.of_validation(model), sections.of_model(model)]

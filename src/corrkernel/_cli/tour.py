@@ -8,16 +8,15 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 import corrkernel as ck
-from corrkernel._api.canvases import canvas_of
 from corrkernel._api.lazy_output import Tally, output_fields
-from corrkernel._core.baselines import baselines
-from corrkernel._data.atomic import atomic_output
-from corrkernel._data.extras import require
-from corrkernel._plot import charts
-from corrkernel._plot.canvas import Scale
-from corrkernel._plot.panels import png
-from corrkernel._report import sections
-from corrkernel._report.sections import Section, amount
+from corrkernel._base.extras import require
+from corrkernel._io.atomic import atomic_output
+from corrkernel._learn.baselines import baselines
+from corrkernel._show import charts, sections
+from corrkernel._show.canvas import Scale
+from corrkernel._show.canvases import canvas_of
+from corrkernel._show.panels import png
+from corrkernel._show.sections import Section, amount
 from corrkernel.methods import local_feature_analysis
 
 INTRODUCTION = (

@@ -1,0 +1,150 @@
+"""The grid of an archive, from its own labels and the coordinates that the user adds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.labels import STORAGE_ATTRIBUTES, Labels, is_bearing, listing
+from corrkernel._archive.matching import BEARINGS, find_labels
+from corrkernel._archive.times import holds_dates
+
+
+def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
+    """The grid of the archive that has these labels."""
+    sizes = {dim: length for dim, length in labels.sizes.items() if dim != signal_dim}
+    own = {}
+    for name, coord in labels.coords.items():
+        if signal_dim not in coord.dims:
+            if coord.ndim or not holds_dates(coord):
+                own[name] = coord
+        elif coord.ndim > 1 and any(is_bearing(which, name, coord) for which in BEARINGS):
+            own[name] = coord.isel({signal_dim: 0})
+            if ((coord != own[name]) & np.isfinite(coord)).any():
+                raise ValueError(
+                    f"{name!r} changes along {signal_dim!r}, but all signals must have the same "
+                    "sites. Bring them onto one grid."
+                )
+    grid = Grid(
+        "array" if labels.kind == "masked" else labels.kind,
+        tuple(sizes),
+        tuple(sizes.values()),
+        own,
+        {dim: index for dim, index in labels.indexes.items() if dim != signal_dim},
+        labels.name,
+        {key: value for key, value in labels.attrs.items() if key not in STORAGE_ATTRIBUTES},
+    )
+    for dim in grid.dims:
+        if dim in own and (repeated := pd.Index(own[dim].to_numpy()).duplicated()).any():
+            thing = "column names" if grid.kind == "DataFrame" else f"labels along {dim!r}"
+            raise ValueError(
+                f"Duplicate {thing} in the archive: {listing(own[dim].to_numpy()[repeated])}. "
+                "Rename or drop them."
+            )
+    if coords is not None:
+        grid = with_coords(grid, coords)
+    latitudes = grid.latitudes()
+    if latitudes is not None and (np.abs(latitudes) > 90.001).any():
+        raise ValueError(
+            f"Latitudes must be degrees from -90 to 90, but {grid.bearing('lat')!r} reaches "
+            f"{np.nanmax(np.abs(latitudes)):g}. Are latitude and longitude swapped?"
+        )
+    return grid
+
+
+def with_coords(grid: Grid, coords: Any) -> Grid:
+    """Add a mapping of arrays that broadcast to the grid, or a table with a row per site."""
+    if isinstance(coords, pd.DataFrame):
+        added = _from_table(grid, coords)
+    elif isinstance(coords, Mapping):
+        added = {str(name): _from_array(grid, str(name), value) for name, value in coords.items()}
+    else:
+        raise ValueError("coords must map names to arrays, or be a table with a row per site.")
+    if clash := [name for name in added if name in grid.indexes]:
+        raise ValueError(f"The name {clash[0]!r} is taken by the columns. Rename that coordinate.")
+    bare = [dim for dim in grid.long_dims if not any(dim in c.dims for c in added.values())]
+    for dim in grid.long_dims:
+        names = [name for name, coord in added.items() if coord.dims == (dim,)]
+        if len(names) > 1 and any(grid.sizes[other] == grid.sizes[dim] for other in bare):
+            raise ValueError(
+                f"The coordinates {listing(names)} could each run along either axis of the shape "
+                f"{grid.shape}. Give the one for the rows as a column, as in {names[0]}[:, None]."
+            )
+    grid = replace(grid, coords=grid.coords | added)
+    return _with_named_axes(grid) if grid.kind == "array" else grid
+
+
+def _with_named_axes(grid: Grid) -> Grid:
+    """Name each axis after its only coordinate, so that labelled input can be matched to it."""
+    names: dict[Any, str] = {}
+    for dim in grid.dims:
+        along = [name for name, coord in grid.coords.items() if coord.dims == (dim,)]
+        names[dim] = along[0] if len(along) == 1 else dim
+    coords = {
+        name: xr.Variable([names[dim] for dim in coord.dims], coord.data, coord.attrs)
+        for name, coord in grid.coords.items()
+    }
+    return replace(grid, dims=tuple(names.values()), coords=coords)
+
+
+def _from_array(grid: Grid, name: str, value: Any) -> xr.Variable:
+    if isinstance(value, pd.Series | Mapping) and grid.indexes:
+        return _from_table(grid, pd.DataFrame({name: value}))[name]
+    if isinstance(value, xr.DataArray) and grid.kind == "DataArray":
+        flat = grid.flatten(value, f"coordinate {name!r}")
+        return xr.Variable(grid.dims, flat.reshape(grid.shape), value.attrs)
+    values = np.array(value)
+    fitting = [dim for dim, length in grid.sizes.items() if (length,) == values.shape]
+    if len(fitting) == 1:
+        return xr.Variable(fitting, values)
+    try:
+        np.broadcast_to(values, grid.shape)
+    except ValueError:
+        raise ValueError(
+            f"The coordinate {name!r} has the shape {values.shape}, which does not broadcast to "
+            f"the grid's {grid.shape}."
+        ) from None
+    dims = grid.dims[len(grid.dims) - values.ndim :]
+    return xr.Variable(
+        [d for d, n in zip(dims, values.shape, strict=True) if n != 1], values.squeeze()
+    )
+
+
+def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
+    if len(grid.long_dims) != 1:
+        raise ValueError(
+            f"A table of coordinates suits a list of stations, not the grid {grid.summary()}."
+        )
+    (dim,) = grid.long_dims
+    if dim in grid.coords:
+        table = _rows_for(grid.coords[dim].to_numpy(), table)
+    elif len(table) != grid.size:
+        raise ValueError(f"There are {grid.size} sites, but {len(table)} rows of coordinates.")
+    coords = {str(name): xr.Variable(dim, np.array(column)) for name, column in table.items()}
+    if not any(coord.dtype.kind in "iuf" for coord in coords.values()):
+        raise ValueError("The coordinates hold no column of numbers, such as lat and lon.")
+    return coords
+
+
+def _rows_for(names: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """The row of each named site. The names are the table's index or one of its columns."""
+    keys = [key for key in table.columns if table[key].dtype.kind != "f"]
+    options = [table.set_index(key) for key in keys]
+    # Row numbers are the last resort, since stations may be numbered too, in another order.
+    options.insert(len(options) if isinstance(table.index, pd.RangeIndex) else 0, table)
+    matches = [find_labels(names.astype(object), option.index.to_numpy()) for option in options]
+    best = int(np.argmax([(found >= 0).sum() for found in matches]))
+    table, found = options[best], matches[best]
+    if (found < 0).any():
+        raise ValueError(
+            f"The coordinates have no row for {listing(names[found < 0])}; their rows are "
+            f"{listing(list(table.index))}. Add those sites, or drop them from the data."
+        )
+    distinct = table[~table.reset_index(allow_duplicates=True).duplicated().to_numpy()].index
+    if twice := [name for name in distinct[distinct.duplicated()] if name in table.index[found]]:
+        raise ValueError(f"The coordinates give two places for {listing(twice)}. Keep one.")
+    return table.iloc[found]

@@ -1,0 +1,199 @@
+"""What a model remembers about its sites."""
+
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from corrkernel._archive.labels import Labels, as_data, labels_of, listing
+from corrkernel._archive.matching import BEARINGS, find_labels, label_number, match, on_sphere
+from corrkernel._archive.record import from_record, to_record
+from corrkernel._base.arrays import Array, Floats, Ints
+
+_PLANE = re.compile(r"[xyz]c?|easting|northing|projection_[xy]_coordinate", re.IGNORECASE)
+_NOT_A_PLACE = re.compile(r"(.*[_ ])?(id|index|number|no|code|mask|area|weights?)|wmo", re.I)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(Labels):
+    """The labels of one signal of an archive. Sites are numbered flat, in C order."""
+
+    def latitudes(self) -> Floats | None:
+        """Each site's latitude in degrees, if known."""
+        return self.flat_degrees("lat")
+
+    def longitudes(self) -> Floats | None:
+        """Each site's longitude in degrees, if known."""
+        return self.flat_degrees("lon")
+
+    def positions(self) -> tuple[Floats, Ints]:
+        """Positions (size, D), and for each column the group with which it shares a length scale.
+
+        Latitude and longitude become x, y and z in km, in the groups 0, 0 and 1. Every other
+        coordinate or axis is a group of its own.
+        """
+        columns: list[Floats] = []
+        placed: set[Hashable] = set()
+        lat, lon = self.latitudes(), self.longitudes()
+        bearings = [] if lat is None or lon is None else [str(self.bearing(b)) for b in BEARINGS]
+        if lat is not None and lon is not None and any(self.coords[b].size > 1 for b in bearings):
+            columns += list(on_sphere(_without_gaps(lat), _without_gaps(lon)).T)
+            placed.update(dim for name in bearings for dim in self.coords[name].dims)
+        on_globe = bool(columns)
+        for name, coord in self.coords.items():
+            if name not in bearings and self._is_place(name, on_globe):
+                values = self.spread(coord).astype(np.float64)
+                known = values[np.isfinite(values)]
+                if known.size and np.ptp(known) > 0:
+                    columns.append(np.where(np.isfinite(values), values, np.median(known)))
+                    placed.update(coord.dims)
+        for dim in self.long_dims:
+            if dim not in placed:
+                columns.append(self.spread(xr.Variable(dim, self._along(dim))))
+        groups = np.arange(max(len(columns), 1))
+        if on_globe:
+            groups = np.maximum(groups - 1, 0)
+        return np.column_stack(columns or [np.zeros(self.size)]), groups
+
+    def _is_place(self, name: str, on_globe: bool) -> bool:
+        """Whether a coordinate that is not an axis says where a site is."""
+        coord = self.coords[name]
+        if name in self.dims or coord.dtype.kind not in "iuf" or _NOT_A_PLACE.fullmatch(name):
+            return False
+        if self.kind == "array" or len(self.long_dims) == 1:
+            return True
+        names = (name, str(coord.attrs.get("standard_name")))
+        return not on_globe and any(map(_PLANE.fullmatch, names))
+
+    def _along(self, dim: str) -> Floats:
+        """Positions along one axis: its labels if they are measurements, else 0, 1, 2, ..."""
+        counted = np.arange(self.sizes[dim], dtype=np.float64)
+        if dim not in self.coords:
+            return counted
+        labels = self.coords[dim].to_numpy()
+        if labels.dtype.kind in "iuf":
+            return labels.astype(np.float64) if np.isfinite(labels).all() else counted
+        if any(re.match(r"0\d", str(label)) for label in labels):  # identifiers, such as 001001
+            return counted
+        numbers = np.array([label_number(label) for label in labels], np.float64)
+        named = np.isnan(numbers)
+        if named.mean() >= 0.5:
+            return counted
+        # A few named columns beside a spectrum are near neither it nor each other.
+        span = np.ptp(numbers[~named]) or 1.0
+        numbers[named] = numbers[~named].max() + span * np.arange(1, named.sum() + 1)
+        return numbers
+
+    def wrap(self, values: Array, lead: str | None = None, name: Hashable = None) -> Any:
+        """(size,) or (k, size) as a field of the archive's kind; `lead` names the axis of k.
+
+        A field with a `name` of its own is another quantity, and does not inherit the units.
+        """
+        values = np.array(values)
+        shaped = values.reshape(*values.shape[:-1], *self.shape)
+        labels = self if name is None else replace(self, name=name, attrs={})
+        return labels.attach(shaped, (lead or "field") if values.ndim > 1 else None)
+
+    def flatten(self, field: Any, what: str) -> Array:
+        """A user's value for every site, as (size,). Labelled fields are matched by label."""
+        data = as_data(pd.Series(field) if isinstance(field, Mapping) else field, what)
+        if isinstance(data, xr.DataArray) and set(data.dims) < set(self.dims):
+            data = data.expand_dims({d: n for d, n in self.sizes.items() if d not in data.dims})
+        if isinstance(data, np.ma.MaskedArray):
+            data = np.where(data.mask, False if data.dtype == bool else np.nan, data.data)
+        labels, values = labels_of(data), np.array(data)
+        if labels.kind == "DataFrame" and len(self.long_dims) == 2:
+            labels = labels_of(values)
+        if labels.kind == "array":
+            if values.shape == (self.size,):
+                return values
+            spreads = values.ndim in (0, len(self.shape)) and all(
+                length in (1, full) for length, full in zip(values.shape, self.shape, strict=False)
+            )
+            if spreads:
+                return np.broadcast_to(values, self.shape).flatten()
+        signal_dim, sites = match(labels, self, None, what)
+        if signal_dim and labels.sizes[signal_dim] != 1:
+            raise ValueError(
+                f"The {what} needs one value per site, {self.summary()}, but its shape is "
+                f"{labels.summary()}."
+            )
+        if sites is None:
+            return values.ravel()
+        if len(sites) < self.size:
+            absent = self.describe(np.setdiff1d(np.arange(self.size), sites)).iloc[:, 0]
+            raise ValueError(f"The {what} has no value for {listing(list(absent))}. Add them.")
+        return values.ravel()[np.argsort(sites)]
+
+    def describe(self, indices: Any) -> pd.DataFrame:
+        """The names or coordinates of these flat sites, a row each."""
+        cells = np.unravel_index(np.atleast_1d(np.asarray(indices, np.intp)), self.shape)
+        along = dict(zip(self.dims, cells, strict=True))
+        table = {self.title(dim): along[dim] for dim in self.dims}
+        for name, coord in self.coords.items():
+            if coord.ndim:
+                table[self.title(name)] = coord.to_numpy()[tuple(along[str(d)] for d in coord.dims)]
+        return pd.DataFrame(table)
+
+    def flat_index(self, index: Any) -> int:
+        """The site meant by a flat index, a tuple of indices, a name or a mapping of labels."""
+        if isinstance(index, Mapping):
+            return self._labelled_site(index)
+        several = isinstance(index, tuple | list | np.ndarray)
+        parts = list(index) if several else [index]
+        if all(isinstance(part, int | np.integer) for part in parts):
+            shapes = [self.shape, tuple(n for n in self.shape if n != 1)] if several else []
+            for shape in [*shapes, (self.size,)]:
+                if len(shape) == len(parts):
+                    if all(-n <= part < n for part, n in zip(parts, shape, strict=True)):
+                        return int(np.ravel_multi_index(parts, shape, mode="wrap"))
+                    break
+            raise ValueError(f"The index {index} is outside the grid of shape {self.shape}.")
+        if len(self.long_dims) != 1:
+            raise ValueError(
+                f"{index!r} names no site of {self.summary()}. Give a flat index, one whole "
+                "number per axis, or a mapping from coordinates to values."
+            )
+        return self._labelled_site({self.long_dims[0]: index})
+
+    def _labelled_site(self, labels: Mapping[Any, Any]) -> int:
+        names = {self.title(name): name for name in self.coords} | {n: n for n in self.coords}
+        chosen = np.ones(self.size, bool)
+        for key, label in labels.items():
+            usual = [b for b in BEARINGS if str(key).lower().startswith(b)]
+            name = names.get(key) or (self.bearing(usual[0]) if usual else None)
+            if name is None:
+                raise ValueError(f"There is no coordinate {key!r} in {self.summary()}.")
+            values = self.spread(self.coords[name])
+            known = pd.unique(values)
+            number = isinstance(label, int | float | np.number)
+            wanted = np.array([label]) if number else np.fromiter([label], object)
+            period = 360.0 if number and name == self.bearing("lon") else None
+            found = find_labels(wanted, known, period)[0]
+            if found < 0:
+                raise ValueError(f"No site has {key} = {label!r}. There are {listing(known)}.")
+            chosen &= pd.Index(values, tupleize_cols=False).isin(known[found : found + 1])
+        if chosen.sum() != 1:
+            raise ValueError(
+                f"{dict(labels)} fits {chosen.sum()} sites, not one. Give a label on each axis of "
+                f"{self.summary()}."
+            )
+        return int(chosen.argmax())
+
+    def to_dataset(self) -> xr.Dataset:
+        """The grid as variables and attributes whose names start with ``grid_``."""
+        return to_record(self.content(), "grid_")
+
+    @classmethod
+    def from_dataset(cls, dataset: xr.Dataset) -> "Grid":
+        """The grid that `to_dataset` stored."""
+        return cls.from_content(from_record(dataset, "grid_"))
+
+
+def _without_gaps(values: Floats) -> Floats:
+    """Give cells that have no position, such as those off a satellite's disc, a neighbour's."""
+    return np.asarray(pd.Series(values).ffill().bfill().fillna(0.0), np.float64)

@@ -1,0 +1,134 @@
+"""Labelled data <-> the matrix (signals, sites), in one invertible place."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.labels import as_data, listing
+from corrkernel._archive.layout import Layout, archive_layout, signal_layout
+from corrkernel._archive.matching import find_labels
+from corrkernel._archive.values import check_values, numbers
+from corrkernel._base.arrays import Array, Floats
+
+__all__ = ["Layout", "Stack", "check_positions", "stack_archive", "stack_signals"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Signals as a float64 matrix (signals, grid.size) with NaN for gaps, and the way back."""
+
+    values: Floats
+    layout: Layout
+
+    @property
+    def grid(self) -> Grid:
+        return self.layout.grid
+
+    @property
+    def times(self) -> Floats | None:
+        """Seconds since 1970, or the numbers on a numeric time axis; None without times."""
+        return self.layout.times
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of results: float32 for float32 input, else float64."""
+        return self.layout.dtype
+
+    def restore(self, values: Array, suffix: str = "") -> Any:
+        """(signals, size) like the input. `suffix` is appended to a DataArray's name."""
+        return self.layout.restore(values, suffix)
+
+    def restore_samples(self, values: Array) -> Any:
+        """(n, signals, size) like the input, after a leading axis ``sample``."""
+        return self.layout.restore_samples(values)
+
+    def align(self, value: Any, what: str) -> Floats:
+        """One number, one per site or one per cell, as (signals, size), perhaps read-only.
+
+        Plain arrays follow the input's axes. Sites that `value` leaves out are NaN.
+        """
+        data = as_data(pd.Series(value) if isinstance(value, dict) else value, what)
+        if data.ndim == 0:
+            matrix = np.asarray(numbers(data, what), np.float64)
+        elif isinstance(data, xr.DataArray | pd.DataFrame | pd.Series):
+            matrix = self._align_labelled(data, what)
+        else:
+            matrix = self._align_plain(numbers(data, what), what)
+        return np.broadcast_to(matrix, self.values.shape)
+
+    def _align_plain(self, values: Array, what: str) -> Floats:
+        layout, shape = self.layout, self.layout.labels.shape
+        if values.shape == layout.site_shape and layout.signal_axis is not None:
+            return layout.to_matrix(np.expand_dims(values, layout.signal_axis))
+        try:
+            return layout.to_matrix(np.broadcast_to(values, shape))
+        except ValueError:
+            raise ValueError(
+                f"The {what} has the shape {values.shape}. Give one number, one per site "
+                f"{layout.site_shape}, or one per cell {shape}."
+            ) from None
+
+    def _align_labelled(self, data: Any, what: str) -> Floats:
+        own, dim = self.layout.labels, self.layout.signal_dim
+        if isinstance(data, xr.DataArray) and set(data.dims) < set(own.dims):
+            absent = [d for d in own.dims if d not in data.dims and d != dim]
+            data = data.drop_vars(absent, errors="ignore").expand_dims(
+                {d: own.coords[d].to_numpy() if d in own.coords else own.sizes[d] for d in absent}
+            )
+        same_axis = isinstance(data, pd.DataFrame) and own.kind == "DataFrame"
+        other = signal_layout(
+            data, self.grid, self.layout.signal_axis if same_axis else None, what=what
+        )
+        matrix = other.to_matrix(numbers(data, what))
+        if other.signal_dim is None:
+            return matrix
+        wanted, known = own.coords.get(dim or ""), other.labels.coords.get(other.signal_dim)
+        if wanted is not None and known is not None and not np.array_equal(wanted, known):
+            rows = find_labels(wanted.to_numpy(), known.to_numpy())
+            if (rows < 0).any():
+                lacking = listing([str(label) for label in wanted.to_numpy()[rows < 0]])
+                raise ValueError(f"The {what} has no values for the signals {lacking}. Add them.")
+            return matrix[rows]
+        if len(matrix) not in (1, len(self.values)):
+            raise ValueError(f"The {what} has {len(matrix)} signals, the input {len(self.values)}.")
+        return matrix
+
+
+def stack_archive(
+    archive: Any, dim: str | int | None = None, times: Any = None, coords: Any = None
+) -> Stack:
+    """Stack an archive, which defines the grid."""
+    data = as_data(archive, "archive")
+    stack = _stack(data, archive_layout(data, dim, times, coords), "archive")
+    check_positions(stack.grid, stack.values)
+    return stack
+
+
+def check_positions(grid: Grid, values: Floats) -> None:
+    """Refuse data at sites whose latitude or longitude is missing."""
+    for degrees in (grid.latitudes(), grid.longitudes()):
+        lost = np.flatnonzero(~np.isfinite(degrees)) if degrees is not None else np.empty(0, int)
+        lost = lost[np.isfinite(values[:, lost]).any(axis=0)]
+        if lost.size:
+            raise ValueError(
+                f"{lost.size} sites have data but no latitude or longitude, the first being "
+                f"{grid.describe(lost[0]).to_dict('records')[0]}. Give them a position."
+            )
+
+
+def stack_signals(
+    signals: Any, grid: Grid, dim: str | int | None = None, times: Any = None
+) -> Stack:
+    """Stack one signal or many on a model's grid."""
+    data = as_data(signals, "input")
+    return _stack(data, signal_layout(data, grid, dim, times), "input")
+
+
+def _stack(data: Any, layout: Layout, what: str) -> Stack:
+    values = layout.to_matrix(numbers(data, what))
+    check_values(values, what)
+    return Stack(values, layout)

@@ -1,0 +1,51 @@
+"""Cholesky factors and triangular solves for compiled loops, on C-ordered arrays.
+
+SciPy's Python wrappers hold the GIL and Numba has no triangular solve, so these call SciPy's
+LAPACK by symbol, which also lets Numba cache its callers.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import get_cython_function_address
+
+from corrkernel._base.arrays import Floats
+from corrkernel._base.parallel import compiled
+
+
+def _routine(library: str, name: str, arguments: int) -> Any:
+    symbol = f"corrkernel_{name}"
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * arguments))
+
+
+_potrf = _routine("lapack", "dpotrf", 5)
+_trsm = _routine("blas", "dtrsm", 11)
+_L, _N, _R, _T = map(ord, "LNRT")
+
+
+@compiled
+def cholesky(matrix: Floats) -> bool:
+    """Overwrite the upper triangle with U, where matrix = UᵀU. False if not positive definite."""
+    size = np.array([len(matrix), 0], np.int32)
+    flag = np.array([_L], np.uint8)
+    if len(matrix):
+        _potrf(flag.ctypes, size.ctypes, matrix.ctypes, size.ctypes, size[1:].ctypes)
+    return bool(size[1] == 0 and flag[0] == _L)  # reading both keeps them alive through the call
+
+
+@compiled
+def solve_triangular(upper: Floats, columns: Floats, transposed: bool) -> None:
+    """Overwrite `columns`, of shape (n, k), with U⁻ᵀ columns if `transposed`, else U⁻¹ columns."""
+    if not columns.size:
+        return
+    size = np.array([columns.shape[1], len(upper)], np.int32)
+    flag = np.array([_R, _L, _T if transposed else _N, _N], np.uint8)
+    one = np.ones(1)
+    _trsm(
+        flag.ctypes, flag[1:].ctypes, flag[2:].ctypes, flag[3:].ctypes,
+        size.ctypes, size[1:].ctypes, one.ctypes,
+        upper.ctypes, size[1:].ctypes, columns.ctypes, size.ctypes,
+    )  # fmt: skip

@@ -1,0 +1,50 @@
+"""The least error bound that a number of terms allows, found for each signal by search."""
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats
+from corrkernel._base.progress import track
+from corrkernel._codes.codec import SignalCode
+from corrkernel._codes.encoder import Encoder
+
+_TRIALS = 16
+_STRIDE = np.log(6)  # of log ε in one trial: too small an ε is slow to try
+_RESOLUTION = 0.005
+
+
+def encode_within(encoder: Encoder, values: Floats, most: int, label: str = "") -> list[SignalCode]:
+    """Codes of at most `most` terms each."""
+    codec = encoder.codec
+    bare = codec.output.values(codec.spectrum.mean, 0, 0)
+    worst = np.fmax.reduce(np.abs(values[:, codec.inside] - bare), axis=1, initial=0)
+    # The mean alone meets this bound, with room for rounding in the output's type.
+    rounding = 100 * np.finfo(codec.output.dtype).eps * np.abs(bare).max()
+    loose = 1.001 * worst + rounding + 1e-150 + codec.output.whole
+    best = encoder.encode(values, loose)
+
+    # Each row brackets the answer: log ε and log terms, where it fits and where it does not.
+    fits = np.column_stack([np.log(loose), np.zeros(len(values))])
+    fails = np.full_like(fits, -np.inf)
+    searching, aim = (worst > 0) & (most > 0), np.log(most + 0.5)
+    for _ in track(range(_TRIALS), label, _TRIALS):
+        rows = np.flatnonzero(searching)
+        if not len(rows):
+            continue
+        trials = [_next_trial(fits[row], fails[row], aim) for row in rows]
+        codes = encoder.encode(values[rows], np.exp(trials))
+        for row, trial, code in zip(rows, trials, codes, strict=True):
+            within = code.terms <= most
+            (fits if within else fails)[row] = trial, np.log(max(code.terms, 1))
+            if within and code.error <= best[row].error:
+                best[row] = code
+            spent = within and (code.terms >= (1 - _RESOLUTION) * most or code.error == 0)
+            searching[row] = not spent and fits[row, 0] - fails[row, 0] > _RESOLUTION
+    return best
+
+
+def _next_trial(fits: Floats, fails: Floats, aim: float) -> float:
+    """The log ε at which a power law puts the budget, kept well inside the bracket."""
+    if np.isinf(fails[0]):
+        return float(fits[0] - np.clip((aim - fits[1]) / 1.5, 0.1, _STRIDE))
+    share = np.clip((aim - fits[1]) / (fails[1] - fits[1]), 0.15, 0.85)
+    return float(fits[0] + share * (fails[0] - fits[0]))

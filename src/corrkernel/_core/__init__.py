@@ -1,1 +1,0 @@
-"""The maths, on plain arrays of shape (signals, sites)."""

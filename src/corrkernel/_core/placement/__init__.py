@@ -1,6 +1,0 @@
-"""Sensor placement: the sites whose readings leave the least expected error in a signal."""
-
-from corrkernel._core.placement.forecast import Forecast
-from corrkernel._core.placement.search import MOST_SENSORS, Rules, Search
-
-__all__ = ["MOST_SENSORS", "Forecast", "Rules", "Search"]

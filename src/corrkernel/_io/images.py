@@ -1,0 +1,250 @@
+"""Signals as images: one file, a list, or nested folders."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from PIL import Image, ImageOps
+
+from corrkernel._archive.values import equals_any
+from corrkernel._base.arrays import Array
+from corrkernel._base.limits import BYTES_PER_CELL, MAX_IMAGE_PIXELS, check_count, check_memory
+from corrkernel._base.progress import track
+from corrkernel._io.atomic import atomic_output
+from corrkernel._io.source import Facts, Fields, ReadOptions, Source, sibling
+
+LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp")
+IMAGE_SUFFIXES = (*LOSSLESS_SUFFIXES, ".jpg", ".jpeg", ".pbm", ".gif", ".webp")
+
+# A file's ending does not bind Pillow, some of whose other readers start external programs.
+_FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP", "GIF", "WEBP")
+_CHANNELS = ("red", "green", "blue")
+_DEPTHS: dict[str, Any] = {"8-bit": np.uint8, "16-bit": np.uint16, "32-bit": np.float32}
+_ORIENTATION, _BITS_PER_SAMPLE = 274, 258
+
+
+class ImageSource:
+    """Images of one size as (image, y, x), or (image, y, x, channel) if any is in colour.
+
+    Attributes
+    ----------
+    names : each image's path below the folder that holds them all
+    depth : "8-bit", "16-bit" or "32-bit"
+    skipped : how many other files lay among them
+    """
+
+    dim = "image"
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: ReadOptions,
+        root: Path | None = None,
+        skipped: int = 0,
+    ) -> None:
+        self.paths, self.skipped, self.missing = list(paths), skipped, options.missing_numbers
+        whole = [path.absolute() for path in paths]
+        top = root.absolute() if root else os.path.commonpath([path.parent for path in whole])
+        self.names = [path.relative_to(top).as_posix() for path in whole]
+        headers = [_header(path) for path in paths]
+        sizes, depths, colours = zip(*headers, strict=True)
+        # The odd one out may be the first, so the others are compared with the most common.
+        for found, remedy in ((sizes, "Resize it"), (depths, "Convert it")):
+            usual = max(dict.fromkeys(found), key=found.count)
+            if odd := [index for index, own in enumerate(found) if own != usual]:
+                raise ValueError(
+                    f"{paths[odd[0]]} is {_described(found[odd[0]])}, but "
+                    f"{paths[found.index(usual)]} is {_described(usual)}. {remedy} or remove it."
+                )
+        self.depth, self.colour = depths[0], any(colours)
+        self.shape = (len(paths), *sizes[0][::-1], *([3] if self.colour else []))
+
+    def outline(self) -> xr.DataArray:
+        return self._labelled(np.broadcast_to(np.float32(np.nan), self.shape))
+
+    def read(self) -> xr.DataArray:
+        check_memory(self.outline().size * BYTES_PER_CELL, self.paths[0].parent)
+        values = np.empty(self.shape, np.float32)
+        for index, path in enumerate(track(self.paths, "Reading images", len(self.paths))):
+            pixels = read_pixels(path)
+            values[index] = pixels if self.colour else pixels[..., 0]
+        values[equals_any(values, self.missing)] = np.nan
+        return self._labelled(values)
+
+    def variable(self, name: str) -> None:
+        return None
+
+    def facts(self) -> Facts:
+        return [
+            ("Format", f"images, {self.depth} {'colour' if self.colour else 'grey'}"),
+            ("Other files", f"{self.skipped:,} skipped"),
+        ]
+
+    def close(self) -> None:
+        pass
+
+    def _labelled(self, values: Array) -> xr.DataArray:
+        coords = {"image": self.names} | ({"channel": list(_CHANNELS)} if self.colour else {})
+        dims = ("image", "y", "x", "channel")[: values.ndim]
+        return xr.DataArray(values, coords, dims, "image_values", {"depth": self.depth})
+
+
+def read_pixels(path: Path) -> Array:
+    """An image as float32 (y, x, 1 or 3), upright, with NaN where it is fully transparent."""
+    with _opened(path) as stored:
+        colour, image = _is_colour(stored), ImageOps.exif_transpose(stored)
+        if _depth(stored, path) != "8-bit":
+            pixels = np.array(image, np.float32)[..., None]
+            pixels[pixels == image.info.get("transparency", np.nan)] = np.nan
+            return pixels
+        with_alpha = np.array(image.convert("RGBA"), np.float32)
+    with_alpha[with_alpha[..., 3] == 0] = np.nan
+    return with_alpha[..., : 3 if colour else 1]
+
+
+def check_image_output(path: Path, outline: Any, suffixes: Sequence[str]) -> list[Path]:
+    """The files or folders that `write_images` would write, if it can."""
+    if not isinstance(outline, xr.DataArray) or outline.attrs.get("depth") not in _DEPTHS:
+        raise ValueError(
+            f"Only images can be written to {path}. End the name with .nc, .csv, .xlsx or .npz."
+        )
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        if outline.sizes["image"] > 1:
+            raise ValueError(f"{outline.sizes['image']} images need a folder, not the file {path}.")
+        if _lossless_name(path.name, outline) != path.name:
+            better = Path(_lossless_name(path.name, outline)).suffix
+            raise ValueError(f"{path} would not keep these pixels exactly. Write a {better} file.")
+        return [sibling(path, suffix) for suffix in suffixes]
+    folders = [_sibling_folder(path, suffix) for suffix in suffixes]
+    names = set(_output_names(outline))
+    for folder in folders:
+        for file in folder.rglob("*"):
+            name = file.relative_to(folder).as_posix()
+            if not file.is_dir() and name not in names and file.name != ".DS_Store":
+                raise ValueError(
+                    f"The folder {folder} exists and holds {name}, which replacing it would "
+                    "lose, even with --force. Choose a new folder."
+                )
+    return folders
+
+
+def write_images(path: Path, fields: Fields, source: Source | None = None) -> None:
+    """Write each result as a folder of images, or as one image, at the depth of the input."""
+    main, lone = fields[""], path.suffix.lower() in IMAGE_SUFFIXES
+    dtype, names = _DEPTHS[main.attrs["depth"]], _output_names(main)
+    with ExitStack() as drafts:
+        for suffix, field in fields.items():
+            target = sibling(path, suffix) if lone else _sibling_folder(path, suffix)
+            draft = drafts.enter_context(atomic_output(target, folder=not lone))
+            images = zip(names, field.to_numpy(), strict=True)
+            for name, pixels in track(images, f"Writing {target.name}", len(names)):
+                file = draft if lone else draft / name
+                file.parent.mkdir(parents=True, exist_ok=True)
+                _as_image(pixels, dtype, file.suffix.lower()).save(file)
+
+
+def _sibling_folder(path: Path, suffix: str) -> Path:
+    whole = path if path.name not in ("", "..") else path.resolve()
+    return whole.with_name(whole.name + suffix)
+
+
+def _lossless_name(name: str, images: xr.DataArray) -> str:
+    """`name`, with another ending if its format would change the pixels."""
+    file, depth = Path(name), images.attrs["depth"]
+    able = {"32-bit": (".tif", ".tiff"), "16-bit": (".png", ".tif", ".tiff", ".pgm", ".pnm")}
+    suffixes = able.get(depth, LOSSLESS_SUFFIXES)
+    grey_only = file.suffix.lower() == ".pgm" and "channel" in images.dims
+    keeps = file.suffix.lower() in suffixes and not grey_only
+    return name if keeps else file.with_suffix(suffixes[0]).as_posix()
+
+
+def _output_names(images: xr.DataArray) -> list[str]:
+    given = [str(name) for name in images["image"].to_numpy()]
+    # The names may come from a code file, which must not decide where else to write.
+    if odd := [name for name in given if Path(name).anchor or ".." in Path(name).parts]:
+        raise ValueError(f"The image name {odd[0]!r} points outside the output folder.")
+    names = [_lossless_name(name, images) for name in given]
+    if len(set(names)) < len(names):  # a.jpg beside a.png
+        return [o if o == n else o + Path(n).suffix for o, n in zip(given, names, strict=True)]
+    return names
+
+
+def _as_image(pixels: Array, dtype: Any, suffix: str) -> Image.Image:
+    if dtype == np.float32:
+        return Image.fromarray(pixels.astype(dtype))
+    levels = np.clip(np.rint(np.nan_to_num(pixels)), 0, np.iinfo(dtype).max).astype(dtype)
+    image = Image.fromarray(levels)
+    unknown = np.isnan(pixels) if pixels.ndim == 2 else np.isnan(pixels).any(axis=-1)
+    if unknown.any() and dtype == np.uint8 and suffix in (".png", ".tif", ".tiff"):
+        image.putalpha(Image.fromarray(np.where(unknown, 0, 255).astype(np.uint8)))
+    elif unknown.any():
+        warnings.warn("Pixels outside the model's domain are written as black.", stacklevel=2)
+    return image
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    quiet = warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
+    try:
+        # Given a name, Pillow maps a TIFF into memory, which scrambles one that is stored turned.
+        with quiet, path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
+            check_count(image.width * image.height, MAX_IMAGE_PIXELS, "pixels", path)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise ValueError(
+            f"{path} is too large: it is past the limit of {MAX_IMAGE_PIXELS:,} pixels."
+        ) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        if str(error).startswith(str(path)):  # one of the messages above
+            raise
+        raise ValueError(
+            f"{path} is empty, truncated, damaged or not an image. Replace it, or move it away."
+        ) from error
+
+
+def _header(path: Path) -> tuple[tuple[int, int], str, bool]:
+    """The upright size, the depth and whether there is colour, without decoding the pixels."""
+    with _opened(path) as image:
+        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO adds a preview
+            raise ValueError(f"{path} holds several pages. Save each as an image of its own.")
+        depth, colour = _depth(image, path), _is_colour(image)
+        # Pillow reports a TIFF's size upright already, and decodes a PNG to look for EXIF.
+        tagged = image.format != "TIFF" and "exif" in image.info
+        turned = tagged and image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
+        return (image.size[::-1] if turned else image.size), depth, colour
+
+
+def _depth(image: Any, path: Path) -> str:
+    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+        return "32-bit"
+    if image.mode.startswith("I"):
+        return "16-bit"
+    coding = image.tile[0].args if image.tile else ""
+    bits = np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 8)) if image.format == "TIFF" else 8
+    wide_ppm = (
+        image.format == "PPM" and isinstance(coding, tuple) and coding[-1] in range(256, 2**16)
+    )
+    if bits > 8 or wide_ppm or (image.format == "PNG" and ";16" in str(coding)):
+        raise ValueError(
+            f"{path} has several channels of 16 bits, of which only 8 could be read. Save the "
+            "images as grey, as 8-bit colour, or as one .npy array."
+        )
+    return "8-bit"
+
+
+def _is_colour(image: Image.Image) -> bool:
+    if image.mode in ("P", "PA"):
+        palette = np.reshape(image.getpalette() or [], (-1, 3))
+        return bool(np.ptp(palette, axis=1).any())
+    return Image.getmodebase(image.mode) != "L"
+
+
+def _described(size_or_depth: Any) -> str:
+    if isinstance(size_or_depth, str):
+        return size_or_depth
+    return "{} x {} pixels".format(*size_or_depth)

@@ -1,0 +1,97 @@
+"""Some of the signals of NetCDF files or a Zarr store, read by any thread of any process."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from xarray.backends.locks import HDF5_LOCK
+
+from corrkernel._archive.values import check_values, unpack
+from corrkernel._base.arrays import Array, Ints
+from corrkernel._io import cf
+from corrkernel._io.container import UNREADABLE
+
+
+class Piece(NamedTuple):
+    """How one file stores a variable."""
+
+    path: Path
+    dims: tuple[str, ...]
+    attrs: dict[Any, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Where each signal of a variable is stored. It holds no open file, and pickles small.
+
+    Attributes
+    ----------
+    sizes : the axes of the variable, with all its files joined
+    dim : the axis of the signals, or None for a lone signal
+    owners, places : each signal's piece, and its index there
+    """
+
+    name: str
+    pieces: list[Piece]
+    sizes: dict[str, int]
+    dim: str | None
+    owners: Ints
+    places: Ints
+    dtype: np.dtype[Any]
+    missing: Sequence[float] = ()
+
+    def read(self, rows: Ints, stored: bool = False) -> Array:
+        """These signals in the variable's axis order: unpacked, or else as they are `stored`."""
+        sites = {dim: length for dim, length in self.sizes.items() if dim != self.dim}
+        out = np.empty((len(rows), *sites.values()), self.dtype)
+        for owner in np.unique(self.owners[rows]):
+            piece, slots = self.pieces[owner], np.flatnonzero(self.owners[rows] == owner)
+            for among, span in runs(self.places[rows[slots]]):
+                index = tuple(span if dim == self.dim else slice(None) for dim in piece.dims)
+                with _opened(piece.path, self.name) as variable:
+                    values = np.asarray(variable[index])
+                if not stored:
+                    values = decode(values, piece.attrs, self.missing, piece.path)
+                out[slots[among]] = xr.Variable(piece.dims, values).transpose(..., *sites).values
+        return out[0] if self.dim is None else np.moveaxis(out, 0, [*self.sizes].index(self.dim))
+
+
+def runs(indices: Ints) -> Iterator[tuple[Ints, slice]]:
+    """Each run of consecutive numbers among `indices`: where it is in them, and its slice."""
+    order = np.argsort(indices, kind="stable")
+    for among in np.split(order, np.flatnonzero(np.diff(indices[order]) != 1) + 1):
+        yield among, slice(int(indices[among[0]]), int(indices[among[-1]]) + 1)
+
+
+def decode(stored: Array, attrs: dict[Any, Any], missing: Sequence[float], path: Path) -> Array:
+    """Unpack the numbers of one file."""
+    values = unpack(stored, attrs, missing)
+    if stored.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(attrs):
+        # Unpacking would disguise an undeclared -32767 as an ordinary number.
+        check_values(np.where(np.isnan(values), np.nan, stored), f"packed data of {path}")
+    return values
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[Any]:
+    """A variable, open for one read: files that stay open each keep a cache of their chunks."""
+    if not path.exists():
+        raise ValueError(f"{path} is gone, or is not on a disk that every worker shares.")
+    try:
+        if cf.is_zarr(path):
+            import zarr
+
+            yield zarr.open_group(path, mode="r")[name]
+        else:
+            import netCDF4
+
+            # The NetCDF library crashes if two threads enter it, so share xarray's lock.
+            with HDF5_LOCK, netCDF4.Dataset(path) as file:
+                file.set_auto_maskandscale(False)
+                yield file[name]
+    except UNREADABLE as error:
+        raise cf.unreadable(path) from error

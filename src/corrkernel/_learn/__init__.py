@@ -1,0 +1,1 @@
+"""From an archive to a model: splits, the first fill, tuning and calibration."""

@@ -1,0 +1,70 @@
+"""What users would get without a correlation kernel, on the same held-out cells."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from corrkernel._base.arrays import Floats
+from corrkernel._prior.spectrum import Spectrum
+from corrkernel._solve.predictor import Task
+
+POD_RANKS = (1, 2, 4, 8, 16, 32, 64)
+MEAN, INTERPOLATION, POD, IN_TIME = "mean", "interpolation", "gappy POD", "linear in time"
+
+
+def baselines(spectrum: Spectrum, positions: Floats, task: Task) -> dict[str, Floats]:
+    """Estimates at the wanted cells. Gappy POD has a column for each of `POD_RANKS`."""
+    rows = np.flatnonzero(task.wanted.any(axis=1))
+    interpolated, projected = [], []
+    for group in [rows] if task.shares_pattern else rows[:, None]:
+        seen, wanted = task.seen[group[0]].nonzero()[0], task.wanted[group[0]].nonzero()[0]
+        anomalies = task.values[np.ix_(group, seen)] - spectrum.mean[seen]
+        interpolated.append(
+            _inverse_distance(positions[seen], anomalies, positions[wanted]).ravel()
+        )
+        basis = spectrum.basis[:, : POD_RANKS[-1]]
+        projected.append(_gappy_pod(basis[seen], anomalies, basis[wanted]))
+    mean = spectrum.mean[np.nonzero(task.wanted)[1]]
+    found = {
+        MEAN: mean,
+        INTERPOLATION: mean + np.concatenate(interpolated),
+        POD: mean[:, None] + np.concatenate(projected),
+    }
+    return found if task.times is None else found | {IN_TIME: _in_time(task, task.times, mean)}
+
+
+def _inverse_distance(points: Floats, values: Floats, targets: Floats) -> Floats:
+    if not len(points):
+        return np.zeros((len(values), len(targets)))
+    tree = cKDTree(points, compact_nodes=False, balanced_tree=False)
+    distance, nearest = tree.query(targets, np.arange(min(8, len(points))) + 1)
+    weights = 1 / (distance / (distance.max() or 1) + 1e-9) ** 2
+    return np.asarray((values[:, nearest] * weights).sum(axis=2) / weights.sum(axis=1))
+
+
+def _gappy_pod(given: Floats, values: Floats, targets: Floats) -> Floats:
+    """Least squares on the leading components, never more than half as many as observations."""
+    gram, along = given.T @ given, given.T @ values.T
+    gram += (1e-10 * gram.trace() + 1e-300) * np.eye(len(gram))
+    ranks = np.minimum(POD_RANKS, min(len(gram), len(given) // 2))
+    fits = {r: (targets[:, :r] @ np.linalg.solve(gram[:r, :r], along[:r])).T for r in set(ranks)}
+    return np.column_stack([fits[rank].ravel() for rank in ranks])
+
+
+def _in_time(task: Task, times: Floats, mean: Floats) -> Floats:
+    """Each site's own series, joined by straight lines; the mean where it has none."""
+    step, site = np.nonzero(task.wanted)
+    sites, column = np.unique(site, return_inverse=True)
+    seen, count = task.seen[:, sites], len(times)
+    steps = np.arange(count)[:, None]
+    before = np.maximum.accumulate(np.where(seen, steps, -1))[step, column]
+    after = np.minimum.accumulate(np.where(seen, steps, count)[::-1])[::-1][step, column]
+    before, after = np.where(before < 0, after, before), np.where(after == count, before, after)
+    known = before < count
+    before, after, site = before[known], after[known], site[known]
+    span = times[after] - times[before]
+    share, out = (
+        (times[step[known]] - times[before]) / np.where(span > 0, span, np.inf),
+        mean.copy(),
+    )
+    out[known] = (1 - share) * task.values[before, site] + share * task.values[after, site]
+    return out

@@ -1,1 +1,0 @@
-"""Pictures from plain arrays. Importing this package loads Matplotlib."""

@@ -1,0 +1,100 @@
+"""Cut signals into blocks, and run them on Dask: on its threads, or on the active client."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import islice
+from typing import Any
+
+from corrkernel._base import limits
+from corrkernel._base.parallel import serial, thread_count
+from corrkernel._base.progress import listening, report
+
+BLOCK_CELLS = 2**19
+
+
+def spans(count: int, sites: int, halo: int = 0) -> list[range]:
+    """Blocks of consecutive signals. They depend on the data alone, and so do the results."""
+    length = max(1, BLOCK_CELLS // sites, min(4, 4 * halo), halo)
+    return [range(at, min(at + length, count)) for at in range(0, count, length)]
+
+
+@contextmanager
+def inside_task(alone: bool) -> Iterator[None]:
+    """Stay quiet, and on one core unless this block is `alone`: Dask fills the others."""
+    with listening(lambda *_: None), nullcontext() if alone else serial():
+        yield
+
+
+def active_client() -> Any:
+    """The dask.distributed client that computes by default, if there is one."""
+    if "distributed" not in sys.modules:
+        return None
+    from dask.base import get_scheduler
+
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if hasattr(client, "scheduler_info") else None
+
+
+def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
+    """``dask.compute`` with progress, on no more threads than there is memory for."""
+    from dask import base, config
+    from dask.callbacks import Callback
+
+    def advance(key: Any, result: Any, graph: Any, state: dict[str, Any], worker: Any) -> None:
+        done = len(state["finished"])
+        report(label, done, done + sum(len(state[s]) for s in ("ready", "waiting", "running")))
+
+    report(label, 0, 1)
+    if active_client():
+        with _large_graphs():
+            results = base.compute(*collections)
+    else:
+        room = limits.memory() // (2 * block_cells * limits.BYTES_PER_CELL)
+        threads = config.get("num_workers", None) or max(1, min(thread_count(), room))
+        with Callback(posttask=advance):
+            results = base.compute(*collections, num_workers=threads)
+    report(label, 1, 1)
+    return tuple(results)
+
+
+def deliver(
+    work: Callable[[Any, int], Any],
+    job: Any,
+    count: int,
+    sink: Callable[[Any], None],
+    label: str,
+    block_cells: int,
+) -> None:
+    """Pass ``work(job, n)`` for each n below `count` to `sink`, here, holding few at a time."""
+    import dask
+
+    if not (client := active_client()):
+        task = dask.delayed(lambda number: sink(work(job, number)))  # type: ignore[attr-defined]
+        with dask.config.set(scheduler="threads"):
+            compute(label, block_cells, *map(task, range(count)))
+        return
+    from distributed import as_completed
+
+    from corrkernel._run.signals import shared
+
+    # Unlike scattered data, the result of a task outlives the death of the workers that hold it.
+    with _large_graphs():
+        remote = client.compute(shared(job))
+    numbers, running = iter(range(count)), as_completed()
+    report(label, 0, count)
+    for done in range(count):
+        ahead = 2 * max(1, sum(client.nthreads().values())) - running.count()
+        for number in islice(numbers, max(0, ahead)):
+            running.add(client.submit(work, remote, number, priority=-number))
+        sink(next(running).result())
+        report(label, done + 1, count)
+
+
+@contextmanager
+def _large_graphs() -> Iterator[None]:
+    """The model travels in the graph on purpose, and once."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield

@@ -1,0 +1,157 @@
+"""Cut a large problem into patches: small linear systems whose answers blend into the whole."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.parallel import compiled, thread_map
+from corrkernel._solve.tiling import Tiling
+
+FEW_SITES = 1000  # up to here a patch of a series spans several steps
+_VAST = 2**18  # sites beyond which a series gives up about 1% of accuracy to save time
+_MOST_STEPS = 12  # taken from either side of a patch
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How much of the data one patch takes in."""
+
+    tile: int = 128  # sites whose values it gives
+    neighbours: int = 200  # observations from each step that it fills
+    window: int = 0  # steps on either side that inform it
+    others: int = 0  # observations from each of those that it takes
+    run: int = 1  # steps that it fills
+    causal: bool = False
+    exact: int = 1000  # observations of a lone signal up to which one solve takes them all
+    spread: bool = True  # False saves the work of the variances, which then are the prior's
+
+    @classmethod
+    def of_series(cls, sites: int, window: int, causal: bool = False) -> "Reach":
+        """Long in time where sites are few, and wide in space where they are many."""
+        if sites > FEW_SITES:
+            tile = 256 if sites > _VAST else 128
+            return cls(tile, 140, window, max(20, 56 // max(1, window)), 1, causal)
+        run = 1 if causal else min(6, max(1, window // 2))
+        return cls(48, max(64, 200 // run), window, 40, run, causal)
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """The steps of the window that a patch takes: the nearest, then ever fewer."""
+        count = min(self.window, _MOST_STEPS)
+        spread = np.geomspace(1, max(1, self.window), count).round().astype(np.intp)
+        return np.asarray(np.maximum(spread, np.arange(1, count + 1)))
+
+    def around(self, informative: Ints, first: int, last: int) -> Ints:
+        """Of the `informative` steps, those that inform the steps from `first` to `last`."""
+        before, after = np.searchsorted(informative, [first, last + 1])
+        chosen = before - self.offsets[::-1]
+        if not self.causal:
+            chosen = np.concatenate([chosen, after - 1 + self.offsets])
+        return np.asarray(informative[chosen[(chosen >= 0) & (chosen < len(informative))]])
+
+
+class Patch(NamedTuple):
+    """Cells as (step, site): first the `observed` ones, then those to estimate."""
+
+    steps: Ints
+    sites: Ints
+    observed: int
+    weights: Floats  # of the estimates, in the blend with other tiles
+
+
+class Patches:
+    """The patches that estimate the `wanted` cells of signals in time order."""
+
+    def __init__(self, tiling: Tiling, reach: Reach, seen: Bools, wanted: Bools) -> None:
+        self.tiling, self.reach, self._wanted = tiling, reach, np.require(wanted, None, ["C", "W"])
+        self._informative = np.flatnonzero(seen.any(axis=1))
+        starts = np.arange(0, len(seen), reach.run)
+        in_run = np.logical_or.reduceat(self._wanted, starts) if reach.run > 1 else self._wanted
+        # needed[run, tile] says whether that patch has anything to estimate.
+        self.needed = _touched(in_run, tiling.starts, tiling.members)
+        own, other = np.zeros((2, len(seen), len(tiling)), bool)
+        runs: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
+        self._runs = {run: self._steps(run) for run in runs}
+        for run, (inside, around) in self._runs.items():
+            own[inside] = self.needed[run]
+            other[around] |= self.needed[run]
+        self._own = self._neighbours(seen, own, reach.neighbours)
+        self._other = self._neighbours(seen, other, reach.others)
+
+    def patch(self, run: int, tile: int) -> Patch:
+        """The patch for one tile in one run of steps."""
+        tiling, (inside, around) = self.tiling, self._runs[run]
+        part = slice(tiling.starts[tile], tiling.starts[tile + 1])
+        observed = (inside, self._own), (around, self._other)
+        return Patch(
+            *_cells(observed, tile, self._wanted, tiling.members[part], tiling.weights[part])
+        )
+
+    def _steps(self, run: int) -> tuple[Ints, Ints]:
+        """The steps of a run, and the nearest others that hold observations."""
+        length = self.reach.run
+        inside = np.arange(run * length, min((run + 1) * length, len(self._wanted)))
+        if not self.reach.window:
+            return inside, inside[:0]
+        return inside, self.reach.around(self._informative, inside[0], inside[-1])
+
+    def _neighbours(self, seen: Bools, needed: Bools, count: int) -> NDArray[np.int32]:
+        """Observed sites by (step, tile), padded with −1."""
+        steps: list[int] = np.flatnonzero(needed.any(axis=1)).tolist()
+
+        def search(step: int) -> NDArray[np.int32]:
+            return self.tiling.neighbours(seen[step], count, np.flatnonzero(needed[step]))
+
+        # Searches among few sites are over before a thread could be woken for them.
+        many = seen.shape[1] > FEW_SITES
+        found = list(thread_map(search, steps) if many else map(search, steps))
+        table = np.full((*needed.shape, max((f.shape[1] for f in found), default=0)), -1, np.int32)
+        for step, rows in zip(steps, found, strict=True):
+            table[step, needed[step], : rows.shape[1]] = rows
+        return table
+
+
+@compiled
+def _touched(wanted: Bools, starts: Ints, members: Ints) -> Bools:
+    """For each row of `wanted` and each tile, whether any of the tile's members is wanted."""
+    out = np.zeros((len(wanted), len(starts) - 1), np.bool_)
+    for row in range(len(wanted)):
+        for tile in range(len(starts) - 1):
+            for site in members[starts[tile] : starts[tile + 1]]:
+                if wanted[row, site]:
+                    out[row, tile] = True
+                    break
+    return out
+
+
+@compiled
+def _cells(
+    observed: tuple[tuple[Ints, NDArray[np.int32]], ...],
+    tile: int,
+    wanted: Bools,
+    members: Ints,
+    weights: Floats,
+) -> tuple[Ints, Ints, int, Floats]:
+    """A `Patch`'s fields. `observed` pairs steps with their tables, the patch's own first."""
+    inside = observed[0][0]
+    most = len(inside) * len(members)
+    for rows, table in observed:
+        most += len(rows) * table.shape[2]
+    steps, sites, shares = np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most)
+    at = 0
+    for rows, table in observed:
+        for step in rows:
+            for site in table[step, tile]:
+                if site >= 0:
+                    steps[at], sites[at], at = step, site, at + 1
+    given = at
+    for step in inside:
+        for member in range(len(members)):
+            if wanted[step, members[member]]:
+                steps[at], sites[at], shares[at] = step, members[member], weights[member]
+                at += 1
+    return steps[:at], sites[:at], given, shares[given:at]

@@ -1,0 +1,98 @@
+"""Overlapping tiles of sites, and the observations that inform each tile."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from typing import Self
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import cKDTree
+
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._solve.nearest import nearest
+
+_OVERLAP = 0.5  # half-width of the band in which neighbouring tiles blend, in tile radii
+_THINNING = 4  # each ring of observations is this much sparser than the one inside it
+_RING_SHARES = (0.62, 0.3, 0.16, 0.1)  # the last holds for all further rings
+# Predictors in one metric share their tiles, which on a million sites take seconds and 80 MB.
+_IN_USE: "WeakValueDictionary[object, Tiling]" = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    """Tiles whose weights sum to one at every site and fall to zero at each tile's rim."""
+
+    positions: Floats
+    centres: Floats
+    starts: Ints  # (tiles + 1,): where each tile begins in the next two arrays
+    members: Ints
+    weights: Floats
+    home: Ints  # the tile that weighs most at each site
+    order: Ints  # the sites along a space-filling walk: every n-th of them is an even sample
+
+    @classmethod
+    def build(cls, positions: Floats, size: int) -> "Tiling":
+        """Cover `positions` with tiles of about `size` sites each, before their overlap."""
+        positions = np.ascontiguousarray(positions)
+        key = size, positions.shape, hashlib.sha256(positions.data).digest()
+        if (tiling := _IN_USE.get(key)) is None:
+            tiling = _IN_USE[key] = cls._cut(positions, size)
+        return tiling
+
+    @classmethod
+    def _cut(cls, positions: Floats, size: int) -> Self:
+        order = cKDTree(positions, leafsize=2).indices
+        leaves = compact_parts(positions, -(-len(positions) // size))
+        centres = np.array([positions[leaf].mean(axis=0) for leaf in leaves])
+        radii = np.array([np.sqrt(positions[leaf].var(axis=0).sum()) for leaf in leaves])
+        distance, tile = cKDTree(centres).query(positions, np.arange(min(4, len(leaves))) + 1)
+        band = 2 * _OVERLAP * radii[tile[:, :1]] + 1e-300
+        weight = np.maximum(0, 1 - np.minimum(distance - distance[:, :1], band) / band) ** 2
+        weight[weight < 0.04] = 0
+        weight /= weight.sum(axis=1, keepdims=True)
+        site, slot = np.nonzero(weight)
+        by_tile = np.argsort(tile[site, slot], kind="stable")
+        site, slot = site[by_tile], slot[by_tile]
+        starts = np.searchsorted(tile[site, slot], np.arange(len(leaves) + 1))
+        return cls(positions, centres, starts, site, weight[site, slot], tile[:, 0].copy(), order)
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def neighbours(self, seen: Bools, count: int, tiles: Ints) -> NDArray[np.int32]:
+        """About `count` observed sites for each of `tiles`, in rows padded with −1.
+
+        They are the nearest ones, then ever sparser rings out to the whole domain. The rings
+        thin a fixed order of sites, so that signals with different gaps share most neighbours.
+        """
+        if seen.sum() <= count:
+            return np.tile(np.flatnonzero(seen).astype(np.int32), (len(tiles), 1))
+        rings: list[NDArray[np.int32]] = []
+        order, centres = self.order, self.centres[tiles]
+        while len(sites := order[seen[order]]):
+            share = _RING_SHARES[min(len(rings), len(_RING_SHARES) - 1)]
+            taken = min(len(sites), math.ceil(share * count))
+            rings.append(nearest(self.positions, sites, centres, taken))
+            if taken == len(sites):
+                break
+            order = order[1::_THINNING]
+        chosen = np.sort(np.hstack(rings), axis=1)
+        chosen[:, 1:][chosen[:, 1:] == chosen[:, :-1]] = -1
+        return chosen
+
+
+def compact_parts(positions: Floats, parts: int) -> list[Ints]:
+    """Cut the sites into equal, compact parts, always across the widest axis."""
+    return _split(positions, np.arange(len(positions)), parts)
+
+
+def _split(positions: Floats, sites: Ints, parts: int) -> list[Ints]:
+    if parts == 1:
+        return [sites]
+    points = positions[sites]
+    cut = len(sites) * (parts // 2) // parts
+    sites = sites[np.argpartition(points[:, points.var(axis=0).argmax()], cut)]
+    first = _split(positions, sites[:cut], parts // 2)
+    return first + _split(positions, sites[cut:], parts - parts // 2)

@@ -1,0 +1,119 @@
+"""Basis pursuit de-noising over correlation kernels of several scales (eq. 25)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from corrkernel._base.arrays import Floats
+from corrkernel._prior.kernel import FactorKernel
+from corrkernel._sparse import SparseSolver
+
+
+@dataclass(frozen=True, eq=False)
+class SparseScales:
+    """A signal as Σ a(i, d) R_d(·, xᵢ). For a batch, both fields have a leading axis of signals.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (scales, *grid)
+        The coefficients a(i, d), exactly zero off the support.
+    parts : ndarray of shape (scales, *grid)
+        The component of each scale, at gaps too. Their sum is the fit.
+    """
+
+    coef: Floats
+    parts: Floats
+
+
+def relative_powers(eigenvalues: Floats, d: float) -> tuple[Floats, float]:
+    """λ^d over its largest value, which cannot overflow, and the logarithm of that value."""
+    logs = d * np.log(eigenvalues)
+    return np.exp(logs - logs.max()), float(logs.max())
+
+
+def sparse_scales(
+    signals: ArrayLike,
+    eigenvalues: ArrayLike,
+    components: ArrayLike,
+    scales: Sequence[float],
+    epsilon: float,
+) -> SparseScales:
+    """Write signals as a few kernels R_d, choosing both their places and their scales d.
+
+    Minimises ½ ‖z − D b‖² + ε ‖b‖₁ over the observed cells of each signal z. The columns of D
+    are R_d(·, x) for every scale and site, each of unit length so that the scales compete fairly.
+    Neither D nor DᵀD need fit in memory.
+
+    Parameters
+    ----------
+    signals : array of shape (*grid) or (signals, *grid)
+        With the archive's mean subtracted. NaN means missing.
+    eigenvalues : array of shape (rank,)
+    components : array of shape (rank, *grid)
+        Orthonormal, with NaN outside the domain, as a model gives them.
+    scales : sequence of float
+        The powers d.
+    epsilon : float
+        The penalty, in the units of the signals. A larger one keeps fewer kernels.
+
+    Returns
+    -------
+    SparseScales
+        NaN outside the domain.
+    """
+    values: Floats = np.ma.filled(np.ma.asarray(signals, float), np.nan)
+    fields: Floats = np.ma.filled(np.ma.asarray(components, float), np.nan)
+    spectrum, powers = np.asarray(eigenvalues, float), np.atleast_1d(np.asarray(scales, float))
+    _check(values, spectrum, fields, powers, epsilon)
+    grid = fields.shape[1:]
+    inside = np.isfinite(fields).all(axis=0).ravel()
+    basis = fields.reshape(len(fields), -1).T[inside]
+
+    # An atom is Φ times a row of `atoms`, so all the work is done in `rank` dimensions.
+    weights, logs = zip(*(relative_powers(spectrum, d) for d in powers), strict=True)
+    atoms = basis * np.array(weights)[:, None]
+    lengths = np.linalg.norm(atoms, axis=2)
+    lengths[lengths <= 1e-12 * lengths.max(axis=1, keepdims=True)] = np.inf  # a constant site
+    atoms /= lengths[..., None]
+    flat = atoms.reshape(-1, len(spectrum))
+    complete = SparseSolver(FactorKernel(flat))
+
+    batch = values.reshape(-1, inside.size)[:, inside]
+    coef, parts = np.full((2, len(batch), len(powers), inside.size), np.nan)
+    for row, signal in enumerate(batch):
+        seen, solver = np.isfinite(signal), complete
+        if not seen.any():
+            raise ValueError(f"Signal {row} has no observed cell in the domain. Leave it out.")
+        if not seen.all():
+            solver = SparseSolver(FactorKernel(flat @ np.linalg.qr(basis[seen]).R.T))
+        outcome = solver.solve(flat @ (signal[seen] @ basis[seen]), epsilon, tol=1e-5 * epsilon)
+        found = outcome.require(f"Signal {row}: ").coef.reshape(lengths.shape)
+        coef[row][:, inside] = found / lengths * np.exp(-np.array(logs))[:, None]
+        parts[row][:, inside] = np.einsum("si,sik->sk", found, atoms) @ basis.T
+    shape = (*values.shape[: values.ndim - len(grid)], len(powers), *grid)
+    return SparseScales(coef.reshape(shape), parts.reshape(shape))
+
+
+def _check(
+    values: Floats, spectrum: Floats, fields: Floats, powers: Floats, epsilon: float
+) -> None:
+    if fields.ndim < 2 or spectrum.shape != fields.shape[:1] or not spectrum.size:
+        raise ValueError(
+            f"The eigenvalues have the shape {spectrum.shape} and the components {fields.shape}. "
+            "Give (rank,) and (rank, *grid)."
+        )
+    if not (np.isfinite(spectrum) & (spectrum > 0)).all():
+        raise ValueError("The eigenvalues must be positive. Leave out the components of others.")
+    if fields.shape[1:] not in (values.shape, values.shape[1:]):
+        raise ValueError(
+            f"The signals have the shape {values.shape}, but the components' grid is "
+            f"{fields.shape[1:]}. Give one signal on that grid, or several along the first axis."
+        )
+    if np.isinf(values).any():
+        raise ValueError("The signals hold infinity. Mark missing cells with NaN.")
+    if powers.ndim != 1 or not powers.size or not np.isfinite(powers).all():
+        raise ValueError("scales must be a list of finite powers d, such as [0, 0.5, 1].")
+    if not (isinstance(epsilon, int | float | np.number) and 0 < epsilon < np.inf):
+        raise ValueError(f"epsilon must be one positive number, not {epsilon!r}.")

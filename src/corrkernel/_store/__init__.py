@@ -1,0 +1,1 @@
+"""Model and code files, with a frozen reader for each released format."""
