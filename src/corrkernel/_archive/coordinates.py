@@ -1,5 +1,6 @@
 """The grid of an archive, from its own labels and the coordinates that the user adds."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,9 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, Labels, is_bearing, listing
+from corrkernel._archive.labels import STORAGE_ATTRIBUTES, Labels, is_bearing, is_elevation, listing
 from corrkernel._archive.matching import BEARINGS, find_labels
 from corrkernel._archive.times import holds_dates
+from corrkernel._archive.values import equals_any
+
+_UNKNOWN_ELEVATIONS = (-999.0, -999.9, -9999.0)  # as lists of stations write them
 
 
 def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
@@ -29,6 +33,10 @@ def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
                     f"{name!r} changes along {signal_dim!r}, but all signals must have the same "
                     "sites. Bring them onto one grid."
                 )
+        elif coord.ndim > 1 and coord.dtype.kind in "iuf" and is_elevation(name, coord):
+            # Joining files repeats it at every step. A station that was moved has its usual height.
+            with warnings.catch_warnings(action="ignore"):  # about stations that have none
+                own[name] = coord.reduce(np.nanmedian, signal_dim, keep_attrs=True)
     grid = Grid(
         "array" if labels.kind == "masked" else labels.kind,
         tuple(sizes),
@@ -47,6 +55,7 @@ def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
             )
     if coords is not None:
         grid = with_coords(grid, coords)
+    grid = replace(grid, coords={n: _measured(n, coord) for n, coord in grid.coords.items()})
     latitudes = grid.latitudes()
     if latitudes is not None and (np.abs(latitudes) > 90.001).any():
         raise ValueError(
@@ -54,6 +63,37 @@ def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
             f"{np.nanmax(np.abs(latitudes)):g}. Are latitude and longitude swapped?"
         )
     return grid
+
+
+def _measured(name: str, coord: xr.Variable) -> xr.Variable:
+    """A latitude, longitude or elevation as numbers, even if given as text. Others are kept."""
+    as_numbers = xr.Variable((), 0.0, coord.attrs)
+    elevation = is_elevation(name, coord)
+    measures = elevation or any(is_bearing(which, name, as_numbers) for which in BEARINGS)
+    if not measures or name in coord.dims or not coord.ndim or coord.dtype.kind not in "iufOUST":
+        return coord
+    given = coord.to_numpy().ravel()
+    numbers = given
+    if given.dtype.kind not in "iuf":
+        numbers = pd.to_numeric(given.astype(str), errors="coerce").astype(np.float64)
+        if np.isnan(numbers).all():
+            warnings.warn(
+                f"The coordinate {name!r} is not used, since it holds no numbers: "
+                f"{listing(given, 3)}. Give plain numbers, without units.",
+                stacklevel=2,
+            )
+            return coord
+    if elevation and coord.ndim == 1:
+        unknown = np.isnan(numbers) | equals_any(numbers, _UNKNOWN_ELEVATIONS)
+        if unknown.any():
+            numbers = np.where(unknown, np.nan, numbers)
+            outcome = "It is not used" if unknown.all() else "They get the median of the others"
+            warnings.warn(
+                f"{unknown.sum():,} of {unknown.size:,} sites have no number for {name!r}, but "
+                f"{listing(pd.unique(given[unknown]), 3)}. {outcome}.",
+                stacklevel=2,
+            )
+    return coord.copy(data=numbers.reshape(coord.shape))
 
 
 def with_coords(grid: Grid, coords: Any) -> Grid:
@@ -92,7 +132,9 @@ def _with_named_axes(grid: Grid) -> Grid:
 
 
 def _from_array(grid: Grid, name: str, value: Any) -> xr.Variable:
-    if isinstance(value, pd.Series | Mapping) and grid.indexes:
+    named = len(grid.long_dims) == 1 and grid.long_dims[0] in grid.coords
+    counted = isinstance(getattr(value, "index", None), pd.RangeIndex)
+    if isinstance(value, pd.Series | Mapping) and (grid.indexes or (named and not counted)):
         return _from_table(grid, pd.DataFrame({name: value}))[name]
     if isinstance(value, xr.DataArray) and grid.kind == "DataArray":
         flat = grid.flatten(value, f"coordinate {name!r}")
@@ -125,7 +167,7 @@ def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
     elif len(table) != grid.size:
         raise ValueError(f"There are {grid.size} sites, but {len(table)} rows of coordinates.")
     coords = {str(name): xr.Variable(dim, np.array(column)) for name, column in table.items()}
-    if not any(coord.dtype.kind in "iuf" for coord in coords.values()):
+    if not any(pd.to_numeric(cells, errors="coerce").notna().any() for _, cells in table.items()):
         raise ValueError("The coordinates hold no column of numbers, such as lat and lon.")
     return coords
 

@@ -1,6 +1,5 @@
 """What a model remembers about its sites."""
 
-import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,12 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._archive.labels import Labels, as_data, labels_of, listing
-from corrkernel._archive.matching import BEARINGS, find_labels, label_number, match, on_sphere
+from corrkernel._archive.matching import BEARINGS, find_labels, match
+from corrkernel._archive.positions import site_positions
 from corrkernel._archive.record import from_record, to_record
 from corrkernel._base.arrays import Array, Floats, Ints
-
-_PLANE = re.compile(r"[xyz]c?|easting|northing|projection_[xy]_coordinate", re.IGNORECASE)
-_NOT_A_PLACE = re.compile(r"(.*[_ ])?(id|index|number|no|code|mask|area|weights?)|wmo", re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,62 +28,8 @@ class Grid(Labels):
         return self.flat_degrees("lon")
 
     def positions(self) -> tuple[Floats, Ints]:
-        """Positions (size, D), and for each column the group with which it shares a length scale.
-
-        Latitude and longitude become x, y and z in km, in the groups 0, 0 and 1. Every other
-        coordinate or axis is a group of its own.
-        """
-        columns: list[Floats] = []
-        placed: set[Hashable] = set()
-        lat, lon = self.latitudes(), self.longitudes()
-        bearings = [] if lat is None or lon is None else [str(self.bearing(b)) for b in BEARINGS]
-        if lat is not None and lon is not None and any(self.coords[b].size > 1 for b in bearings):
-            columns += list(on_sphere(_without_gaps(lat), _without_gaps(lon)).T)
-            placed.update(dim for name in bearings for dim in self.coords[name].dims)
-        on_globe = bool(columns)
-        for name, coord in self.coords.items():
-            if name not in bearings and self._is_place(name, on_globe):
-                values = self.spread(coord).astype(np.float64)
-                known = values[np.isfinite(values)]
-                if known.size and np.ptp(known) > 0:
-                    columns.append(np.where(np.isfinite(values), values, np.median(known)))
-                    placed.update(coord.dims)
-        for dim in self.long_dims:
-            if dim not in placed:
-                columns.append(self.spread(xr.Variable(dim, self._along(dim))))
-        groups = np.arange(max(len(columns), 1))
-        if on_globe:
-            groups = np.maximum(groups - 1, 0)
-        return np.column_stack(columns or [np.zeros(self.size)]), groups
-
-    def _is_place(self, name: str, on_globe: bool) -> bool:
-        """Whether a coordinate that is not an axis says where a site is."""
-        coord = self.coords[name]
-        if name in self.dims or coord.dtype.kind not in "iuf" or _NOT_A_PLACE.fullmatch(name):
-            return False
-        if self.kind == "array" or len(self.long_dims) == 1:
-            return True
-        names = (name, str(coord.attrs.get("standard_name")))
-        return not on_globe and any(map(_PLANE.fullmatch, names))
-
-    def _along(self, dim: str) -> Floats:
-        """Positions along one axis: its labels if they are measurements, else 0, 1, 2, ..."""
-        counted = np.arange(self.sizes[dim], dtype=np.float64)
-        if dim not in self.coords:
-            return counted
-        labels = self.coords[dim].to_numpy()
-        if labels.dtype.kind in "iuf":
-            return labels.astype(np.float64) if np.isfinite(labels).all() else counted
-        if any(re.match(r"0\d", str(label)) for label in labels):  # identifiers, such as 001001
-            return counted
-        numbers = np.array([label_number(label) for label in labels], np.float64)
-        named = np.isnan(numbers)
-        if named.mean() >= 0.5:
-            return counted
-        # A few named columns beside a spectrum are near neither it nor each other.
-        span = np.ptp(numbers[~named]) or 1.0
-        numbers[named] = numbers[~named].max() + span * np.arange(1, named.sum() + 1)
-        return numbers
+        """Positions (size, D), and the group of each column: see `site_positions`."""
+        return site_positions(self)
 
     def wrap(self, values: Array, lead: str | None = None, name: Hashable = None) -> Any:
         """(size,) or (k, size) as a field of the archive's kind; `lead` names the axis of k.
@@ -192,8 +135,3 @@ class Grid(Labels):
     def from_dataset(cls, dataset: xr.Dataset) -> "Grid":
         """The grid that `to_dataset` stored."""
         return cls.from_content(from_record(dataset, "grid_"))
-
-
-def _without_gaps(values: Floats) -> Floats:
-    """Give cells that have no position, such as those off a satellite's disc, a neighbour's."""
-    return np.asarray(pd.Series(values).ffill().bfill().fillna(0.0), np.float64)

@@ -31,6 +31,12 @@ _NAMES = {
 }
 _UNITS = {"lat": r"degrees?[ _]?n(orth)?", "lon": r"degrees?[ _]?e(ast)?"}
 _STANDARD_NAMES = {"lat": "latitude", "lon": "longitude"}
+_ELEVATION = re.compile(
+    r"((station|site|stn|surface|ground|geo)[_ .]?)?"
+    r"(z|elev(ation)?|alt(itude)?|height|hgh?t|orog(raphy)?|m?asl)"
+    r"([_ .]?(m|ft|km|met(er|re)s|feet|m?a?[sm]s?l|above.*))?( ?[(\[].*)?",
+    re.IGNORECASE,
+)
 
 
 def is_bearing(which: Bearing, name: object, variable: xr.Variable) -> bool:
@@ -40,6 +46,12 @@ def is_bearing(which: Bearing, name: object, variable: xr.Variable) -> bool:
         or re.fullmatch(_UNITS[which], str(variable.attrs.get("units")), re.IGNORECASE)
         or variable.attrs.get("standard_name") == _STANDARD_NAMES[which]
     )
+
+
+def is_elevation(name: object, variable: xr.Variable) -> bool:
+    """True if the name or the attributes say that this is a height."""
+    names = (name, variable.attrs.get("standard_name"), variable.attrs.get("long_name"))
+    return variable.attrs.get("axis") == "Z" or any(_ELEVATION.fullmatch(str(n)) for n in names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,6 +238,12 @@ def listing(items: Any, most: int = 6) -> str:
     """The first few items, quoted, for messages."""
     shown = [repr(item.item() if isinstance(item, np.generic) else item) for item in items[:most]]
     return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def natural_key(name: object) -> tuple[list[Any], str]:
+    """Sorts s2 before s10, in any letter case."""
+    pieces = re.split(r"(\d+)", str(name).lower())
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], str(name)
 
 
 def _coordinate(dim: str, index: Any) -> xr.Variable:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, is_bearing
+from corrkernel._archive.labels import STORAGE_ATTRIBUTES, is_bearing, is_elevation
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.times import holds_dates, is_time_name
 from corrkernel._archive.values import unpack
@@ -21,7 +21,7 @@ _HELPER = re.compile(
     r"(.*_)?(bnds|bounds|flags?|qc)|(.*_|land|sea|ls|landsea|[tuv])?mask(_.*)?|lsm"
 )
 _NEVER_WRITTEN = 9.969209968386869e36
-_PLACE = re.compile(r"(station_)?([xyz]|alt(itude)?|elev(ation)?|height)")
+_PLANE = re.compile(r"(station_)?[xy]")
 
 
 def is_zarr(path: Path) -> bool:
@@ -135,7 +135,8 @@ def _undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
         bearing = any(is_bearing(which, name, variable) for which in BEARINGS)
         if bearing and not _HELPER.fullmatch(str(name).lower()):
             found.append(str(name))
-        if "cf_role" in variable.attrs or (bearing and name not in variable.dims):
+        located = bearing or _PLANE.fullmatch(str(name).lower())
+        if "cf_role" in variable.attrs or (located and name not in variable.dims):
             station_dims.add(variable.dims)
     for name, array in dataset.data_vars.items():
         variable, lower = array.variable, str(name).lower()
@@ -144,7 +145,9 @@ def _undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
         )
         station = variable.ndim == 1 and variable.dims in station_dims
         named = variable.dtype.kind in "OSUT" or "cf_role" in variable.attrs
-        if timed or (station and (named or _PLACE.fullmatch(lower))):
+        if timed or (
+            station and (named or _PLANE.fullmatch(lower) or is_elevation(name, variable))
+        ):
             found.append(str(name))
     return found
 

@@ -19,7 +19,7 @@ from corrkernel._io.images import (
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_writer import ZARR_SUFFIX, check_zarr_output, write_netcdf
 from corrkernel._io.sheet import WORKBOOK_SUFFIXES
-from corrkernel._io.source import Fields, ReadOptions, Source, natural_key, sibling
+from corrkernel._io.source import Fields, ReadOptions, Source, path_key, sibling
 from corrkernel._io.table_writer import check_fits_table, write_tables
 from corrkernel._io.tables import TableSource
 
@@ -38,11 +38,11 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
     options = options or ReadOptions()
     named = [path for pattern in inputs for path in _expand(pattern)]
     if all(map(is_zarr, named)):
-        return NetcdfSource(sorted(dict.fromkeys(named), key=natural_key), options)
+        return NetcdfSource(sorted(dict.fromkeys(named), key=path_key), options)
     if len(named) == 1 and not named[0].is_dir():
         return _open_file(named[0], options)
     found = [file for path in named for file in (_walk(path) if path.is_dir() else [path])]
-    found = sorted(dict.fromkeys(found), key=natural_key)
+    found = sorted(dict.fromkeys(found), key=path_key)
     # Systems leave hidden twins such as ._photo.png beside the real files.
     visible = [path for path in found if not path.name.startswith(".")]
     images = [path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from corrkernel._archive.labels import listing
+from corrkernel._archive.labels import listing, natural_key
 
 # Results with the input's labels, by the suffix of their name: "", "_std", "_filled", ...
 Fields = Mapping[str, Any]
@@ -105,12 +105,9 @@ class SeveralVariablesError(ValueError):
         self.names = names
 
 
-def natural_key(path: Path) -> list[list[Any]]:
-    """Sorts 2.png before 10.png."""
-    return [
-        [int(piece) if i % 2 else piece.lower() for i, piece in enumerate(re.split(r"(\d+)", part))]
-        for part in path.parts
-    ]
+def path_key(path: Path) -> list[Any]:
+    """Sorts 2.png before 10.png, folder by folder."""
+    return [natural_key(part) for part in path.parts]
 
 
 def sibling(path: Path, suffix: str) -> Path:

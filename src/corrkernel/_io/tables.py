@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from corrkernel._archive.labels import Bearing, is_bearing, listing
+from corrkernel._archive.labels import Bearing, is_bearing, is_elevation, listing
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.times import is_time_name
 from corrkernel._base.arrays import Floats
@@ -190,7 +190,11 @@ def _is_bearing(which: Bearing, name: str) -> bool:
 
 def _is_position(name: str) -> bool:
     bearing = any(_is_bearing(which, name) for which in BEARINGS)
-    return bearing or bool(re.match(r"([xyz]|elev(ation)?|alt(itude)?|height)\b", name, re.I))
+    return (
+        bearing
+        or is_elevation(name, xr.Variable((), 0.0))
+        or bool(re.match(r"[xyz]\b", name, re.I))
+    )
 
 
 def _measures(name: str, content: Any) -> bool:
