@@ -7,8 +7,8 @@ import xarray as xr
 from fields import fields, hide
 
 import corrkernel as ck
-from corrkernel._codes.frame import Frame
-from corrkernel._codes.output import Output
+from corrkernel._store.format1.frame import Frame
+from corrkernel._store.format1.output import OutputRule
 
 METHODS = ["reweighted", "svr", "bpdn", "kmp", "omp", "lp"]
 
@@ -128,7 +128,10 @@ def test_the_margin_covers_another_machines_rounding(centred):
 
 
 def test_a_cell_within_the_margin_of_the_bound_does_not_count_as_held():
-    output, fit = Output("none", -np.inf, np.inf, "float64", False), np.array([0.8, 0.95, -0.95])
+    output, fit = (
+        OutputRule("none", -np.inf, np.inf, "float64", False),
+        np.array([0.8, 0.95, -0.95]),
+    )
     assert output.holds(np.zeros(3), fit, 0.0, 0, 1.0).all()
     assert output.holds(np.zeros(3), fit, 0.1, 0, 1.0).tolist() == [True, False, False]
 

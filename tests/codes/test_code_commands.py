@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import corrkernel as ck
 from corrkernel._cli import app
-from corrkernel._cli.encode import MethodName
+from corrkernel._cli.encode import EncodingMethod
 from corrkernel._sparse.pursuits import METHODS
 
 PAPER = "--kernel correlation --gamma 0.01"
@@ -89,4 +89,4 @@ def test_rounding_to_pixels_keeps_the_bound(run, epsilon):
 
 
 def test_the_command_offers_every_method():
-    assert list(MethodName) == list(METHODS)
+    assert list(EncodingMethod) == list(METHODS)

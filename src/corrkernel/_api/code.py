@@ -15,11 +15,11 @@ from corrkernel._archive.layout import Layout
 from corrkernel._archive.record import from_record, to_record
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.limits import check_memory
-from corrkernel._codes.codec import SignalCode, edges_of, flags_of
-from corrkernel._codes.output import Output
-from corrkernel._codes.packing import pack, unpack
-from corrkernel._codes.recipe import Recipe
 from corrkernel._io.container import read_container, write_container
+from corrkernel._store.format1.codec import SignalCode, edges_of, flags_of
+from corrkernel._store.format1.output import OutputRule
+from corrkernel._store.format1.packing import pack, unpack
+from corrkernel._store.format1.recipe import Recipe
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +46,7 @@ class Code:
     _layout: Layout
     _inside: Bools
     _recipe: Recipe
-    _output: Output
+    _output: OutputRule
     _model: str  # its fingerprint
     _maker: "Model | None" = None  # the model itself, unless the code came from a file
 
@@ -140,7 +140,7 @@ def load_code(path: str | Path) -> Code:
     check_memory(grid.size + layout.n_signals * _BYTES_PER_SIGNAL, path)
     try:
         parameters = json.loads(dataset.attrs["parameters"])
-        recipe, output = Recipe(**parameters["recipe"]), Output(**parameters["output"])
+        recipe, output = Recipe(**parameters["recipe"]), OutputRule(**parameters["output"])
         inside = flags_of(from_record(dataset, "domain_")["edges"], grid.size)
         packed = dataset["codes"].to_numpy().tobytes()
         signals = unpack(packed, layout.n_signals, grid.size * recipe.layers)

@@ -4,8 +4,6 @@ A stream calls `plan_encoding` once, `encode_block` on each block of signals and
 the results; and to go back, `codec_of` once and `decode_range` for each block.
 """
 
-import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -19,14 +17,13 @@ from corrkernel._archive.stack import stack_signals
 from corrkernel._base.arrays import Floats
 from corrkernel._base.checks import choice, number, whole
 from corrkernel._base.limits import check_memory
+from corrkernel._codes import live_model
 from corrkernel._codes.budget import encode_within
-from corrkernel._codes.codec import Codec, SignalCode
 from corrkernel._codes.encoder import Encoder
-from corrkernel._codes.output import Output
-from corrkernel._codes.recipe import recipe_for
 from corrkernel._run.signals import is_lazy
-from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor
 from corrkernel._sparse.pursuits import METHODS
+from corrkernel._store.format1.codec import Codec, SignalCode
+from corrkernel._store.format1.output import OutputRule
 
 if TYPE_CHECKING:
     from corrkernel._api.model import Model
@@ -121,7 +118,7 @@ def plan_encoding(
     _check_method(method, int(model._inside.sum()), max(1, len(powers)))
 
     fitted, (lower, upper) = model._fitted, model._limits
-    output = Output(
+    output = OutputRule(
         transform=fitted.transform,
         lower=float(lower if fitted.transform == "none" else max(lower, 0)),
         upper=float(upper),
@@ -129,8 +126,8 @@ def plan_encoding(
         # Writing such an image rounds its pixels, which must not add to the error.
         whole=str(layout.labels.attrs.get("depth")) in ("8-bit", "16-bit"),
     )
-    recipe = recipe_for(fitted, powers, orthogonal=not METHODS[method].in_kernel_norm)
-    codec = Codec(fitted.spectrum, fitted.sites, model._inside, recipe, output)
+    recipe = live_model.recipe_for(fitted, powers, orthogonal=not METHODS[method].in_kernel_norm)
+    codec = Codec(live_model.arrays_of(fitted, model._inside), recipe, output)
     return Plan(codec, method, epsilon, max_support)
 
 
@@ -149,7 +146,7 @@ def join_blocks(
     signals, codec = list(chain.from_iterable(blocks)), plan.codec
     if all(signal.gap_edges.tolist() == [0] for signal in signals):
         raise ValueError("The input has no observed cell inside the model's domain.")
-    parts = codec.inside, codec.recipe, codec.output
+    parts = codec.arrays.inside, codec.recipe, codec.output
     return Code(plan.method, signals, layout, *parts, fingerprint(model), model)
 
 
@@ -164,8 +161,7 @@ def codec_of(model: "Model", code: Code) -> Codec:
             f"This code was made with another model: {code._model[:12]}, not {own[:12]}. Decode "
             "it with the model that encoded it; `corrkernel info` shows the identity of each."
         )
-    fitted = model._fitted
-    return Codec(fitted.spectrum, fitted.sites, model._inside, code._recipe, code._output)
+    return Codec(live_model.arrays_of(model._fitted, model._inside), code._recipe, code._output)
 
 
 def decode_range(codec: Codec, code: Code, start: int, stop: int, label: str = "") -> Floats:
@@ -174,20 +170,8 @@ def decode_range(codec: Codec, code: Code, start: int, stop: int, label: str = "
 
 
 def fingerprint(model: "Model") -> str:
-    """A model's identity in format 1: a hash of numbers that its file holds exactly."""
-    fitted, predictor = model._fitted, model._fitted.alone.predictor
-    spectrum, sites = fitted.spectrum, fitted.sites
-    if isinstance(predictor, CorrelationPredictor):
-        kernel = np.array([predictor.d, predictor.gamma])
-    else:
-        assert isinstance(predictor, LocalisedPredictor)
-        kernel = predictor.settings.levels
-    digest = hashlib.sha256(json.dumps([fitted.transform, list(model._grid.shape)]).encode())
-    learned = spectrum.mean, spectrum.eigenvalues, spectrum.basis, kernel
-    given = model._inside, model._limits, sites.positions, sites.extra, sites.variance
-    for numbers in (*learned, *given):
-        digest.update(np.ascontiguousarray(numbers, "<f8").data)
-    return digest.hexdigest()
+    """The identity by which a code knows its model."""
+    return live_model.fingerprint(model._fitted, model._grid.shape, model._inside, model._limits)
 
 
 def _scales(scales: Any) -> list[float]:

@@ -8,9 +8,9 @@ from corrkernel._api.code import Code
 from corrkernel._api.encoding import Plan, encode_block, join_blocks, plan_encoding
 from corrkernel._api.lazy_result import on_grid
 from corrkernel._base.arrays import Floats
-from corrkernel._codes.codec import SignalCode
 from corrkernel._run.blocks import compute, inside_task, spans
 from corrkernel._run.signals import shared
+from corrkernel._store.format1.codec import SignalCode
 
 if TYPE_CHECKING:
     from corrkernel._api.model import Model

@@ -13,7 +13,7 @@ from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
 
-class MethodName(StrEnum):
+class EncodingMethod(StrEnum):
     reweighted = "reweighted"
     svr = "svr"
     bpdn = "bpdn"
@@ -39,7 +39,7 @@ def encode(
         typer.Option(metavar="N", help="Instead of --epsilon: the most support points per signal."),
     ] = None,
     method: Annotated[
-        MethodName | None,
+        EncodingMethod | None,
         typer.Option(help="Default: reweighted, or with several scales kmp."),
     ] = None,
     scales: Annotated[

@@ -4,25 +4,26 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats
 from corrkernel._base.progress import track
-from corrkernel._codes.codec import SignalCode
 from corrkernel._codes.encoder import Encoder
+from corrkernel._store.format1.codec import SignalCode
 
-_TRIALS = 16
-_STRIDE = np.log(6)  # of log ε in one trial: too small an ε is slow to try
-_RESOLUTION = 0.005
+_TRIALS = 16  # the most values of ε that are tried for one signal
+_STRIDE = np.log(6)  # the largest fall of log ε in one trial, since a tiny ε is slow to encode
+_RESOLUTION = 0.005  # the search stops when ε, or the number of terms, is within this share
 
 
 def encode_within(encoder: Encoder, values: Floats, most: int, label: str = "") -> list[SignalCode]:
     """Codes of at most `most` terms each."""
     codec = encoder.codec
-    bare = codec.output.values(codec.spectrum.mean, 0, 0)
-    worst = np.fmax.reduce(np.abs(values[:, codec.inside] - bare), axis=1, initial=0)
+    bare = codec.output.values(codec.arrays.mean, 0, 0)
+    worst = np.fmax.reduce(np.abs(values[:, codec.arrays.inside] - bare), axis=1, initial=0)
     # The mean alone meets this bound, with room for rounding in the output's type.
     rounding = 100 * np.finfo(codec.output.dtype).eps * np.abs(bare).max()
     loose = 1.001 * worst + rounding + 1e-150 + codec.output.whole
     best = encoder.encode(values, loose)
 
-    # Each row brackets the answer: log ε and log terms, where it fits and where it does not.
+    # Each signal's answer lies between a trial that fits the budget and one that fails it. A trial
+    # is kept as (log ε, log terms).
     fits = np.column_stack([np.log(loose), np.zeros(len(values))])
     fails = np.full_like(fits, -np.inf)
     searching, aim = (worst > 0) & (most > 0), np.log(most + 0.5)

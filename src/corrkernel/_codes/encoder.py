@@ -7,14 +7,15 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import single_blas, thread_map
-from corrkernel._codes.codec import Codec, SignalCode, edges_of
+from corrkernel._codes.tube import tube_around
 from corrkernel._sparse.pursuits import METHODS, Atoms, Tube
+from corrkernel._store.format1.codec import Codec, SignalCode, edges_of
 
-_LARGEST_LEVEL = 2.0**52
-_KEPT_ENTRIES = 2**27
+_LARGEST_LEVEL = 2.0**52  # a float holds every whole number up to this one
+_KEPT_ENTRIES = 2**27  # of the atoms, which is a gigabyte
 
 
-class Piece(NamedTuple):
+class TileFit(NamedTuple):
     """One signal in one tile."""
 
     atoms: Ints
@@ -23,7 +24,7 @@ class Piece(NamedTuple):
     margin: float  # how far another machine's sum of the atoms could be from ours
 
 
-_NOTHING = Piece(np.empty(0, np.intp), np.empty(0), 0.0, 0.0)
+_NOTHING = TileFit(np.empty(0, np.intp), np.empty(0), 0.0, 0.0)
 
 
 class Encoder:
@@ -39,19 +40,19 @@ class Encoder:
 
     def encode(self, values: Floats, epsilon: Floats, label: str = "") -> list[SignalCode]:
         """Codes for (signals, cells), each within its own `epsilon`."""
-        codec, mean = self.codec, self.codec.spectrum.mean
-        spread, cells = math.sqrt(codec.sites.variance), np.flatnonzero(codec.inside)
+        codec, mean = self.codec, self.codec.arrays.mean
+        spread, cells = math.sqrt(codec.arrays.variance), np.flatnonzero(codec.arrays.inside)
         fits = np.tile(mean, (len(values), 1))
 
-        def encode_tile(tile: int, label: str) -> list[Piece]:
+        def encode_tile(tile: int, label: str) -> list[TileFit]:
             sites = codec.tiles[tile]
             if np.isnan(values[:, cells[sites]]).all():
                 return [_NOTHING] * len(values)
             atoms = self._atoms(tile)
 
-            def encode_signal(row: int) -> Piece:
+            def encode_signal(row: int) -> TileFit:
                 signal = values[row, cells[sites]]
-                tube = codec.output.tube(signal, epsilon[row], mean[sites], spread)
+                tube = tube_around(codec.output, signal, epsilon[row], mean[sites], spread)
                 piece, field = self._fit(atoms, tube)
                 fits[row, sites] += field
                 site, layer = np.divmod(piece.atoms, codec.recipe.layers)
@@ -71,12 +72,12 @@ class Encoder:
             self._kept[tile] = atoms
         return atoms
 
-    def _fit(self, atoms: Atoms, tube: Tube) -> tuple[Piece, Floats | float]:
+    def _fit(self, atoms: Atoms, tube: Tube) -> tuple[TileFit, Floats | float]:
         """A tile's rounded fit, or none if corrections alone are as few."""
         bare = tube.misses(0.0)
         if bare < 2:
             return _NOTHING, 0.0
-        # In units of the tube, no method meets numbers that are extreme.
+        # Working in units of the tube's width keeps extreme numbers away from the methods.
         widths = np.minimum(tube.below, tube.above)
         unit = float(np.quantile(widths[np.isfinite(tube.target)], 0.1))
         inner = Tube(*(part / unit for part in tube)).narrowed(1 - self._method.room)
@@ -92,15 +93,15 @@ class Encoder:
         misses = Tube(tube.target, tube.below - margin, tube.above - margin).misses(field)
         if len(used) + misses >= bare or not np.abs(levels).max() < _LARGEST_LEVEL:
             return _NOTHING, 0.0
-        return Piece(used, levels, step, margin), field
+        return TileFit(used, levels, step, margin), field
 
     def _finish(
-        self, values: Floats, epsilon: float, fit: Floats, pieces: tuple[Piece, ...]
+        self, values: Floats, epsilon: float, fit: Floats, pieces: tuple[TileFit, ...]
     ) -> SignalCode:
-        output, inside = self.codec.output, self.codec.inside
+        output, inside = self.codec.output, self.codec.arrays.inside
         signal = values[inside]
         gaps = np.isnan(signal)
-        # This much is for adding the mean, and for an exp that differs in its last digits.
+        # Another machine may round the sum with the mean differently, and its exp may differ too.
         margin = 1e-14 * (np.abs(fit) + (output.transform == "log"))
         for sites, piece in zip(self.codec.tiles, pieces, strict=True):
             margin[sites] += piece.margin
@@ -131,6 +132,6 @@ class Encoder:
 
 
 def _rounded_up(number: float) -> float:
-    """To seven digits, which store in few bytes."""
+    """Round up to 24 significant bits, so that the other bytes of the float compress away."""
     mantissa, exponent = math.frexp(number)
     return math.ldexp(math.ceil(mantissa * 2**24), exponent - 24)

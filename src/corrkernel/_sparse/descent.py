@@ -17,7 +17,7 @@ from corrkernel._base.arrays import Array, Floats
 from corrkernel._base.parallel import compiled
 from corrkernel._sparse.optimality import allowed, next_stop
 from corrkernel._sparse.outcome import Status
-from corrkernel._sparse.rows import Rows, slot
+from corrkernel._sparse.rows import LazyRows, slot
 
 LANES = 64  # rows are padded to a multiple of this, so that no loop ends in scalar code
 _FLAT = np.float32(1e-6)  # curvature below this share of the diagonal is rounding
@@ -27,7 +27,7 @@ _ZERO = np.float32(0)
 
 @compiled
 def descend(
-    rows: Rows,
+    rows: LazyRows,
     diagonal: Array,
     residual: Floats,
     coef: Floats,
@@ -81,7 +81,8 @@ def descend(
         rising = up - level > level - down
         sign, value = np.float32(1 if rising else -1), up if rising else down
         opposite, own = np.intp(rising), diagonal[i]
-        first = second = slots[i] if slots[i] >= 0 else slot(rows, i)  # a call counts references
+        # Testing first avoids a call, in which Numba would count references to every array.
+        first = second = slots[i] if slots[i] >= 0 else slot(rows, i)
         key = np.int32(0)
         for k in range(width):
             slope = _larger(sign * (value - shift[k] - edges[opposite, k]), _ZERO)
@@ -90,7 +91,7 @@ def descend(
             key = max(key, _key(slope * slope / curvature, k, mask))
         j = int(np.intp(key & mask))
         slope = sign * (value - shift[j] - edges[opposite, j])
-        if not slope > 0:  # nobody can move against it, so the intercept must give way
+        if not slope > 0:  # no partner can move the other way, so the intercept moves instead
             level = value
             continue
 

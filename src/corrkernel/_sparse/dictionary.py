@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Floats
 from corrkernel._prior.kernel import FactorKernel
-from corrkernel._sparse import SparseSolver
+from corrkernel._sparse.solver import SparseSolver
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from corrkernel._base.lapack import cholesky
 from corrkernel._base.parallel import compiled
 from corrkernel._sparse.optimality import is_free, next_stop
 from corrkernel._sparse.outcome import Status
-from corrkernel._sparse.rows import Rows, slot
+from corrkernel._sparse.rows import LazyRows, slot
 
 _ROUNDING = float(np.finfo(float).eps)
 # Shares of the diagonal. The last forgives a singular kernel that was rounded to float32.
@@ -23,7 +23,7 @@ _RIDGES = (1e-13, 1e-11, 1e-9, 1e-7, 1e-5, 1e-4)
 
 @compiled
 def newton(
-    rows: Rows,
+    rows: LazyRows,
     diagonal: Floats,
     residual: Floats,
     coef: Floats,
@@ -118,7 +118,7 @@ def _free_points(coef: Floats, bound: Floats, diagonal: Floats) -> Ints:
 
 
 @compiled
-def _exact_length(rows: Rows, free: Ints, step: Floats, slope: float) -> float:
+def _exact_length(rows: LazyRows, free: Ints, step: Floats, slope: float) -> float:
     """The best multiple of `step` with no ridge; infinite if its curvature is lost in rounding."""
     curvature = noise = 0.0
     for p in range(len(free)):

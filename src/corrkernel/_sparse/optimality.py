@@ -91,7 +91,8 @@ def choose_points(
         free += is_free(coef[i], bound[i])
         support += coef[i] != 0
     keep_free = 4 * free <= 3 * most
-    # Coefficients at their bound leave the set, but many of them foretell many more.
+    # Coefficients at their bound are left out of the set. Where they are many, many more points
+    # will reach the bound too, so more candidates are taken.
     wanted = max(_FEWEST_CANDIDATES, free, min(support // 8, 4 * _FEWEST_CANDIDATES))
     wanted = min(wanted, most - free) if keep_free else most
     for i in range(size):

@@ -35,7 +35,7 @@ STATE = np.dtype(
 )
 
 
-class Problem(NamedTuple):
+class SparseProblem(NamedTuple):
     """The data and the iterate. `residual` is y − K `anchor`, which trails `coef` by a round."""
 
     y: Floats
@@ -49,7 +49,12 @@ class Problem(NamedTuple):
 
 @compiled
 def prepare(
-    problem: Problem, balanced: bool, tol: float, peak: float, max_support: int, max_working: int
+    problem: SparseProblem,
+    balanced: bool,
+    tol: float,
+    peak: float,
+    max_support: int,
+    max_working: int,
 ) -> None:
     """Pin absent points at zero, make `coef` feasible, and set the state; a NaN tol is chosen."""
     y, epsilon, bound, coef = problem.y, problem.epsilon, problem.bound, problem.coef

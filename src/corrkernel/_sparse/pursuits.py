@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats
-from corrkernel._sparse import Outcome, SparseSolver
+from corrkernel._sparse.outcome import Outcome
+from corrkernel._sparse.solver import SparseSolver
 
 _REWEIGHTINGS = 6
 _PENALTY_RATIO = 0.85  # between one penalty of a path and the next
@@ -58,7 +59,7 @@ class Atoms:
 
     @cached_property
     def scale(self) -> Floats:
-        """What gives each atom unit length; zero for one that vanishes."""
+        """The factor that gives each atom unit length, or zero for an atom that vanishes."""
         lengths = np.linalg.norm(self.matrix, axis=1)
         return np.asarray(1 / np.where(lengths > 1e-100 * lengths.max(), lengths, np.inf))
 
@@ -189,7 +190,7 @@ def _checked(outcome: Outcome) -> Floats:
     return outcome.coef
 
 
-class Method(NamedTuple):
+class Pursuit(NamedTuple):
     """A way to choose atoms."""
 
     choose: Callable[[Atoms, Tube], Floats]
@@ -202,10 +203,10 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "reweighted": Method(partial(svr, reweightings=_REWEIGHTINGS), True, np.inf),
-    "svr": Method(svr, True, np.inf, step=1 / 64, room=0.013),
-    "bpdn": Method(basis_pursuit_denoising, False, 16_384),
-    "kmp": Method(partial(matching_pursuit, look_ahead=True), False, 16_384),
-    "omp": Method(partial(matching_pursuit, look_ahead=False), False, 16_384),
-    "lp": Method(linear_programming, False, 1_200, step=1 / 64, room=0.013),
+    "reweighted": Pursuit(partial(svr, reweightings=_REWEIGHTINGS), True, np.inf),
+    "svr": Pursuit(svr, True, np.inf, step=1 / 64, room=0.013),
+    "bpdn": Pursuit(basis_pursuit_denoising, False, 16_384),
+    "kmp": Pursuit(partial(matching_pursuit, look_ahead=True), False, 16_384),
+    "omp": Pursuit(partial(matching_pursuit, look_ahead=False), False, 16_384),
+    "lp": Pursuit(linear_programming, False, 1_200, step=1 / 64, room=0.013),
 }

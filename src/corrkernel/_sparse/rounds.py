@@ -6,17 +6,22 @@ from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._base.parallel import compiled
 from corrkernel._sparse.optimality import choose_points, worst_violation
 from corrkernel._sparse.outcome import Status
-from corrkernel._sparse.problem import Problem
+from corrkernel._sparse.problem import SparseProblem
 from corrkernel._sparse.rows import subtract_rows
 from corrkernel._sparse.working import solve_working_set
 
-_PATIENCE = 8  # rounds without progress
+_PATIENCE = 8  # the rounds without progress after which a solve has stalled
 _ROUNDS_PER_CALL = 16  # Python sees Ctrl-C only between calls
 
 
 @compiled
 def dense_rounds(
-    problem: Problem, matrix: Floats, diagonal: Floats, room: int, singles: Array, doubles: Floats
+    problem: SparseProblem,
+    matrix: Floats,
+    diagonal: Floats,
+    room: int,
+    singles: Array,
+    doubles: Floats,
 ) -> Ints:
     """Run rounds without the GIL, and return the working set left to solve, if any.
 
@@ -34,7 +39,7 @@ def dense_rounds(
 
 
 @compiled
-def pending(problem: Problem) -> tuple[Ints, Floats]:
+def pending(problem: SparseProblem) -> tuple[Ints, Floats]:
     """The columns and weights to subtract from the residual, so that it catches up with `coef`.
 
     Starting again from y sheds the rounding of earlier rounds. That is done to certify, and
@@ -60,7 +65,7 @@ def pending(problem: Problem) -> tuple[Ints, Floats]:
 
 
 @compiled
-def judge(problem: Problem) -> Ints:
+def judge(problem: SparseProblem) -> Ints:
     """The next working set; empty if the solve is done, or the residual must be redone first."""
     y, epsilon, bound, coef, _, residual, states = problem
     state, nothing = states[0], np.empty(0, np.intp)

@@ -8,7 +8,7 @@ from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._base.parallel import compiled
 
 
-class Rows(NamedTuple):
+class LazyRows(NamedTuple):
     """The rows of ``scale * matrix[points][:, points]``, each gathered when first used."""
 
     matrix: Floats
@@ -19,16 +19,16 @@ class Rows(NamedTuple):
 
 
 @compiled
-def lazy_rows(matrix: Floats, points: Ints, scale: float, memory: Array, width: int) -> Rows:
+def lazy_rows(matrix: Floats, points: Ints, scale: float, memory: Array, width: int) -> LazyRows:
     """Rows of the dtype of `memory`, padded with zeros to `width`."""
     size = len(points)
     slots = np.full(size + 1, -1, np.intp)
     slots[size] = 0
-    return Rows(matrix, points, scale, memory[: size * width].reshape(size, width), slots)
+    return LazyRows(matrix, points, scale, memory[: size * width].reshape(size, width), slots)
 
 
 @compiled
-def slot(rows: Rows, i: int | np.intp) -> int:
+def slot(rows: LazyRows, i: int | np.intp) -> int:
     """Where in the store row `i` is, once gathered."""
     points, slots, store = rows.points, rows.slots, rows.store
     if slots[i] < 0:
@@ -43,7 +43,7 @@ def slot(rows: Rows, i: int | np.intp) -> int:
 
 
 @compiled
-def gather_support(rows: Rows, coef: Floats) -> None:
+def gather_support(rows: LazyRows, coef: Floats) -> None:
     """Gather the rows of nonzero coefficients, which are sure to be used, four at a time.
 
     They were just read in ascending order, so the last are the likeliest still to be in cache.

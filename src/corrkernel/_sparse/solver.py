@@ -14,7 +14,7 @@ from corrkernel._sparse.columns import Columns
 from corrkernel._sparse.descent import LANES
 from corrkernel._sparse.optimality import duality_gap
 from corrkernel._sparse.outcome import Outcome, Status
-from corrkernel._sparse.problem import STATE, Problem, prepare
+from corrkernel._sparse.problem import STATE, SparseProblem, prepare
 from corrkernel._sparse.rounds import dense_rounds, judge, pending
 from corrkernel._sparse.working import solve_working_set
 
@@ -43,7 +43,7 @@ class SparseSolver:
         diagonal = self._columns.diagonal
         self._peak = float(np.abs(diagonal).max(initial=0)) or 1.0
         self._state = np.zeros(1, STATE)
-        self._state["status"] = Status.STALLED  # where every solve stands until it is certified
+        self._state["status"] = Status.STALLED  # until a solve is certified, or fails otherwise
         if not math.isfinite(self._peak):
             self._state["status"] = Status.NOT_FINITE
         elif diagonal.min(initial=0) < -1e-12 * self._peak:
@@ -80,7 +80,7 @@ class SparseSolver:
         vectors[0], vectors[1], vectors[2], vectors[3] = y, epsilon, bound, 0
         values, widths, bounds, anchor, residual = vectors
         coef = np.zeros(len(y)) if start is None else np.array(start, float)
-        problem = Problem(values, widths, bounds, coef, anchor, residual, self._state.copy())
+        problem = SparseProblem(values, widths, bounds, coef, anchor, residual, self._state.copy())
         prepare(
             problem,
             bool(fit_intercept),
@@ -138,7 +138,7 @@ class SparseSolver:
         tasks = [range(len(y))[at : at + step] for at in range(0, len(y), step)]
         return chain.from_iterable(thread_map(lambda rows: [*map(solve_row, rows)], tasks, label))
 
-    def _advance(self, problem: Problem) -> None:
+    def _advance(self, problem: SparseProblem) -> None:
         """One round, or many if the kernel is a matrix."""
         columns = self._columns
         if columns.matrix is None:
@@ -151,7 +151,10 @@ class SparseSolver:
             solve_working_set(problem, points, *columns.block(points), columns.diagonal, *memory)
 
     def _memory(self, points: int) -> tuple[int, Array, Floats]:
-        """This thread's scratch space, and the points it has room for: fresh pages are slow."""
+        """How many points this thread's scratch space has room for, and the space itself.
+
+        It is kept between solves, because touching fresh pages of memory is slow.
+        """
         memory: tuple[int, Array, Floats] | None = getattr(self._scratch, "memory", None)
         if memory is None or memory[0] < points:
             room = min(max(2 * points, 256), len(self._columns.diagonal))

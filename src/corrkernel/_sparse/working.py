@@ -8,15 +8,15 @@ from corrkernel._sparse.descent import LANES, descend
 from corrkernel._sparse.newton import newton
 from corrkernel._sparse.optimality import is_free, worst_violation
 from corrkernel._sparse.outcome import Status
-from corrkernel._sparse.problem import Problem
-from corrkernel._sparse.rows import Rows, gather_support, lazy_rows, slot, subtract_rows
+from corrkernel._sparse.problem import SparseProblem
+from corrkernel._sparse.rows import LazyRows, gather_support, lazy_rows, slot, subtract_rows
 
-_CYCLES = 12
+_CYCLES = 12  # the most turns of descent and Newton's method on one working set
 
 
 @compiled
 def solve_working_set(
-    problem: Problem,
+    problem: SparseProblem,
     points: Ints,
     matrix: Floats,
     places: Ints,
@@ -100,7 +100,7 @@ def _runs_away(coef: Floats, bound: Floats, ceiling: float) -> bool:
 
 
 @compiled
-def _refresh(rows: Rows, residual: Floats, anchor: Floats, coef: Floats) -> None:
+def _refresh(rows: LazyRows, residual: Floats, anchor: Floats, coef: Floats) -> None:
     """Carry a float64 residual from the coefficients `anchor` to `coef`, and `anchor` with it."""
     slots, changes, count = np.empty(len(coef), np.intp), np.empty(len(coef)), 0
     for p in range(len(coef)):

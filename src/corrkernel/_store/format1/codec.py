@@ -10,11 +10,10 @@ import numpy as np
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import thread_count, thread_map
 from corrkernel._base.progress import track
-from corrkernel._codes.frame import Frame
-from corrkernel._codes.output import Output
-from corrkernel._codes.recipe import Recipe
-from corrkernel._prior.localised import Sites
-from corrkernel._prior.spectrum import Spectrum
+from corrkernel._store.format1.arrays import ModelArrays
+from corrkernel._store.format1.frame import Frame
+from corrkernel._store.format1.output import OutputRule
+from corrkernel._store.format1.recipe import Recipe
 
 T = TypeVar("T")
 
@@ -57,28 +56,28 @@ def flags_of(edges: Ints, size: int) -> Bools:
 class Codec:
     """All that codes share: a model's arrays, and the numbers that a code file adds to them."""
 
-    spectrum: Spectrum
-    sites: Sites
-    inside: Bools
+    arrays: ModelArrays
     recipe: Recipe
-    output: Output
+    output: OutputRule
 
     @cached_property
     def tiles(self) -> list[Ints]:
         """The sites of each tile."""
-        return self.recipe.tiles(self.sites.positions)
+        return self.recipe.tiles(self.arrays.positions)
 
     def atoms(self, tile: int, wanted: Ints | None = None) -> Floats:
         """A tile's atoms as rows, numbered within the tile."""
-        sites = self.tiles[tile]
-        return self.recipe.atoms(self.spectrum.at(sites), self.sites.at(sites), wanted)
+        return self.recipe.atoms(self.arrays, self.tiles[tile], wanted)
 
     def frame(self, rows: Floats, atoms: Ints) -> Frame:
         """The frame of a tile's `atoms`, which are these `rows`."""
         return Frame(rows, None if self.recipe.orthogonal else atoms)
 
     def each_tile(self, work: Callable[[int, str], T], label: str) -> Iterator[T]:
-        """``work(tile, label)``: side by side if tiles are many, else leaving it the cores."""
+        """Yield ``work(tile, label)`` for each tile.
+
+        Many tiles run side by side. A few run in turn, so that `work` can use the cores itself.
+        """
         tiles = range(len(self.tiles))
         if len(tiles) == 1:
             return iter([work(0, label)])
@@ -88,7 +87,7 @@ class Codec:
 
     def decode(self, codes: Sequence[SignalCode], label: str = "") -> Floats:
         """The signals as (signals, cells), with NaN where they were not observed."""
-        fits = np.tile(self.spectrum.mean, (len(codes), 1))
+        fits = np.tile(self.arrays.mean, (len(codes), 1))
         pieces = [self._by_tile(code) for code in codes]
 
         def add_tile(tile: int, label: str) -> None:
@@ -106,20 +105,20 @@ class Codec:
             list(thread_map(add_signal, range(len(codes)), label))
 
         list(self.each_tile(add_tile, label))
-        out = np.full((len(codes), len(self.inside)), np.nan)
+        out = np.full((len(codes), len(self.arrays.inside)), np.nan)
         for code, fit, signal in zip(codes, fits, out, strict=True):
             shifts = np.zeros(len(fit))
             shifts[code.corrected] = code.shifts
             values = self.output.values(fit, shifts, code.epsilon)
             values[code.verbatim] = code.verbatim_values
             values[flags_of(code.gap_edges, len(fit))] = np.nan
-            signal[self.inside], signal[code.outside] = values, code.outside_values
+            signal[self.arrays.inside], signal[code.outside] = values, code.outside_values
         return out
 
     @cached_property
     def _homes(self) -> tuple[Ints, Ints]:
         """Each site's tile, and its number there."""
-        tile_of, place = np.empty((2, len(self.spectrum.mean)), np.intp)
+        tile_of, place = np.empty((2, len(self.arrays.mean)), np.intp)
         for tile, sites in enumerate(self.tiles):
             tile_of[sites], place[sites] = tile, np.arange(len(sites))
         return tile_of, place

@@ -1,16 +1,21 @@
 """From a fit in the kernel's units to the numbers that users get, and the bound on those."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats
-from corrkernel._prior import transforms
-from corrkernel._sparse.pursuits import Tube
+
+_INVERSES: dict[str, Callable[[Floats], Floats]] = {
+    "none": lambda fit: fit,
+    "log": lambda fit: np.exp(np.minimum(fit, 700)),
+    "sqrt": lambda fit: np.maximum(fit, 0) ** 2,
+}
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputRule:
     """Plain values, stored as JSON under these names.
 
     Attributes
@@ -35,7 +40,7 @@ class Output:
 
     def corrected(self, fit: Floats, shifts: Floats | float, epsilon: float) -> Floats:
         """`values` before any rounding."""
-        plain = np.clip(transforms.inverse(self.transform, fit), self.lower, self.upper)
+        plain = np.clip(_INVERSES[self.transform](fit), self.lower, self.upper)
         return np.asarray(np.clip(plain + shifts * self.stride(epsilon), self.lower, self.upper))
 
     def stride(self, epsilon: float) -> float:
@@ -48,28 +53,3 @@ class Output:
         """Where the bound holds even if another machine's `fit` is off by `margin`."""
         low, high = (self.values(fit + side * margin, shifts, epsilon) for side in (-1, 1))
         return np.asarray(np.maximum(np.abs(low - signal), np.abs(high - signal)) <= epsilon)
-
-    def tube(self, signal: Floats, epsilon: float, mean: Floats, spread: float) -> Tube:
-        """The fits, less `mean`, that need no correction.
-
-        A side that the limits close anyway is put far away, in terms of the class's `spread`.
-        """
-        low, high = signal - epsilon, signal + epsilon
-        if self.whole:
-            low, high = np.ceil(low) - 0.5, np.floor(high) + 0.5
-        held_below, held_above = low <= self.lower, high >= self.upper
-        useful = (np.maximum(low, self.lower) < np.minimum(high, self.upper)) & (low < high)
-        useful &= ~(held_below & held_above)
-
-        def forward(values: Floats, where: Bools | bool = True) -> Floats:
-            return transforms.forward(self.transform, np.where(useful & where, values, np.nan))
-
-        # Zero has no logarithm, so the target keeps a little inside the limits.
-        inset = 0.01 * (np.minimum(high, self.upper) - np.maximum(low, self.lower))
-        target = forward(np.clip(signal, self.lower + inset, self.upper - inset))
-        below, above = target - forward(low, ~held_below), forward(high, ~held_above) - target
-        nearer = np.fmin(below, above)
-        far = 10 * (np.abs(target - mean) + spread + nearer)
-        usable = nearer > 1e-13 * far  # a narrower tube is lost in the solver's rounding
-        below, above = (np.where(usable, np.fmin(side, far), spread) for side in (below, above))
-        return Tube(np.where(usable, target - mean, np.nan), below, above)

@@ -13,7 +13,8 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.lapack import cholesky, solve_triangular
 from corrkernel._base.parallel import compiled
 
-# Over a hundred times what the order of a sum changes, and several times what a taper's exp does.
+# The relative disturbance of kernel entries that `margin` allows for. It is over a hundred times
+# the effect of summing in another order, and several times the error of the taper's exp.
 _JITTER = 2e-13
 
 

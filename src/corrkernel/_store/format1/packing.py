@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from corrkernel._base.arrays import Array, Ints
-from corrkernel._codes.codec import SignalCode
+from corrkernel._store.format1.codec import SignalCode
 
 # The fields in their stored order: "real" as the bits of a float64, "signed" with the sign in the
 # lowest bit, and "places" as the count of places skipped before each. Then the list of the

@@ -1,0 +1,76 @@
+"""The one place where codes read a fitted model: as plain arrays, a recipe and an identity."""
+
+import hashlib
+import json
+
+import numpy as np
+
+from corrkernel._base.arrays import Bools
+from corrkernel._solve.fitted import Fitted
+from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor
+from corrkernel._sparse.dictionary import relative_powers
+from corrkernel._store.format1.arrays import ModelArrays
+from corrkernel._store.format1.recipe import Recipe
+
+_KNOTS = (1, 3, 10, 30, 100, 300)  # the ranks at which the model weights its eigenvalues
+
+
+def arrays_of(fitted: Fitted, inside: Bools) -> ModelArrays:
+    """The model's numbers on which its codes depend."""
+    spectrum, sites = fitted.spectrum, fitted.sites
+    learned = spectrum.mean, spectrum.eigenvalues, spectrum.basis
+    return ModelArrays(*learned, sites.positions, sites.extra, sites.variance, inside)
+
+
+def recipe_for(fitted: Fitted, scales: list[float], orthogonal: bool) -> Recipe:
+    """The model's own kernel, or with `scales` its R_d. The signals play no part in the choice."""
+    predictor, (count, axes) = fitted.alone.predictor, fitted.sites.positions.shape
+    # Forming the atoms takes time in proportion to the tile; each seam costs a few terms.
+    tile = min(4096 if count <= 2**15 else 1024, 8192 // max(1, len(scales)))
+    eigenvalues, nugget = fitted.spectrum.eigenvalues, 0.0
+    if not scales and isinstance(predictor, CorrelationPredictor):
+        scales = [float(predictor.d)]
+        nugget = predictor.gamma * np.exp(-relative_powers(eigenvalues, predictor.d)[1])
+    if scales:
+        if len(eigenvalues) < count and not orthogonal:
+            # R_d is singular, so only the nugget can fit what lies outside its span. A smaller
+            # one would need coefficients too large to round.
+            variance = relative_powers(eigenvalues, scales[0])[0].sum() / count
+            nugget = max(nugget, 1e-6 * variance)
+        return Recipe(tile, [1.0] * axes, orthogonal, scales, float(nugget), {})
+    assert isinstance(predictor, LocalisedPredictor)
+    settings = predictor.settings
+    knots = np.unique(np.minimum(_KNOTS, len(eigenvalues)))
+    base, floor = np.exp(settings.floors).tolist()
+    localised = {
+        "knots": knots.tolist(),
+        "tilts": np.log(settings.weights(eigenvalues) / eigenvalues)[:, knots - 1].tolist(),
+        "tapers": [list(settings.taper(0)), list(settings.taper(1))],
+        "offset": float(np.exp(settings.offset[0])),
+        "base": base,
+        "floor": floor,
+        "share": float(np.exp(settings.shares).sum()),
+    }
+    stretch = np.exp(settings.stretch)[fitted.sites.groups].tolist()
+    return Recipe(tile, stretch, orthogonal, [], 0.0, localised)
+
+
+def fingerprint(
+    fitted: Fitted, shape: tuple[int, ...], inside: Bools, limits: tuple[float, float]
+) -> str:
+    """A model's identity: a hash of numbers that its file holds exactly.
+
+    Codes store it, so a model read from a released file must keep its value for ever.
+    """
+    spectrum, sites, predictor = fitted.spectrum, fitted.sites, fitted.alone.predictor
+    if isinstance(predictor, CorrelationPredictor):
+        kernel = np.array([predictor.d, predictor.gamma])
+    else:
+        assert isinstance(predictor, LocalisedPredictor)
+        kernel = predictor.settings.levels
+    digest = hashlib.sha256(json.dumps([fitted.transform, list(shape)]).encode())
+    learned = spectrum.mean, spectrum.eigenvalues, spectrum.basis, kernel
+    given = inside, limits, sites.positions, sites.extra, sites.variance
+    for numbers in (*learned, *given):
+        digest.update(np.ascontiguousarray(numbers, "<f8").data)
+    return digest.hexdigest()
