@@ -12,18 +12,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends.locks import HDF5_LOCK
 
 from corrkernel._archive.labels import STORAGE_ATTRIBUTES
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._io import cf
 from corrkernel._io.netcdf import NetcdfSource
-from corrkernel._io.netcdf_writer import (
-    drafted,
-    results_dataset,
-    start_zarr,
-    unlimited_dims,
-)
+from corrkernel._io.netcdf_library import LOCK, write_dataset
+from corrkernel._io.netcdf_writer import drafted, results_dataset, start_zarr
 from corrkernel._io.rows import Rows, runs
 from corrkernel._io.source import RESULT_SUFFIXES, Fields
 
@@ -105,26 +100,23 @@ def _stored_alike(source: NetcdfSource, name: str) -> bool:
 def _netcdf(dataset: xr.Dataset, path: Path) -> Iterator[Callable[[str, Any, Array], None]]:
     import netCDF4
 
-    store = xr.backends.NetCDF4DataStore.open(path, mode="w")  # type: ignore[no-untyped-call]
-    try:  # this declares lazy variables without computing them
-        dataset.dump_to_store(store, unlimited_dims=unlimited_dims(dataset))
-    finally:
-        store.close()
-    file = netCDF4.Dataset(path, "a")
-    file.set_auto_maskandscale(False)
-    for name, variable in dataset.variables.items():
-        if variable.chunks:  # or each would keep up to 64 MB of what has been written
-            file[str(name)].set_var_chunk_cache(size=2**23)
+    write_dataset(dataset, path)
+    with LOCK:
+        file = netCDF4.Dataset(path, "a")
+        file.set_auto_maskandscale(False)
+        for name, variable in dataset.variables.items():
+            if variable.chunks:  # or each would keep up to 64 MB of what has been written
+                file[str(name)].set_var_chunk_cache(size=2**23)
 
     def put(name: str, index: Any, values: Array) -> None:
-        with HDF5_LOCK:
+        with LOCK:
             if file.isopen():  # threads finish their blocks even after another has failed
                 file[name][index] = values
 
     try:
         yield put
     finally:
-        with HDF5_LOCK:
+        with LOCK:
             file.close()
 
 

@@ -14,7 +14,8 @@ from corrkernel._archive.times import holds_dates, is_time_name
 from corrkernel._archive.values import unpack
 from corrkernel._base.extras import require
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_AXIS_LENGTH, check_count, check_memory
-from corrkernel._io.container import KIND, UNREADABLE
+from corrkernel._io.container import KIND
+from corrkernel._io.netcdf_library import UNREADABLE, open_dataset
 
 _REFERENCES = ("bounds", "climatology", "grid_mapping", "ancillary_variables", "cell_measures")
 _HELPER = re.compile(
@@ -31,20 +32,15 @@ def is_zarr(path: Path) -> bool:
 
 def open_stored(path: Path) -> xr.Dataset:
     """The file with its numbers as stored: lazy, packed, and with times as plain numbers."""
-    storage: dict[str, Any] = {"engine": "netcdf4"}
+    undecoded = dict.fromkeys(
+        ("mask_and_scale", "decode_times", "decode_timedelta", "cache"), False
+    )
+    opener = open_dataset
     if is_zarr(path):
         require("zarr", f"Reading {path}")
-        storage = {"engine": "zarr", "consolidated": False}
+        opener = _open_zarr
     try:
-        dataset = xr.open_dataset(
-            path.resolve(),
-            **storage,
-            mask_and_scale=False,
-            decode_times=False,
-            decode_timedelta=False,
-            cache=False,
-            create_default_indexes=False,  # they would load the axes before the check below
-        )
+        dataset = opener(path, **undecoded)
     except (*UNREADABLE, ValueError, TypeError) as error:
         raise unreadable(path) from error
     try:
@@ -61,6 +57,12 @@ def open_stored(path: Path) -> xr.Dataset:
         raise
     dataset_with_coords.set_close(dataset.close)
     return dataset_with_coords
+
+
+def _open_zarr(path: Path, **decoding: Any) -> xr.Dataset:
+    return xr.open_dataset(
+        path.resolve(), engine="zarr", consolidated=False, create_default_indexes=False, **decoding
+    )
 
 
 def unreadable(path: Path) -> ValueError:

@@ -10,26 +10,22 @@ import xarray as xr
 
 from corrkernel._base.limits import check_memory
 from corrkernel._io.atomic import PathLike, atomic_output
+from corrkernel._io.netcdf_library import UNREADABLE, open_dataset, stored_file, write_dataset
 
 NEWEST_FORMAT = 2
 KIND, VERSION, CHECKSUM = "corrkernel_kind", "format_version", "checksum"
 
-# What the NetCDF library raises on bytes that it cannot make sense of.
-UNREADABLE = (OSError, RuntimeError, AttributeError, KeyError, IndexError, UnicodeError)
-
 
 def write_container(path: PathLike, kind: str, dataset: xr.Dataset, version: int = 1) -> None:
     """Write `dataset` atomically as a file of this `kind`, "model" or "code"."""
-    import netCDF4
-
     stamped = dataset.assign_attrs({KIND: kind, VERSION: version})
     with atomic_output(path) as draft:
         try:
-            stamped.to_netcdf(draft, engine="netcdf4")
+            write_dataset(stamped.compute(), draft)
             # Summing what was stored, not what was given, makes NetCDF's conversions irrelevant.
-            with _open(draft) as stored:
+            with open_dataset(draft, decode_cf=False) as stored:
                 digest = checksum(stored)
-            with netCDF4.Dataset(draft, "a") as file:
+            with stored_file(draft, "a") as file:
                 file.setncattr(CHECKSUM, digest)
         except RuntimeError as error:
             raise OSError(f"Could not write {path} ({error}). Is the disk full?") from error
@@ -43,7 +39,7 @@ def read_container(path: PathLike, kind: str) -> xr.Dataset:
     if not file.stat().st_size:
         raise ValueError(f"The {kind} file {path} is empty. Make it again.")
     try:
-        with _open(file) as stored:
+        with open_dataset(file, decode_cf=False) as stored:
             _check_stamp(stored.attrs, kind, path)
             check_memory(stored.nbytes, path)
             stored.load()
@@ -65,7 +61,7 @@ def read_container(path: PathLike, kind: str) -> xr.Dataset:
 def container_kind(path: PathLike) -> str | None:
     """The kind that a file says it is, or None for anything but a model or code file."""
     try:
-        with _open(Path(path).expanduser()) as stored:
+        with open_dataset(Path(path).expanduser(), decode_cf=False) as stored:
             return str(stored.attrs[KIND]) if KIND in stored.attrs else None
     except (*UNREADABLE, ValueError):
         return None
@@ -85,13 +81,6 @@ def checksum(dataset: xr.Dataset) -> str:
             little_endian = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
             digest.update(little_endian.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
-
-
-def _open(path: Path) -> xr.Dataset:
-    # Building indexes would load the axes before their size has been checked.
-    return xr.open_dataset(
-        path.resolve(), engine="netcdf4", decode_cf=False, create_default_indexes=False
-    )
 
 
 def _attribute_bytes(attrs: dict[Any, Any]) -> bytes:

@@ -28,7 +28,7 @@ def read_mask(option: str, source: Source, layout: Layout, options: ReadOptions)
     name, inside = split_mask_option(option)
     field = source.variable(name)
     if field is None:
-        field = _from_file(name, options)
+        field = read_field(name, options)
     dim = layout.signal_dim
     if isinstance(field, xr.DataArray) and dim in field.dims:
         first = field.isel({dim: 0}, drop=True)
@@ -75,7 +75,8 @@ def _white(masks: xr.DataArray) -> Array:
     return np.asarray(levels > levels.max() / 2)
 
 
-def _from_file(name: str, options: ReadOptions) -> Any:
+def read_field(name: str, options: ReadOptions) -> Any:
+    """One value per site, from FILE or FILE:NAME."""
     file, _, variable = (name, "", "") if Path(name).exists() else name.rpartition(":")
     path = Path(file)
     if not path.is_file():

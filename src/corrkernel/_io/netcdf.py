@@ -17,7 +17,7 @@ from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, check_memory
 from corrkernel._base.progress import track
 from corrkernel._io import cf
-from corrkernel._io.container import UNREADABLE
+from corrkernel._io.netcdf_library import UNREADABLE
 from corrkernel._io.rows import Piece, Rows, decode
 from corrkernel._io.source import Facts, ReadOptions, axis_option, choose_variable
 

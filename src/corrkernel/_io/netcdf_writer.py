@@ -13,6 +13,7 @@ from corrkernel._base.extras import require
 from corrkernel._io.atomic import atomic_output
 from corrkernel._io.cf import is_zarr
 from corrkernel._io.netcdf import NetcdfSource
+from corrkernel._io.netcdf_library import write_dataset
 from corrkernel._io.source import RESULT_SUFFIXES, Fields, Source
 
 ZARR_SUFFIX = ".zarr"
@@ -29,12 +30,12 @@ _ZARR_ENCODING = ("units", "calendar", "_FillValue")
 
 def write_netcdf(path: Path, fields: Fields, source: Source | None = None) -> None:
     """Write the results as floats, with all else that a NetCDF source holds beside them."""
-    dataset = results_dataset(fields, source)
+    dataset = results_dataset(fields, source).compute()
     with drafted(path) as draft:
         if draft.is_dir():
             start_zarr(dataset, draft)
         else:
-            dataset.to_netcdf(draft, engine="netcdf4", unlimited_dims=unlimited_dims(dataset))
+            write_dataset(dataset, draft)
 
 
 def check_zarr_output(path: Path) -> None:
@@ -64,11 +65,6 @@ def start_zarr(dataset: xr.Dataset, folder: Path) -> None:
         variable.encoding = {key: encoding[key] for key in _ZARR_ENCODING if key in encoding}
     lazy = any(variable.chunks for variable in dataset.variables.values())
     dataset.to_zarr(folder, mode="w", zarr_format=2, compute=not lazy)  # type: ignore[call-overload]
-
-
-def unlimited_dims(dataset: xr.Dataset) -> list[str]:
-    """The axes that could grow in the input, and still can."""
-    return [dim for dim in dataset.encoding.get("unlimited_dims", ()) if dim in dataset.dims]
 
 
 def results_dataset(

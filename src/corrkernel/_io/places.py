@@ -12,10 +12,10 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.points import holds_names, place_columns, plain
 from corrkernel._io import cells
 from corrkernel._io.formats import TABLE_SUFFIXES
-from corrkernel._io.masks import _from_file
+from corrkernel._io.masks import read_field
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
 from corrkernel._io.source import ReadOptions
-from corrkernel._io.tables import _without_footnotes
+from corrkernel._io.tables import without_footnotes
 
 _RANGE = re.compile(r"\s*([^=]+?)\s*=\s*([-+\d.eE]+)\s*:\s*([-+\d.eE]+)\s*")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -25,7 +25,7 @@ def open_table(path: Path, options: ReadOptions) -> Sheet:
     """The cells of a table whose columns go by their names."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}. Check the name.")
-    sheet = _without_footnotes(read_sheet(path, options))
+    sheet = without_footnotes(read_sheet(path, options))
     if not len(sheet.cells):
         raise ValueError(f"{path} needs a header and at least one row under it.")
     sheet.check_names(range(1, len(sheet.header)))
@@ -58,7 +58,7 @@ def read_sites(option: str, grid: Grid, options: ReadOptions) -> Any:
         return {found[1]: (found[2], found[3]) for found in ranges if found}
     path, name = _split(option)
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        field = _from_file(option, options)
+        field = read_field(option, options)
         return field.astype(np.float64)
     sheet = open_table(path, options)
     words = np.char.lower(np.vectorize(cell_text, [str])(sheet.cells))
@@ -85,7 +85,7 @@ def read_values(option: str, grid: Grid, options: ReadOptions, name: str) -> Any
         return number
     path, chosen = _split(option)
     if path.suffix.lower() not in TABLE_SUFFIXES:
-        return _from_file(option, options)
+        return read_field(option, options)
     sheet = open_table(path, options)
     others = [title for title in sheet.header if title not in place_columns(sheet.header, grid)]
     column = _named(sheet, chosen or (others[0] if len(others) == 1 else name))

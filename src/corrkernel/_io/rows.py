@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
-from xarray.backends.locks import HDF5_LOCK
 
 from corrkernel._archive.values import check_values, unpack
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._io import cf
-from corrkernel._io.container import UNREADABLE
+from corrkernel._io.netcdf_library import UNREADABLE, stored_file
 
 
 class Piece(NamedTuple):
@@ -87,11 +86,7 @@ def _opened(path: Path, name: str) -> Iterator[Any]:
 
             yield zarr.open_group(path, mode="r")[name]
         else:
-            import netCDF4
-
-            # The NetCDF library crashes if two threads enter it, so share xarray's lock.
-            with HDF5_LOCK, netCDF4.Dataset(path) as file:
-                file.set_auto_maskandscale(False)
+            with stored_file(path) as file:
                 yield file[name]
     except UNREADABLE as error:
         raise cf.unreadable(path) from error

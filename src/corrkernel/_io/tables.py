@@ -50,7 +50,7 @@ class TableSource:
             sheet = sheet.without_header()
         labels = _label_columns(sheet, options, self.has_header) if len(sheet.cells) else []
         self.site_columns = [c for c in range(len(sheet.header)) if c not in labels]
-        self.sheet = sheet = _without_footnotes(sheet)
+        self.sheet = sheet = without_footnotes(sheet)
         if not len(sheet.cells):
             raise ValueError(f"{path} has a header but no rows of data.")
         if not self.site_columns:
@@ -89,7 +89,7 @@ class TableSource:
 
 def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A table with a row per site: names stay text to the letter, and the rest become numbers."""
-    sheet = _without_footnotes(read_sheet(path, replace(options, var=None)))
+    sheet = without_footnotes(read_sheet(path, replace(options, var=None)))
     if not len(sheet.cells) or all(map(cells.is_number, sheet.header[1:])):
         raise ValueError(f"{path} needs a header such as station,lat,lon and then a row per site.")
     sheet.check_names(range(1, len(sheet.header)))
@@ -258,7 +258,7 @@ def _holds_times(content: Any) -> bool:
     return 2 * sum(timed) > len(timed)
 
 
-def _without_footnotes(sheet: Sheet) -> Sheet:
+def without_footnotes(sheet: Sheet) -> Sheet:
     """Drop last rows that hold a remark and nothing else, such as "Source: ..."."""
     end = len(sheet.cells)
     while end and len(sheet.header) > 1:
