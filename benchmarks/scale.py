@@ -121,7 +121,7 @@ def workers(folder: Path, count: int = 84, side: int = 192) -> None:
         local["scheduler_kwargs"] = {"dashboard": False}
         with LocalCluster(n_workers=size, threads_per_worker=1, **local) as cluster:
             with cluster.get_client() as client:  # as on a cluster that has been up for a while
-                client.run(exec, "import corrkernel._api.lazy_output")
+                client.run(exec, "import corrkernel._run.output")
             flags = "--model", model, "--scheduler", cluster.scheduler_address
             rows.append(command("fill", archive, "-o", folder / "filled.nc", *flags).seconds)
     publish(

@@ -7,10 +7,11 @@ Functions of components take ``model.eigenvalues``, ``model.components`` and
 Equation numbers are those of AI Memo 1632.
 """
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
+from corrkernel._api.types import Data, Field
 from corrkernel._archive.stack import stack_archive, stack_signals
 from corrkernel._paper.binary import pixel_probabilities
 from corrkernel._paper.diagnostics import Distance, Gaussianity, gaussianity, mahalanobis
@@ -52,7 +53,7 @@ __all__ = [
 ]
 
 
-def binary_probabilities(archive: Any, signals: Any) -> Any:
+def binary_probabilities(archive: Data, signals: Data) -> Field:
     """The probability that each missing pixel of a 0/1 signal is 1 (section 2.3, appendix D).
 
     The default kernel's estimate goes through a logistic link, which is learned on held-out
@@ -69,6 +70,12 @@ def binary_probabilities(archive: Any, signals: Any) -> Any:
     -------
     array like `signals`
         Observed pixels are unchanged, and so are sites that the archive never saw.
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(40, 8)).cumsum(axis=1) > 0
+    >>> bool(binary_probabilities(archive, [1, 1, 1, 1, np.nan, 1, 1, 1])[4] > 0.5)
+    True
     """
     known = stack_archive(archive)
     given = stack_signals(signals, known.grid)
@@ -84,4 +91,4 @@ def binary_probabilities(archive: Any, signals: Any) -> Any:
     out[:, inside] = pixel_probabilities(
         known.values[:, inside], out[:, inside], np.ascontiguousarray(positions[inside]), groups
     )
-    return given.restore(out)
+    return cast(Field, given.restore(out))

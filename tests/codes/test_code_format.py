@@ -12,9 +12,11 @@ from fields import fields
 from scipy.spatial.distance import cdist
 
 import corrkernel as ck
-from corrkernel._api import encoding
-from corrkernel._archive.stack import stack_signals
+from corrkernel._api.code import encoded_of
+from corrkernel._api.model import parts_of
 from corrkernel._io.container import read_container, write_container
+from corrkernel._run import blocks, encoding
+from corrkernel._run.signals import signals_on
 
 
 def read_lists(data, signals):
@@ -107,28 +109,30 @@ def test_format_1_as_the_manual_gives_it(sea_model, sea, tmp_path, options):
 
 
 def test_tiles_are_cut_across_the_longest_axis(sea_model, sea):
-    recipe = replace(sea_model.encode(sea, 9.0)._recipe, tile=4, stretch=[1.0, 3.5])
+    recipe = replace(encoded_of(sea_model.encode(sea, 9.0)).recipe, tile=4, stretch=[1.0, 3.5])
     tiles = recipe.tiles(np.argwhere(np.ones((5, 2))).astype(float))
     assert [tile.tolist() for tile in tiles] == [[0, 1, 2], [4, 6, 8], [3, 5, 7, 9]]
 
 
 @pytest.mark.parametrize("tile", [10, 40])
 @pytest.mark.parametrize("options", [{"epsilon": 0.2}, {"max_support": 50, "scales": [0.5, 1]}])
-def test_tiles_and_blocks(sea_model, sea, tmp_path, tile, options):
+def test_tiles_and_blocks(sea_model, sea, tmp_path, monkeypatch, tile, options):
     sea[:, 6:, 6:] = np.nan
-    stack = stack_signals(sea, sea_model._grid)
-    plan = encoding.plan_encoding(sea_model, stack.layout, **options)
+    parts = parts_of(sea_model)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 2 * parts.grid.size)
+    held, lazy = (signals_on(parts.grid, data, None) for data in (sea, sea.chunk()))
+    plan = encoding.plan(parts, held.layout, **options)
     codec = replace(plan.codec, recipe=replace(plan.codec.recipe, tile=tile))
     plan = pickle.loads(pickle.dumps(replace(plan, codec=codec)))
-    blocks = [encoding.encode_block(plan, part) for part in np.split(stack.values, [1])]
-    encoding.join_blocks(sea_model, plan, stack.layout, blocks).save(tmp_path / "code.nc")
+    assert len(lazy.spans()) > 1
+    ck.Code(encoding.encode(parts, plan, lazy)).save(tmp_path / "code.nc")
     code = ck.load_code(tmp_path / "code.nc")
-    whole = encoding.encode_block(plan, stack.values)
+    whole = encoding.encode(parts, plan, held).signals
     assert code.n_support.tolist() == [signal.terms for signal in whole]
     assert code.support["kind"].eq("kernel").mean() > 0.5
     assert code.error.max() <= options.get("epsilon", 0.5)
-    part = encoding.decode_range(encoding.codec_of(sea_model, code), code, 1, 3)
-    errors = np.nanmax(np.abs(part - stack.values[1:3]), axis=1)
+    part = [sea_model.decode(ck.Code(encoded_of(code).only(n))).values.ravel() for n in (1, 2)]
+    errors = np.nanmax(np.abs(part - held.stored[1:3]), axis=1)
     np.testing.assert_allclose(errors, code.error[1:3], rtol=1e-5)
 
 

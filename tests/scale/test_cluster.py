@@ -11,8 +11,8 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import corrkernel as ck
-from corrkernel._api import lazy_output
-from corrkernel._cli import cluster as cluster_flag
+from corrkernel._run import cluster as cluster_flag
+from corrkernel._run import output as outputs
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_the_active_client_does_the_work(cluster, archive, model, expected):
 
 
 def test_a_worker_killed_midway_changes_nothing(cluster, run, expected, monkeypatch):
-    killed, deliver = [], lazy_output.deliver
+    killed, deliver = [], outputs.deliver
 
     def with_a_death(work, job, count, sink, *rest):
         def first_kill(block):
@@ -61,7 +61,7 @@ def test_a_worker_killed_midway_changes_nothing(cluster, run, expected, monkeypa
 
         deliver(work, job, count, first_kill, *rest)
 
-    monkeypatch.setattr(lazy_output, "deliver", with_a_death)
+    monkeypatch.setattr(outputs, "deliver", with_a_death)
     with Client(cluster, set_as_default=False) as client:
         pids = client.run(os.getpid)
         run(f"fill sst.nc --model model.nc -o out.nc --scheduler {cluster.scheduler_address}")

@@ -8,10 +8,12 @@ import xarray as xr
 from fields import fields, hide
 
 import corrkernel as ck
-from corrkernel._api import lazy_archive, learning
-from corrkernel._api.lazy_job import Job
+from corrkernel._api import learning
+from corrkernel._api.reconstruction import fill_of
 from corrkernel._base import extras
-from corrkernel._run import blocks
+from corrkernel._prior import transforms
+from corrkernel._run import blocks, sample
+from corrkernel._run.fill import FilledBlock, FillJob
 
 
 def same(lazy, eager):
@@ -26,8 +28,8 @@ def never(*_, **__):
 
 @pytest.mark.parametrize("together", [dask.compute, lambda *f: xr.merge(f).compute().values()])
 def test_fields_are_lazy_share_one_solve_and_match(archive, model, expected, together, monkeypatch):
-    solved, fill = [], Job.fill
-    monkeypatch.setattr(Job, "fill", lambda *given: solved.append(given[1]) or fill(*given))
+    solved, fill = [], FillJob.solve
+    monkeypatch.setattr(FillJob, "solve", lambda *given: solved.append(given[1]) or fill(*given))
     with dask.config.set(scheduler=never):
         result = model.reconstruct(archive.chunk(time=5, lon=20))
         lazy = result.mean, result.std, result.filled, *result.interval(0.9)
@@ -80,8 +82,8 @@ def test_samples_spread_like_the_error_bars(archive, model):
 
 
 def test_a_block_can_be_fetched_for_a_picture(archive, model, expected):
-    block, place = model.reconstruct(archive.chunk())._excerpt(14)
-    xr.testing.assert_allclose(block.mean[place], expected.mean[14], atol=1e-5)
+    block, place = fill_of(model.reconstruct(archive.chunk())).excerpt(14)
+    xr.testing.assert_allclose(block.field(FilledBlock.mean)[place], expected.mean[14], atol=1e-5)
 
 
 def test_few_sites_agree_within_a_small_share_of_the_error_bars(monkeypatch):
@@ -114,23 +116,25 @@ def test_packed_zarr_stores(archive, model, tmp_path, version):
 @pytest.fixture
 def learned(monkeypatch):
     """Make `fit` return the sample and the domain that it would learn from."""
-    monkeypatch.setattr(learning, "_learn", lambda values, _, __, inside, *___: (values, inside))
+    monkeypatch.setattr(learning, "learn", lambda values, *_: values)
+    monkeypatch.setattr(learning, "Model", lambda values, _, inside, __: (values, inside))
 
 
 @pytest.mark.usefixtures("learned")
-def test_the_sample_is_bounded_but_the_domain_and_the_signs_are_those_of_all(monkeypatch):
-    monkeypatch.setattr(lazy_archive, "_SMALL_SAMPLE_CELLS", 0)
+@pytest.mark.parametrize("held", [np.asarray, da.from_array])
+def test_the_sample_is_bounded_but_the_domain_and_the_signs_are_those_of_all(monkeypatch, held):
+    monkeypatch.setattr(sample, "sample_rows", lambda count, _: np.arange(count - 288, count))
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 2**18)
     values = 1 + np.random.default_rng(0).random((3000, 700))
     values[:, :2] = np.nan
     values[50, 1] = 0
-    short, _ = ck.fit(da.from_array(values[:300]), transform="none")
-    long, inside = ck.fit(da.from_array(values), transform="none")
+    short, _ = ck.fit(held(values[:300]), transform="none")
+    long, inside = ck.fit(held(values), transform="none")
     assert len(short) == len(long) == 288 and np.nanmin(long) > 0
     assert inside.tolist() == [False] + [True] * 699
-    assert np.nanmin(ck.fit(da.from_array(values))[0]) == 0
-    assert len(ck.fit(da.from_array(values), kernel="correlation")[0]) == 3000
-    masked, inside = ck.fit(da.from_array(values), mask=np.arange(700) != 1)
+    assert np.nanmin(ck.fit(held(values))[0]) == 0
+    assert len(ck.fit(held(values), kernel="correlation")[0]) == 3000
+    masked, inside = ck.fit(held(values), mask=np.arange(700) != 1)
     assert masked.shape == (288, 699) and inside[0]
 
 
@@ -163,3 +167,40 @@ def test_encoding_in_blocks(archive, model):
     code = model.encode(part.chunk(time=1), 0.5)
     xr.testing.assert_allclose(model.decode(code), part, rtol=0, atol=0.5)
     np.testing.assert_array_equal(code.n_support, model.encode(part, 0.5).n_support)
+
+
+@pytest.mark.parametrize("held", [xr.DataArray.copy, xr.DataArray.chunk])
+def test_memory_and_blocks_refuse_the_same_input(archive, model, held):
+    empty = held(archive[7:13])
+    with pytest.raises(ValueError, match="no observed cell"):
+        model.reconstruct(empty).mean.compute()
+    with pytest.raises(ValueError, match="no observed cell"):
+        model.encode(empty, 0.5)
+    with pytest.raises(ValueError, match="noise has no values"):
+        model.reconstruct(held(archive[:2]), noise=held(xr.ones_like(archive[1:3])))
+    with pytest.raises(ValueError, match="mask must hold"):
+        ck.fit(held(archive), mask=np.full(archive.shape[1:], 2))
+
+
+def test_an_empty_first_block_is_filled_like_the_same_steps_in_memory(archive, model):
+    part = archive[7:15].drop_vars("time")
+    same(model.reconstruct(part.chunk()).mean, model.reconstruct(part).mean)
+
+
+def test_lazy_noise_is_matched_by_time(archive, model):
+    part = archive[:3]
+    noise = part.copy(data=np.random.default_rng(0).random(part.shape))[[1, 2, 0]]
+    lazy = model.reconstruct(part.chunk(), noise=noise.chunk())
+    same(lazy.std, model.reconstruct(part, noise=noise).std)
+
+
+def test_a_zero_outside_the_sample_rules_out_the_log_in_memory_and_in_blocks(monkeypatch):
+    monkeypatch.setattr(sample, "sample_rows", lambda count, _: np.arange(30))
+    monkeypatch.setattr(transforms, "candidates", lambda v: ["sqrt" if (v == 0).any() else "log"])
+    values = hide(np.exp(fields(40, (3, 4))), 0.1)
+    assert ck.fit(values).transform == "log"
+    values[35, 0, 0] = 0
+    eager, lazy = ck.fill(values), ck.fill(da.from_array(values))
+    assert eager.model.transform == lazy.model.transform != "log"
+    assert type(eager) is type(lazy) and np.isfinite(eager.mean).all()
+    np.testing.assert_allclose(lazy.mean, eager.mean)

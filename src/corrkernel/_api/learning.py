@@ -1,35 +1,30 @@
 """`fit` and `fill`: from a user's archive to a model."""
 
-import warnings
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from corrkernel._api.lazy_archive import scan
 from corrkernel._api.model import Model
-from corrkernel._api.reconstruction import METHODS, Reconstruction
-from corrkernel._archive.grid import Grid
-from corrkernel._archive.stack import stack_archive
-from corrkernel._base.arrays import Bools, Floats
+from corrkernel._api.reconstruction import Reconstruction
+from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, PerSite
 from corrkernel._base.checks import choice, number, whole
-from corrkernel._learn.learning import Options, learn, sample_rows
+from corrkernel._learn.learning import Options, learn
 from corrkernel._prior import transforms
-from corrkernel._run.signals import is_lazy
-
-Bounds = tuple[float | None, float | None]
+from corrkernel._run.fill import METHODS
+from corrkernel._run.sample import take_sample
+from corrkernel._run.signals import archive_signals
 
 
 def fit(
-    archive: Any,
+    archive: DataOrFiles,
     *,
     kernel: str = "localised",
     d: float | None = None,
     rank: int | None = None,
     gamma: float | None = None,
     dim: str | int | None = None,
-    times: Any = None,
-    coords: Any = None,
-    mask: Any = None,
+    times: ArrayLike | None = None,
+    coords: Columns | None = None,
+    mask: Data | None = None,
     transform: str | None = "auto",
     bounds: Bounds | None = None,
     window: int | None = None,
@@ -51,11 +46,11 @@ def fit(
         The most components to keep. By default the paper's kernel keeps all, the other 512.
     dim : str or int, optional
         The axis of the signals: by default time, or else the first.
-    times : array, optional
+    times : array of shape (signals,), optional
         The signals' times, if the archive does not carry them.
     coords : mapping or DataFrame, optional
         Positions of the sites, by name. ``lat`` and ``lon`` are in degrees.
-    mask : array of bool, optional
+    mask : array of bool, of shape (*grid), optional
         True inside the domain, which by default is every cell ever seen.
     transform : {"auto", "none", "log", "sqrt"}
         "auto" tries the others on skewed, non-negative data and keeps the best.
@@ -63,97 +58,78 @@ def fit(
         Physical limits that results respect. Either may be None.
     window : int, optional
         Steps on either side that inform each step. 0 ignores time; by default validation decides.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    >>> model = ck.fit(archive)
+    >>> model.validation.rmse < model.validation.baselines["mean"]
+    True
     """
     options = _options(kernel, d, rank, gamma, transform, window)
     limits = _limits(bounds)
-    if is_lazy(archive):
-        found = scan(archive, dim, times, coords, mask)
-        layout = found.archive.layout
-        _check_window(window, layout.times)
-        inside = domain(layout.grid, mask, found.ever_seen)
-        return _learn(*found.sample(inside, options), layout.grid, inside, options, limits)
-    stack = stack_archive(archive, dim, times, coords)
-    _check_window(window, stack.times)
-    seen = np.isfinite(stack.values)
-    inside = domain(stack.grid, mask, np.count_nonzero(seen, axis=0) > 0)
-    rows = (
-        np.arange(len(stack.values)) if stack.times is None else stack.times.argsort(kind="stable")
+    values, times, grid, inside = take_sample(
+        archive_signals(archive, dim, times, coords), mask, options
     )
-    rows = rows[(seen & inside).sum(axis=1)[rows] > 0]
-    if options.d is None:
-        rows = rows[sample_rows(len(rows), int(inside.sum()))]
-    values = stack.values[np.ix_(rows, inside)]
-    sample_times = None if stack.times is None else stack.times[rows]
-    grid = stack.grid
-    del stack, seen  # as large as the archive
-    return _learn(values, sample_times, grid, inside, options, limits)
-
-
-def fill(
-    archive: Any,
-    *,
-    method: str = "ridge",
-    noise: Any = None,
-    denoise: bool = False,
-    causal: bool = False,
-    **options: Any,
-) -> Reconstruction:
-    """Fill an archive's own gaps: `fit`, then `Model.reconstruct`.
-
-    Takes the arguments of both. The fitted model is the result's ``model``.
-    """
-    choice(method, "method", METHODS)  # before the long wait
-    model = fit(archive, **options)
-    dim, times = options.get("dim"), options.get("times")
-    return model.reconstruct(
-        archive, method=method, noise=noise, denoise=denoise, causal=causal, dim=dim, times=times
-    )
-
-
-def domain(grid: Grid, mask: Any, ever_seen: Bools) -> Bools:
-    """The sites that a model covers."""
-    if not ever_seen.any():
-        raise ValueError("The archive has no observed cell: every value is missing.")
-    if mask is None:
-        return ever_seen
-    flags = grid.flatten(mask, "mask")
-    if flags.dtype.kind not in "biuf" or not np.isin(np.nan_to_num(flags), (0, 1)).all():
-        raise ValueError("The mask must hold true or 1 inside the domain, and false or 0 outside.")
-    inside: Bools = flags == 1
-    if not (inside & ever_seen).any():
-        raise ValueError("No observed cell is inside the mask. It must be true inside the domain.")
-    if (inside & ever_seen).sum() < 0.1 * min(inside.sum(), ever_seen.sum()):
-        message = "The mask leaves out most observed cells. Is it true inside the domain?"
-        warnings.warn(message, stacklevel=3)
-    return inside
-
-
-def _check_window(window: int | None, times: Floats | None) -> None:
-    if window and times is None:
-        raise ValueError("A window needs the signals' times. Pass times=, or leave the window out.")
-
-
-def _learn(
-    values: Floats,
-    times: Floats | None,
-    grid: Grid,
-    inside: Bools,
-    options: Options,
-    limits: tuple[float, float],
-) -> Model:
-    if len(values) < 2:
-        raise ValueError(
-            "The archive has only one signal with data, and a correlation needs at least two. "
-            "Its shape must be (signals, *grid); pass dim= if the signals lie on another axis."
-        )
-    if not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
-        raise ValueError(
-            "No site varies from one signal to another, so there is no correlation to learn. "
-            "The archive needs different signals, seen at the same sites."
-        )
     positions, groups = grid.positions()
     fitted = learn(values, times, np.ascontiguousarray(positions[inside]), groups, options)
     return Model(fitted, grid, inside, limits)
+
+
+def fill(
+    archive: DataOrFiles,
+    *,
+    method: str = "ridge",
+    noise: PerSite | None = None,
+    denoise: bool = False,
+    causal: bool = False,
+    kernel: str = "localised",
+    d: float | None = None,
+    rank: int | None = None,
+    gamma: float | None = None,
+    dim: str | int | None = None,
+    times: ArrayLike | None = None,
+    coords: Columns | None = None,
+    mask: Data | None = None,
+    transform: str | None = "auto",
+    bounds: Bounds | None = None,
+    window: int | None = None,
+) -> Reconstruction[Model]:
+    """Fill an archive's own gaps: `fit`, then `Model.reconstruct`.
+
+    Parameters
+    ----------
+    archive : array, DataArray or DataFrame
+        Shape (signals, *grid). NaN means missing.
+    method, noise, denoise, causal
+        As in `Model.reconstruct`.
+    kernel, d, rank, gamma, dim, times, coords, mask, transform, bounds, window
+        As in `fit`.
+
+    Returns
+    -------
+    Reconstruction
+        Its fields are like `archive`, and its ``model`` is the fitted model.
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    >>> archive[0, 3] = np.nan
+    >>> ck.fill(archive)
+    <Reconstruction of 30 signals: 1 cells filled (0% of the domain)>
+    """
+    choice(method, "method", METHODS)  # before the long wait
+    model = fit(
+        archive, kernel=kernel, d=d, rank=rank, gamma=gamma, dim=dim, times=times, coords=coords,
+        mask=mask, transform=transform, bounds=bounds, window=window,
+    )  # fmt: skip
+    return model.reconstruct(
+        archive, method=method, noise=noise, denoise=denoise, causal=causal, dim=dim, times=times
+    )
 
 
 def _options(

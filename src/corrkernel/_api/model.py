@@ -1,22 +1,41 @@
 """The fitted model: one small front over the kernel and the jobs that use it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from corrkernel._api import encoding, observation, placement
-from corrkernel._api.lazy_result import reconstruct_lazily
-from corrkernel._api.reconstruction import Reconstruction, reconstruct
+from corrkernel._api import observation, placement
+from corrkernel._api.code import Code, encoded_of
+from corrkernel._api.placement import Placement
+from corrkernel._api.reconstruction import Reconstruction
+from corrkernel._api.types import (
+    Columns,
+    Data,
+    DataOrFiles,
+    Field,
+    FileName,
+    Flags,
+    PerAxis,
+    PerSite,
+    SiteIndex,
+    SiteSet,
+)
 from corrkernel._api.validation import Validation
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.stack import stack_signals
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.checks import choice
 from corrkernel._io.container import read_container, write_container
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import Kernel
-from corrkernel._run.signals import is_lazy
+from corrkernel._run import encoding
+from corrkernel._run.fill import METHODS, FillJob
+from corrkernel._run.parts import ModelParts
+from corrkernel._run.results import run
+from corrkernel._run.signals import noise_reader, signals_on
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor
 from corrkernel._store import model_file
@@ -30,6 +49,13 @@ class Model:
 
     Fields come back like one signal of the archive, with NaN outside the domain. Under a
     transform, the eigenvalues, components and kernel describe the transformed signals.
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    >>> model = ck.fit(archive, kernel="correlation", rank=4)
+    >>> model.mean.shape, model.components.shape
+    ((8,), (4, 8))
     """
 
     def __init__(
@@ -38,27 +64,26 @@ class Model:
         self._fitted, self._grid, self._inside, self._limits = fitted, grid, inside, limits
 
     @property
-    def mean(self) -> Any:
-        """The mean signal, in the data's units."""
+    def mean(self) -> Field:
+        """The mean signal in the data's units, of shape (*grid)."""
         mean = transforms.inverse(self.transform, self._fitted.spectrum.mean)
-        return self._grid.wrap(self._on_grid(mean))
+        return cast(Field, self._grid.wrap(self._parts.on_grid(mean)))
 
     @property
     def eigenvalues(self) -> Floats:
-        """The eigenvalues of the covariance with divisor Q, largest first."""
+        """The eigenvalues of the covariance with divisor Q, largest first, of shape (rank,)."""
         return self._fitted.spectrum.eigenvalues.copy()
 
     @property
-    def components(self) -> Any:
+    def components(self) -> Field:
         """The orthonormal principal components, of shape (rank, *grid)."""
-        return self._grid.wrap(
-            self._on_grid(self._fitted.spectrum.basis.T), "component", "components"
-        )
+        basis = self._parts.on_grid(self._fitted.spectrum.basis.T)
+        return cast(Field, self._grid.wrap(basis, "component", "components"))
 
     @property
-    def mask(self) -> Any:
-        """True inside the domain."""
-        return self._grid.wrap(self._inside, name="mask")
+    def mask(self) -> Flags:
+        """True inside the domain, of shape (*grid)."""
+        return cast(Flags, self._grid.wrap(self._inside, name="mask"))
 
     @property
     def kernel(self) -> Kernel:
@@ -84,34 +109,43 @@ class Model:
         """Held-out error and coverage, beside simple baselines."""
         return Validation(self._fitted.validation)
 
-    def kernel_at(self, index: Any) -> Any:
+    def kernel_at(self, index: SiteIndex) -> Field:
         """The kernel K(·, x) as a field.
 
         `index` gives x as a flat index, a tuple of indices, a column's name, or a mapping such as
         ``{"lat": 0, "lon": 180}``.
+
+        Returns
+        -------
+        like `mean`, of shape (*grid)
+
+        Examples
+        --------
+        >>> np.allclose(model.kernel_at(2), np.asarray(model.kernel)[2])
+        True
         """
         site = self._grid.flat_index(index)
         if not self._inside[site]:
             raise ValueError(f"The site {index!r} is outside the model's domain. See `model.mask`.")
         column = self.kernel.matvec(np.ones(1), np.array([self._inside[:site].sum()]))
-        return self._grid.wrap(self._on_grid(column), name="kernel")
+        return cast(Field, self._grid.wrap(self._parts.on_grid(column), name="kernel"))
 
     def reconstruct(
         self,
-        signals: Any,
+        signals: DataOrFiles,
         *,
         method: str = "ridge",
-        noise: Any = None,
+        noise: PerSite | None = None,
         denoise: bool = False,
         causal: bool = False,
         dim: str | int | None = None,
-        times: Any = None,
-    ) -> Reconstruction:
+        times: ArrayLike | None = None,
+    ) -> Reconstruction[Self]:
         """Fill the gaps of one signal or many, each with any pattern of gaps.
 
         Parameters
         ----------
-        signals : array, DataArray or DataFrame
+        signals : array, DataArray or DataFrame, of shape (*grid) or (signals, *grid)
             NaN means missing. Labelled input is matched to the model by label. Dask-backed data,
             and the names or globs of NetCDF files and Zarr stores, give a lazy result.
         method : {"ridge", "svr", "pca"}
@@ -127,32 +161,250 @@ class Model:
             alone, and only if both the archive and `signals` carry times.
         dim, times : optional
             As in `fit`.
+
+        Returns
+        -------
+        Reconstruction
+            Its fields are like `signals`.
+
+        Examples
+        --------
+        >>> signal = np.where(np.arange(8) == 3, np.nan, archive[0])
+        >>> bool(np.isfinite(model.reconstruct(signal).mean).all())
+        True
         """
-        if is_lazy(signals):
-            return reconstruct_lazily(self, signals, method, noise, denoise, causal, dim, times)
-        stack = stack_signals(signals, self._grid, dim, times)
-        return reconstruct(self, stack, method, noise, denoise, causal)
+        method = choice(method, "method", METHODS)
+        given = signals_on(self._grid, signals, dim, times)
+        job = FillJob(self._parts, given, method, noise_reader(noise, given), denoise, causal)
+        return Reconstruction(self, run(job))
 
-    encode = encoding.encode
-    decode = encoding.decode
+    def assimilate(
+        self, readings: Columns, *, noise: float = 0.0, skip_outside: bool = False
+    ) -> Reconstruction[Self]:
+        """Rebuild a whole signal for each time in a long table of readings.
 
-    place = placement.place
-    assimilate = observation.assimilate
-    upsample = observation.upsample
+        Each time is treated alone. The result is of the archive's kind, with the times in order on
+        its first axis; without a column of times it is one signal.
+
+        Parameters
+        ----------
+        readings : DataFrame or mapping of columns
+            A row per reading, with the columns ``time`` (optional), ``value``, ``noise`` (optional)
+            and a place: ``lat`` and ``lon`` in either convention, ``station``, the model's own
+            axes, or the flat ``index``. Places may lie between sites. A missing value is a gap.
+        noise : float
+            The standard deviation, beyond that of the archive's own, of readings that give none.
+        skip_outside : bool
+            Leave out readings outside the domain, with a warning. Otherwise they are an error.
+
+        Returns
+        -------
+        Reconstruction
+            Its fields have the shape (times, *grid), or (*grid) without times.
+
+        Examples
+        --------
+        >>> model.assimilate({"index": [1, 6], "value": [0.5, 2.0]}).mean[[1, 6]].tolist()
+        [0.5, 2.0]
+        """
+        fill = observation.assimilate(self._parts, readings, noise, skip_outside)
+        return Reconstruction(self, fill)
+
+    def upsample(
+        self,
+        coarse: Data,
+        factor: PerAxis,
+        *,
+        kind: str = "average",
+        offset: PerAxis = 0,
+        noise: PerSite | None = None,
+        dim: str | int | None = None,
+    ) -> Reconstruction[Self]:
+        """Rebuild signals on the model's grid from coarser ones. Each is treated alone.
+
+        Parameters
+        ----------
+        coarse : array, DataArray or DataFrame
+            One signal or many; NaN means missing. Labelled input is matched by label, to the
+            coordinates that xarray's ``coarsen(...).mean()`` or slicing gives.
+        factor : int, or one per axis as a sequence or mapping
+            Fine cells per coarse cell along an axis. One number leaves an axis ``channel`` alone.
+        kind : {"average", "sample"}
+            Each coarse cell is the mean of a block's cells inside the domain, or the value of one
+            cell, as in ``fine[offset::factor]``.
+        offset : int, or one per axis
+            For samples: the first cell of the lattice.
+        noise : float or array, optional
+            The coarse values' standard deviation beyond what the archive's own noise gives them.
+        dim : str or int, optional
+            The axis of the signals, as in `fit`.
+
+        Returns
+        -------
+        Reconstruction
+            Its fields have the shape (*grid) or (signals, *grid).
+
+        Examples
+        --------
+        >>> model.upsample([0.0, 1.0, 1.5, 1.0], 2).mean.shape
+        (8,)
+        """
+        fill = observation.upsample(self._parts, coarse, factor, kind, offset, noise, dim)
+        return Reconstruction(self, fill)
+
+    def encode(
+        self,
+        signals: DataOrFiles,
+        epsilon: float | None = None,
+        *,
+        max_support: int | None = None,
+        method: str | None = None,
+        scales: float | Sequence[float] | None = None,
+        dim: str | int | None = None,
+    ) -> Code:
+        """Write each signal as a few kernels, within a guaranteed maximum error.
+
+        Parameters
+        ----------
+        signals : array, DataArray or DataFrame, of shape (*grid) or (signals, *grid)
+            One signal or many. NaN means missing. Labelled input is matched to the model by label.
+        epsilon : float
+            The largest error allowed in any observed cell, in the data's units. It holds for any
+            signal, after saving, loading and decoding.
+        max_support : int
+            Instead of `epsilon`: the most support points for each signal. The code's ``error``
+            tells what they reached.
+        method : {"reweighted", "svr", "bpdn", "kmp", "omp", "lp"}, optional
+            "svr" is support vector regression, which is basis pursuit in the kernel's norm (eq.
+            21-24). "reweighted", the default, repeats it to shed weak points. The others are basis
+            pursuit de-noising in L2 (eq. 25), and kernel and orthogonal matching pursuit, each for
+            up to 16,384 sites times scales; and the linear programming machine, for up to 1,200.
+        scales : float or sequence of float, optional
+            Use the paper's R_d for these powers d instead of the model's kernel. With several, the
+            default method is "kmp", and the first two do not apply.
+        dim : str or int, optional
+            As in `fit`.
+
+        Returns
+        -------
+        Code
+
+        Examples
+        --------
+        >>> bool(model.encode(archive[:2], 0.1).error.max() <= 0.1)
+        True
+        """
+        given = signals_on(self._grid, signals, dim)
+        plan = encoding.plan(self._parts, given.layout, epsilon, max_support, method, scales)
+        return Code(encoding.encode(self._parts, plan, given), self)
+
+    def decode(self, code: Code) -> Field:
+        """The signals of a `code` that this model made.
+
+        Cells that were missing are missing again; `reconstruct` fills them.
+
+        Returns
+        -------
+        like the signals that were encoded, with their shape and labels
+
+        Examples
+        --------
+        >>> decoded = model.decode(model.encode(archive[:2], 0.1))
+        >>> bool(np.abs(decoded - archive[:2]).max() <= 0.1)
+        True
+        """
+        if not isinstance(code, Code):
+            raise ValueError(
+                f"decode needs a Code, not {type(code).__name__}. Read a file with `load_code`."
+            )
+        return cast(Field, encoding.decode(self._parts, encoded_of(code)))
+
+    def place(
+        self,
+        n: int | None = None,
+        *,
+        target_rmse: float | None = None,
+        budget: float | None = None,
+        costs: PerSite | None = None,
+        allowed: SiteSet | None = None,
+        forbidden: SiteSet | None = None,
+        installed: SiteSet | None = None,
+        spacing: float = 0.0,
+        region: SiteSet | None = None,
+        noise: PerSite | None = None,
+    ) -> Placement[Self]:
+        """Choose the sites whose readings leave the least expected error in a signal.
+
+        Give one of `n`, `target_rmse` and `budget`.
+
+        Parameters
+        ----------
+        n : int
+            How many sensors to add to those installed. Zero rates the installed ones.
+        target_rmse : float
+            Add as few sensors, or with `costs` as cheap ones, as it takes to expect this RMSE.
+        budget : float
+            The most that the new sensors may cost together.
+        costs : float, field or table, optional
+            The cost of a sensor at each site; 1 by default. A site without a cost takes no sensor.
+        allowed, forbidden, installed : sites, optional
+            Where new sensors may go, where they may not, and where there are sensors already. Sites
+            are a boolean field, a list of flat indices or names, a DataFrame of names or
+            coordinates, or ranges such as ``{"lat": (-5, 5), "lon": (170, -120)}``.
+        spacing : float
+            The least distance from a new sensor to any other: in km where the sites have latitude
+            and longitude, else in the units of their coordinates, else in cells.
+        region : sites or field of weights, optional
+            Where the error counts; by default the whole domain. On a globe, cells weigh by area
+            too.
+        noise : float, field or table, optional
+            The sensors' standard deviation beyond that of the archive's own, in the data's units.
+
+        Returns
+        -------
+        Placement
+
+        Raises
+        ------
+        ValueError
+            If the constraints cannot all hold, with the reason.
+
+        Examples
+        --------
+        >>> model.place(2, installed=[0]).installed.tolist()
+        [True, False, False]
+        """
+        parts = self._parts
+        if sum(goal is not None for goal in (n, target_rmse, budget)) != 1:
+            raise ValueError("Give exactly one of a number of sensors, a target RMSE and a budget.")
+        rules = placement.rules_of(parts, costs, allowed, forbidden, installed, spacing)
+        goal = n, target_rmse, budget
+        return placement.place(self, parts, rules, region, noise, costs is not None, *goal)
 
     def plot(self, *, figure: "Figure | None" = None) -> "Figure":
         """Draw the mean, the leading components, a local kernel and the spectrum.
 
-        Returns the Matplotlib `figure`, which by default is a new one of pyplot's.
+        Returns
+        -------
+        Figure
+            `figure`, or a new one of pyplot's.
+
+        Examples
+        --------
+        >>> model.plot().savefig("model.png")
         """
-        from corrkernel._api import pictures
+        from corrkernel._show import panels, pictures
 
-        return pictures.compose(pictures.of_model(self), figure)
+        return panels.compose(pictures.of_model(self._parts), figure)
 
-    def save(self, path: str | Path) -> None:
-        """Write the model as one NetCDF file, which appears whole or not at all."""
-        dataset = model_file.to_dataset(self._fitted, self._grid, self._inside, self._limits)
-        write_container(path, "model", dataset)
+    def save(self, path: FileName) -> None:
+        """Write the model as one NetCDF file, which appears whole or not at all.
+
+        Examples
+        --------
+        >>> model.save("model.nc")
+        """
+        write_container(Path(path), "model", model_file.to_dataset(*self._parts))
 
     def __repr__(self) -> str:
         fitted, predictor = self._fitted, self._fitted.alone.predictor
@@ -167,13 +419,28 @@ class Model:
             f"{self._grid.summary()}: {', '.join(parts)}; held-out RMSE {self.validation.rmse:.4g}>"
         )
 
-    def _on_grid(self, values: Floats) -> Floats:
-        """(..., sites of the domain) as (..., all cells)."""
-        out = np.full((*values.shape[:-1], self._grid.size), np.nan)
-        out[..., self._inside] = values
-        return out
+    @property
+    def _parts(self) -> ModelParts:
+        return ModelParts(self._fitted, self._grid, self._inside, self._limits)
 
 
-def load(path: str | Path) -> Model:
-    """Read a model that `Model.save` or ``corrkernel fit`` wrote."""
-    return Model(*model_file.from_dataset(read_container(path, "model")))
+def parts_of(model: Model) -> ModelParts:
+    """What a model consists of, for the commands and estimators that are built on it."""
+    return model._parts  # noqa: SLF001
+
+
+def load(path: FileName) -> Model:
+    """Read a model that `Model.save` or ``corrkernel fit`` wrote.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    >>> ck.fit(archive, kernel="correlation").save("model.nc")
+    >>> ck.load("model.nc").mean.shape
+    (8,)
+    """
+    return Model(*model_file.from_dataset(read_container(Path(path), "model")))

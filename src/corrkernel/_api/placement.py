@@ -2,43 +2,51 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 import pandas as pd
 
+from corrkernel._api.types import ModelT
 from corrkernel._archive.labels import listing
 from corrkernel._archive.site_sets import per_site, site_list, site_weights
 from corrkernel._archive.stencils import cell_areas
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import number, whole
 from corrkernel._place import MOST_SENSORS, Forecast, Rules, Search
+from corrkernel._run.parts import ModelParts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from corrkernel._api.model import Model
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Placement:
+class Placement(Generic[ModelT]):
     """Where to measure. Sensors already installed come first, then the new ones, best first.
 
     Errors are in the data's units, over the region of interest, for signals rebuilt one at a time.
 
     Attributes
     ----------
-    indices : array of int
+    model : Model
+    indices : array of int, of shape (sensors,)
         Flat C-order indices into the whole grid.
-    expected_rmse : array
+    expected_rmse : array of shape (sensors,)
         The RMSE to expect with the first 1, 2, ... of the sensors.
-    rmse_if_lost : array
+    rmse_if_lost : array of shape (sensors,)
         The RMSE to expect with all the sensors but that one.
-    installed : array of bool
+    installed : array of bool, of shape (sensors,)
         True for the sensors that were there already.
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    >>> plan = ck.fit(archive).place(3)
+    >>> bool(plan.expected_rmse[2] < plan.expected_rmse[0])
+    True
     """
 
-    model: "Model"
+    model: ModelT
     indices: Ints
     expected_rmse: Floats
     rmse_if_lost: Floats
@@ -46,6 +54,7 @@ class Placement:
     _costs: Floats | None  # of each sensor
     _unobserved_rmse: float  # with no sensor at all
     _weights: Floats  # of each site of the domain in the error
+    _parts: ModelParts
 
     @property
     def sites(self) -> pd.DataFrame:
@@ -57,7 +66,7 @@ class Placement:
         if self._costs is not None:
             own["cost"] = self._costs
         own |= {"expected_rmse": self.expected_rmse, "rmse_if_lost": self.rmse_if_lost}
-        table = self.model._grid.describe(self.indices)
+        table = self._parts.grid.describe(self.indices)
         if "index" not in table:
             table.insert(0, "index", self.indices)
         return table.assign(**own)
@@ -65,11 +74,19 @@ class Placement:
     def plot(self, *, figure: "Figure | None" = None) -> "Figure":
         """Draw the sensors on a map, and the expected error against their number.
 
-        Returns the Matplotlib `figure`, which by default is a new one of pyplot's.
-        """
-        from corrkernel._api import pictures
+        Returns
+        -------
+        Figure
+            `figure`, or a new one of pyplot's.
 
-        return pictures.compose(pictures.of_placement(self), figure)
+        Examples
+        --------
+        >>> plan.plot().savefig("sensors.png")
+        """
+        from corrkernel._show import panels, pictures
+
+        drawn = pictures.of_placement(self._parts, self.indices, self.expected_rmse)
+        return panels.compose(drawn, figure)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -86,55 +103,19 @@ class Placement:
 
 
 def place(
-    self: "Model",
-    n: int | None = None,
-    *,
-    target_rmse: float | None = None,
-    budget: float | None = None,
-    costs: Any = None,
-    allowed: Any = None,
-    forbidden: Any = None,
-    installed: Any = None,
-    spacing: float = 0.0,
-    region: Any = None,
-    noise: Any = None,
-) -> Placement:
-    """Choose the sites whose readings leave the least expected error in a signal.
-
-    Give one of `n`, `target_rmse` and `budget`.
-
-    Parameters
-    ----------
-    n : int
-        How many sensors to add to those installed. Zero rates the installed ones.
-    target_rmse : float
-        Add as few sensors, or with `costs` as cheap ones, as it takes to expect this RMSE.
-    budget : float
-        The most that the new sensors may cost together.
-    costs : float, field or table, optional
-        The cost of a sensor at each site; 1 by default. A site without a cost takes no sensor.
-    allowed, forbidden, installed : sites, optional
-        Where new sensors may go, where they may not, and where there are sensors already. Sites
-        are a boolean field, a list of flat indices or names, a DataFrame of names or coordinates,
-        or ranges such as ``{"lat": (-5, 5), "lon": (170, -120)}``.
-    spacing : float
-        The least distance from a new sensor to any other: in km where the sites have latitude
-        and longitude, else in the units of their coordinates, else in cells.
-    region : sites or field of weights, optional
-        Where the error counts; by default the whole domain. On a globe, cells weigh by area too.
-    noise : float, field or table, optional
-        The sensors' standard deviation beyond that of the archive's own, in the data's units.
-
-    Raises
-    ------
-    ValueError
-        If the constraints cannot all hold, with the reason.
-    """
-    if sum(goal is not None for goal in (n, target_rmse, budget)) != 1:
-        raise ValueError("Give exactly one of a number of sensors, a target RMSE and a budget.")
-    rules = _rules(self, costs, allowed, forbidden, installed, spacing)
-    weights = _weights(self, region)
-    forecast = Forecast(self._fitted, weights, _noise(self, noise, rules))
+    model: ModelT,
+    parts: ModelParts,
+    rules: Rules,
+    region: Any,
+    noise: Any,
+    priced: bool,
+    n: int | None,
+    target_rmse: float | None,
+    budget: float | None,
+) -> Placement[ModelT]:
+    """`Model.place`, for the one goal that is not None."""
+    weights = _weights(parts, region)
+    forecast = Forecast(parts.fitted, weights, _noise(parts, noise, rules))
     if n is not None:
         sensors = _by_count(forecast, rules, whole(n, "n", least=0 if len(rules.installed) else 1))
     elif target_rmse is not None:
@@ -144,21 +125,28 @@ def place(
     old = np.arange(len(sensors)) < len(rules.installed)
     curve = forecast.rmse(sensors)
     return Placement(
-        self,
-        np.flatnonzero(self._inside)[sensors],
+        model,
+        np.flatnonzero(parts.inside)[sensors],
         curve[1:],
         forecast.rmse_without(sensors),
         old,
-        None if costs is None else np.where(old, 0.0, rules.costs[sensors]),
+        np.where(old, 0.0, rules.costs[sensors]) if priced else None,
         float(curve[0]),
         weights,
+        parts,
     )
 
 
-def _rules(
-    model: "Model", costs: Any, allowed: Any, forbidden: Any, installed: Any, spacing: float
+def unobserved_rmse(plan: Placement[ModelT]) -> float:
+    """The RMSE to expect with no sensor at all, for the report."""
+    return plan._unobserved_rmse  # noqa: SLF001
+
+
+def rules_of(
+    model: ModelParts, costs: Any, allowed: Any, forbidden: Any, installed: Any, spacing: float
 ) -> Rules:
-    grid, inside = model._grid, model._inside
+    """Where sensors may go and what they cost, on the sites of the domain."""
+    grid, inside = model.grid, model.inside
     prices = per_site(1.0 if costs is None else costs, grid, inside, "costs")[inside]
     if (prices < 0).any():
         raise ValueError(f"The costs must not be negative, but the least is {np.nanmin(prices):g}.")
@@ -174,8 +162,8 @@ def _rules(
             "the model's domain. Leave them out; see `model.mask`."
         )
     _check_limit(len(old), "installed sensors")
-    positions = model._fitted.sites.positions
-    on_globe = list(model._fitted.sites.groups[:3]) == [0, 0, 1]
+    positions = model.fitted.sites.positions
+    on_globe = list(model.fitted.sites.groups[:3]) == [0, 0, 1]
     return Rules(
         allowed=free[inside] & np.isfinite(prices),
         installed=np.searchsorted(np.flatnonzero(inside), old),
@@ -185,8 +173,8 @@ def _rules(
     )
 
 
-def _weights(model: "Model", region: Any) -> Floats:
-    grid, inside = model._grid, model._inside
+def _weights(model: ModelParts, region: Any) -> Floats:
+    grid, inside = model.grid, model.inside
     weights = cell_areas(grid)
     if region is not None:
         weights = weights * site_weights(region, grid, inside, "region")
@@ -195,10 +183,10 @@ def _weights(model: "Model", region: Any) -> Floats:
     return np.asarray(weights[inside] / weights[inside].sum())
 
 
-def _noise(model: "Model", noise: Any, rules: Rules) -> Floats:
-    inside, used = model._inside, rules.allowed.copy()
+def _noise(model: ModelParts, noise: Any, rules: Rules) -> Floats:
+    inside, used = model.inside, rules.allowed.copy()
     used[rules.installed] = True
-    deviations = per_site(0.0 if noise is None else noise, model._grid, inside, "noise")[inside]
+    deviations = per_site(0.0 if noise is None else noise, model.grid, inside, "noise")[inside]
     if not (np.isfinite(deviations) & (deviations >= 0))[used].all():
         raise ValueError(
             "The noise is a standard deviation: it must be finite and not negative at every site "
@@ -255,5 +243,5 @@ def _by_budget(forecast: Forecast, rules: Rules, budget: float) -> Ints:
             f"The budget of {budget:g} buys no sensor: the cheapest site costs {prices.min():g}."
         )
     if new == MOST_SENSORS:
-        warnings.warn(f"The plan stops at the limit of {MOST_SENSORS:,} sensors.", stacklevel=3)
+        warnings.warn(f"The plan stops at the limit of {MOST_SENSORS:,} sensors.", stacklevel=4)
     return sensors

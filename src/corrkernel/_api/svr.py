@@ -29,6 +29,11 @@ class Solution:
         with epsilon widened, by at most `tol`, to hold the residual.
     converged : bool or ndarray of shape (signals,)
         Whether optimality was certified within `tol`. False only with ``strict=False``.
+
+    Examples
+    --------
+    >>> ck.solve_svr(np.eye(3), [[2.0, 0.0, 0.0], [0.0, 1.0, 1.0]])
+    <Solution: 2 signals, 1.5 of 3 points each, converged>
     """
 
     coef: Floats
@@ -91,6 +96,11 @@ def solve_svr(
     ------
     ValueError
         For bad input, an unbounded problem, a kernel found to be indefinite, or no convergence.
+
+    Examples
+    --------
+    >>> ck.solve_svr(np.eye(3), [2.0, 0.2, -1.0], epsilon=0.5, C=1.0).coef.round(3).tolist()
+    [1.0, 0.0, -0.5]
     """
     kernel = _kernel(K)
     signals = _signals(y, kernel.size)
@@ -138,6 +148,15 @@ def basis_pursuit(
     f(xᵢ) = yᵢ. Up to a constant this is the objective of `solve_svr` with infinite C and no
     intercept, so every residual is within ``epsilon + tol``. The parameters, their shapes and
     the errors are those of `solve_svr`.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> ck.basis_pursuit(np.eye(3), [2.0, 0.2, -1.0], epsilon=0.5).coef.round(3).tolist()
+    [1.5, 0.0, -0.5]
     """
     return solve_svr(K, y, epsilon, tol=tol, warm_start=warm_start)
 

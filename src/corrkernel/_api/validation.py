@@ -24,6 +24,13 @@ class Validation:
     baselines : dict
         RMSE of the mean, of inverse-distance interpolation of the anomaly, of gappy POD at its
         best rank and, where there are times, of linear interpolation in time.
+
+    Examples
+    --------
+    >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    >>> validation = ck.fit(archive).validation
+    >>> validation.rmse < validation.baselines["mean"]
+    True
     """
 
     def __init__(self, rows: Sequence[Row]) -> None:

@@ -53,8 +53,8 @@ def assimilate(
     """Rebuild whole signals from readings taken anywhere, with error bars."""
     import numpy as np
 
-    from corrkernel._api.lazy_output import output_fields
-    from corrkernel._api.observation import assimilate_on
+    from corrkernel._api import observation
+    from corrkernel._api.model import parts_of
     from corrkernel._archive.readings import labelled, outline
     from corrkernel._cli.inputs import given
     from corrkernel._io.formats import (
@@ -65,19 +65,20 @@ def assimilate(
     )
     from corrkernel._io.readings import read_readings
     from corrkernel._io.source import ReadOptions
+    from corrkernel._run.output import output_fields, outputs
 
     if output.suffix.lower() not in (*NETCDF_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES):
         raise ValueError(f"{output} must end in .nc, .csv, .tsv, .xlsx, .npy or .npz.")
-    model = ck.load(model_file)
-    grid = labelled(model._grid)
-    suffixes = ["", "_std", "_filled", *(() if model.transform == "none" else ("_lower", "_upper"))]
+    model = parts_of(ck.load(model_file))
+    grid, suffixes = labelled(model.grid), list(outputs(model.fitted.transform))
     check_outputs(plan_output(output, outline(grid, None), suffixes).paths, force, model=model_file)
     reading = given(var=var, missing=missing, decimal=decimal, date_order=date_order)
     table = read_readings(readings, grid, ReadOptions(**reading), coords)
     with progress_bars():
-        result = assimilate_on(grid, model, table, noise, skip_outside)
-    planned = plan_output(output, result.mean, suffixes)
-    planned.write(output_fields(result))
-    count, typical = result._stack.layout.n_signals, np.nanmedian(np.asarray(result.std))
+        fill = observation.assimilate(model._replace(grid=grid), table, noise, skip_outside)
+    fields = output_fields(fill)
+    planned = plan_output(output, fields[""], suffixes)
+    planned.write(fields)
+    count, typical = fill.layout.n_signals, np.nanmedian(np.asarray(fields["_std"]))
     typer.echo(f"Rebuilt {count:,} signal{'s' * (count != 1)}; median std {typical:.3g}.")
     typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")

@@ -32,10 +32,11 @@ def decode(
     """Turn a code back into signals."""
     import numpy as np
 
+    from corrkernel._api.code import encoded_of
     from corrkernel._io.formats import plan_output
 
     code, model = ck.load_code(code_file), ck.load(model_file)
-    labels = code._layout.labels
+    labels = encoded_of(code).layout.labels
     planned = plan_output(output, labels.attach(np.broadcast_to(np.float32(0), labels.shape)), [""])
     check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
     with progress_bars():

@@ -67,12 +67,13 @@ def encode(
     check_outputs([output], force, model=model_file)
     report = Report(report_file, force)
 
+    from corrkernel._api.model import parts_of
     from corrkernel._cli.inputs import check_settled, given, opened
 
     model = ck.load(model_file)
     check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
-    reading |= {"likely_var": model._grid.name, "scheduler": scheduler}
+    reading |= {"likely_var": parts_of(model).grid.name, "scheduler": scheduler}
     coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
     with (
         report.listening(),
@@ -84,18 +85,21 @@ def encode(
     print_facts(code_facts(code))
     typer.echo(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")
     if report.path:
-        from corrkernel._show import sections
+        from corrkernel._cli import sections
 
         report.write(f"The codes in {output.name}", model, sections.of_code(code, model))
 
 
 def code_facts(code: "ck.Code") -> list[tuple[str, str]]:
     """What a code holds, as pairs of a heading and a text."""
-    counts, grid, scales = code.n_support, code._layout.grid, code._recipe.scales
-    corrections = counts.sum() - sum(len(signal.atoms) for signal in code._signals)
+    from corrkernel._api.code import encoded_of
+
+    encoded = encoded_of(code)
+    counts, grid, scales = code.n_support, encoded.layout.grid, encoded.recipe.scales
+    corrections = counts.sum() - sum(len(signal.atoms) for signal in encoded.signals)
     powers = f", on R_d with d = {', '.join(f'{d:g}' for d in scales)}" if scales else ""
     return [
-        ("Signals", f"{len(code):,} on {code._inside.sum():,} sites of {grid.summary()}"),
+        ("Signals", f"{len(code):,} on {encoded.inside.sum():,} sites of {grid.summary()}"),
         ("Method", code.method + powers),
         (
             "Support",
@@ -104,5 +108,5 @@ def code_facts(code: "ck.Code") -> list[tuple[str, str]]:
         ),
         ("Largest error", f"{code.error.max():.6g} {grid.units or ''}".strip()),
         ("Size", f"{code.nbytes / len(code):,.0f} bytes per signal, beside the header and model"),
-        ("Model", code._model[:12]),
+        ("Model", encoded.fingerprint[:12]),
     ]

@@ -14,12 +14,10 @@ from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
 if TYPE_CHECKING:
-    from corrkernel._api.lazy_output import Tally
-
-_INTERVAL = ("_lower", "_upper")
+    from corrkernel._run.output import Tally
 
 
-class MethodName(StrEnum):
+class FillMethod(StrEnum):
     ridge = "ridge"
     svr = "svr"
     pca = "pca"
@@ -56,7 +54,7 @@ def fill(
     rank: options.Rank = None,
     gamma: options.Gamma = None,
     method: Annotated[
-        MethodName | None,
+        FillMethod | None,
         typer.Option(help="Default: ridge. svr shrugs off outliers."),
     ] = None,
     noise: Annotated[
@@ -79,11 +77,13 @@ def fill(
 
     Without --model, it learns from the input itself.
     """
-    from corrkernel._api.lazy_output import Tally, output_fields, write_blocks
-    from corrkernel._api.lazy_result import LazyReconstruction
+    from corrkernel._api.model import parts_of
+    from corrkernel._api.reconstruction import fill_of
     from corrkernel._cli.inputs import check_settled, given, opened
     from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._io.netcdf_writer import ZARR_SUFFIX
+    from corrkernel._run.output import Tally, output_fields, outputs, write_blocks
+    from corrkernel._run.results import LazyFill
 
     report = Report(report_file, force)
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
@@ -95,7 +95,7 @@ def fill(
     if model_file is not None:
         model = ck.load(model_file)
         check_settled(model, learning, given(mask=mask, coords=coords))
-        reading["likely_var"] = model._grid.name
+        reading["likely_var"] = parts_of(model).grid.name
 
     with (
         report.listening(),
@@ -105,8 +105,7 @@ def fill(
         source = signals.source
         # Whether there will be an interval is open until validation has chosen the transform.
         chosen = learning.get("transform") if model is None else model.transform
-        suffixes = ["", "_std", "_filled", *(() if chosen == "none" else _INTERVAL)]
-        planned = plan_output(output, source.outline(), suffixes)
+        planned = plan_output(output, source.outline(), list(outputs(chosen)))
         check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
         if output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):
             data = signals.lazy_or_read()
@@ -118,15 +117,16 @@ def fill(
             result = ck.fill(data, **signals.site_arguments(mask, coords), **learning, **rebuilding)
         else:
             result = model.reconstruct(data, dim=source.dim, **rebuilding)
-        fields = output_fields(result)
+        blocks = fill_of(result)
+        fields = output_fields(blocks)
         written = plan_output(output, source.outline(), list(fields))
-        if isinstance(result, LazyReconstruction):
-            tally = write_blocks(result, output, data)
+        if isinstance(blocks, LazyFill):
+            tally = write_blocks(blocks, output, data)
         else:
             written.write(fields, source)
             tally = Tally.of(fields)
         if report.path:  # while a streamed input is still open
-            from corrkernel._show import sections
+            from corrkernel._cli import sections
 
             section = sections.of_fill(result, tally)
     if stale := [path for path in planned.paths if path not in written.paths and path.exists()]:

@@ -35,17 +35,18 @@ def info(
         print_facts([("Format", "corrkernel code"), *code_facts(ck.load_code(inputs[0]))])
         return
     if kind:
-        from corrkernel._api.encoding import fingerprint
+        from corrkernel._api.model import parts_of
+        from corrkernel._run.encoding import fingerprint
 
         model = ck.load(inputs[0])
-        grid = model._grid
+        grid = parts_of(model).grid
         print_facts(
             [
                 ("Format", "corrkernel model"),
                 ("Variable", "unnamed" if grid.name is None else str(grid.name)),
                 ("Units", grid.units or "not stated"),
                 ("Sites", f"{grid.size:,} {grid.summary()}"),
-                ("Model", fingerprint(model)[:12]),
+                ("Model", fingerprint(parts_of(model))[:12]),
             ]
         )
         typer.echo(f"\n{model!r}\n\n{model.validation}")

@@ -12,12 +12,12 @@ from corrkernel._api.model import Model
 from corrkernel._archive.layout import archive_layout
 from corrkernel._base import limits
 from corrkernel._base.extras import installed, require
-from corrkernel._cli.cluster import connected
 from corrkernel._io.formats import open_source
 from corrkernel._io.masks import hide_gaps, read_mask, split_mask_option
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.source import ReadOptions, Source
 from corrkernel._io.tables import read_site_table
+from corrkernel._run.cluster import connected
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def place(
     check_outputs([output], force, model=model_file)
     report = Report(report_file, force)
 
+    from corrkernel._api.model import parts_of
     from corrkernel._cli.inputs import given
     from corrkernel._io.atomic import atomic_output
     from corrkernel._io.places import read_sites, read_values
@@ -85,10 +86,11 @@ def place(
     from corrkernel._io.table_writer import frame_rows, write_rows
 
     model, reading = ck.load(model_file), ReadOptions(**given(decimal=decimal))
+    grid = parts_of(model).grid
     sites = given(allowed=allowed, forbidden=forbidden, installed=installed, region=region)
-    rules = {name: read_sites(option, model._grid, reading) for name, option in sites.items()}
+    rules = {name: read_sites(option, grid, reading) for name, option in sites.items()}
     for name, option in given(costs=costs, noise=noise).items():
-        rules[name] = read_values(option, model._grid, reading, name.removesuffix("s"))
+        rules[name] = read_values(option, grid, reading, name.removesuffix("s"))
     with report.listening(), progress_bars():
         plan = model.place(n, target_rmse=target_rmse, budget=budget, spacing=spacing, **rules)
     table = plan.sites
@@ -98,6 +100,6 @@ def place(
     text = shown.to_string(index=False, max_rows=_SHOWN, float_format="{:.5g}".format)
     typer.echo(f"{text}\n\n{plan!r}\nWrote {output}")
     if report.path:
-        from corrkernel._show import sections
+        from corrkernel._cli import sections
 
         report.write(f"The sensors in {output.name}", model, sections.of_placement(plan))

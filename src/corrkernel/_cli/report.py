@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import corrkernel as ck
 from corrkernel._cli.outputs import check_outputs
 
 if TYPE_CHECKING:
-    import corrkernel as ck
-    from corrkernel._show.sections import Section
+    from corrkernel._show.page import Section
 
 ReportFile = Annotated[
     Path | None,
@@ -53,10 +53,11 @@ class Report:
 
     def write(self, title: str, model: "ck.Model", *results: "Section") -> None:
         """The page: the results, then the validation and pictures of their model."""
-        from corrkernel._show import page, sections
+        from corrkernel._cli import sections
+        from corrkernel._show import page
 
         assert self.path
         parts = [*results, sections.of_validation(model), sections.of_model(model)]
         command = shlex.join(["corrkernel", *sys.argv[1:]])
-        page.write(self.path, title, command, parts, self._warnings)
+        page.write(self.path, title, command, ck.__version__, parts, self._warnings)
         typer.echo(f"Wrote the report {self.path}")

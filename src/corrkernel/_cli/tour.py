@@ -8,15 +8,20 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 import corrkernel as ck
-from corrkernel._api.lazy_output import Tally, output_fields
+from corrkernel._api.model import parts_of
+from corrkernel._api.reconstruction import fill_of
 from corrkernel._base.extras import require
+from corrkernel._cli import sections
+from corrkernel._cli.sections import amount
 from corrkernel._io.atomic import atomic_output
 from corrkernel._learn.baselines import baselines
-from corrkernel._show import charts, sections
+from corrkernel._run.output import Tally, output_fields
+from corrkernel._show import charts
 from corrkernel._show.canvas import Scale
 from corrkernel._show.canvases import canvas_of
+from corrkernel._show.page import Section
 from corrkernel._show.panels import png
-from corrkernel._show.sections import Section, amount
+from corrkernel._solve.predictor import Task
 from corrkernel.methods import local_feature_analysis
 
 INTRODUCTION = (
@@ -51,21 +56,21 @@ def fill(model: ck.Model, truth: xr.DataArray, cloudy: Path, picture: Path) -> S
     weather = gaussian_filter(np.random.default_rng(0).normal(size=truth.shape), (0, 3, 4))
     given = truth.where(weather > np.quantile(weather, _CLOUD))
     result = model.reconstruct(given)
-    section = sections.of_fill(result, Tally.of(output_fields(result)))
+    section = sections.of_fill(result, Tally.of(output_fields(fill_of(result))))
     with atomic_output(cloudy) as data, atomic_output(picture) as image:
         given.to_netcdf(data)
         image.write_bytes(png(section.panels[:3]))
 
-    task, fitted = result._task, model._fitted
-    answers = truth.to_numpy().reshape(len(truth), -1)[:, model._inside][task.wanted]
-    facts = {
-        "RMSE under the cloud": amount(_rmse((result.mean - truth).where(result.filled)), model)
-    }
+    fitted, _, inside, _ = parts_of(model)
+    values = given.to_numpy().reshape(len(truth), -1)[:, inside].astype(float)
+    gaps, cloud = np.isnan(values), np.asarray(result.filled)
+    task, answers = Task(values, ~gaps, gaps, fill_of(result).layout.times), truth.to_numpy()[cloud]
+    facts = {"RMSE under the cloud": amount(_rmse(np.asarray(result.mean)[cloud] - answers), model)}
     for name, estimate in baselines(fitted.spectrum, fitted.sites.positions, task).items():
         best = min(map(_rmse, np.atleast_2d(estimate.T - answers)))
         facts[f"RMSE of {name}"] = amount(best, model)
-    lower, upper = result.interval(0.95)
-    held = ((lower <= truth) & (truth <= upper)).where(result.filled)
+    lower, upper = (np.asarray(limit)[cloud] for limit in result.interval(0.95))
+    held = (lower <= answers) & (answers <= upper)
     facts["Truth inside the 95% intervals"] = f"{float(held.mean()):.1%}"
     title = f"1. Fill gaps: {_CLOUD:.0%} synthetic cloud"
     return replace(section, title=title, text=f"{INTRODUCTION} {section.text}", facts=facts)
@@ -89,9 +94,10 @@ def place(model: ck.Model, truth: xr.DataArray) -> Section:
 
 def extract(model: ck.Model) -> Section:
     """Turn the leading components into local features."""
-    components = model.components[:_FEATURES].to_numpy()
+    components = np.asarray(model.components)[:_FEATURES]
     found = local_feature_analysis(model.eigenvalues[:_FEATURES], components, _FEATURES)
-    filters, canvas = found.filters.reshape(_FEATURES, -1), canvas_of(model._grid, model._inside)
+    _, grid, inside, _ = parts_of(model)
+    filters, canvas = found.filters.reshape(_FEATURES, -1), canvas_of(grid, inside)
     panels = [
         charts.field(f"Local feature {n + 1}", canvas, f, Scale.of(f, "weight", "signed"), site)
         for n, (f, site) in enumerate(zip(filters[:2], found.sites[:, None], strict=False))

@@ -55,6 +55,11 @@ def mahalanobis(signals: ArrayLike, eigenvalues: ArrayLike, components: ArrayLik
     Returns
     -------
     Distance
+
+    Examples
+    --------
+    >>> mahalanobis([4.0, 3.0], [4.0], [[1.0, 0.0]])
+    Distance(distance=2.0, outside=3.0, degrees=1)
     """
     given = arguments.components(components)
     factor = given.basis * np.sqrt(given.weights(eigenvalues))
@@ -143,6 +148,11 @@ def gaussianity(archive: ArrayLike, rank: int = 10) -> Gaussianity:
     Returns
     -------
     Gaussianity
+
+    Examples
+    --------
+    >>> gaussianity(np.random.default_rng(0).lognormal(size=(200, 4))).near_gaussian
+    False
     """
     rank, values = whole(rank, "rank", least=1), arguments.numbers(archive, "The archive")
     if values.ndim < 2 or len(values) < _FEWEST_SIGNALS:

@@ -56,6 +56,11 @@ def local_feature_analysis(
     Returns
     -------
     LocalBasis
+
+    Examples
+    --------
+    >>> local_feature_analysis([1.0], [[0.6, 0.8]], 1).sites.tolist()
+    [1]
     """
     given = arguments.components(components)
     basis, weights = given.basis, given.weights(eigenvalues, d)

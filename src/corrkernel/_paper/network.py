@@ -29,6 +29,11 @@ def correlation_kernel(eigenvalues: ArrayLike, components: ArrayLike, d: float =
     -------
     Kernel
         Like ``model.kernel``: over the domain's sites, and a matrix only under ``np.asarray``.
+
+    Examples
+    --------
+    >>> correlation_kernel([4.0, 1.0], np.eye(2), d=0.5).diagonal().round(3).tolist()
+    [2.0, 1.0]
     """
     given = arguments.components(components)
     return FactorKernel(np.ascontiguousarray(given.basis * np.sqrt(given.weights(eigenvalues, d))))
@@ -51,6 +56,11 @@ def network_coefficients(K: ArrayLike | Kernel, y: ArrayLike, gamma: float) -> F
     -------
     ndarray of the shape of y
         Zero at the gaps.
+
+    Examples
+    --------
+    >>> network_coefficients(np.eye(2), [3.0, np.nan], gamma=0.5).round(3).tolist()
+    [2.0, 0.0]
     """
     kernel = arguments.kernel(K)
     signals = arguments.vectors(y, "y", kernel.size, gaps=True)
@@ -78,6 +88,11 @@ def component_coefficients(signals: ArrayLike, components: ArrayLike) -> Floats:
     ------
     ValueError
         If a signal's observed sites do not determine b, as when they are fewer than the rank.
+
+    Examples
+    --------
+    >>> component_coefficients([3.0, np.nan], [[0.6, 0.8]]).round(3).tolist()
+    [5.0]
     """
     given = arguments.components(components)
     basis, values = given.basis, given.flatten(signals, "signals", gaps=True)
@@ -113,6 +128,11 @@ def network_to_components(
     Returns
     -------
     ndarray of shape (rank,) or (signals, rank)
+
+    Examples
+    --------
+    >>> network_to_components([1.0, 2.0], [4.0, 1.0], np.eye(2)).tolist()
+    [4.0, 2.0]
     """
     given = arguments.components(components)
     return given.flatten(coef, "coef") @ given.basis * given.weights(eigenvalues, d)

@@ -65,6 +65,12 @@ def joint_regularization(
     Returns
     -------
     JointFit
+
+    Examples
+    --------
+    >>> fit = joint_regularization([np.ones((2, 2)), np.eye(2)], [1.0, 3.0], gamma=1e-6, eta=1.0)
+    >>> fit.parts.round(2).tolist()
+    [[2.0, 2.0], [-1.0, 1.0]]
     """
     nested, signals, weights = _problem(kernels, y, gamma, eta)
     dual = ridge_coefficients(nested.factored(), signals, 1.0, weights)
@@ -97,6 +103,12 @@ def joint_svr(
     Returns
     -------
     JointFit
+
+    Examples
+    --------
+    >>> fit = joint_svr([np.ones((2, 2)), np.eye(2)], [1.0, 3.0], epsilon=[1, 0], gamma=0.01, eta=1)
+    >>> fit.parts.round(2).tolist()
+    [[2.0, 2.0], [-1.0, 1.0]]
     """
     nested, signals, weights = _problem(kernels, y, gamma, eta)
     widths = _per_scale(epsilon, "epsilon", len(nested.kernels), zero=True).repeat(nested.sites)

@@ -22,6 +22,11 @@ def regularized_components(projections: ArrayLike, eigenvalues: ArrayLike, gamma
     -------
     ndarray of the shape of `projections`
         The coefficients b of f = Σ bₙ φₙ.
+
+    Examples
+    --------
+    >>> regularized_components([4.0, 4.0], [3.0, 1.0], gamma=1.0).tolist()
+    [3.0, 2.0]
     """
     values = arguments.spectrum(eigenvalues)
     kept = values / (values + number(gamma, "gamma", least=0))
@@ -43,6 +48,11 @@ def sparse_components(projections: ArrayLike, eigenvalues: ArrayLike, epsilon: f
     -------
     ndarray of the shape of `projections`
         The coefficients b of f = Σ bₙ φₙ.
+
+    Examples
+    --------
+    >>> sparse_components([2.0, 2.0], [3.0, 1.0], epsilon=1.0).tolist()
+    [0.0, 1.0]
     """
     values = arguments.spectrum(eigenvalues)
     threshold = values * number(epsilon, "epsilon", least=0)
@@ -65,5 +75,10 @@ def select_components(eigenvalues: ArrayLike, threshold: float) -> Bools:
     -------
     ndarray of bool, of shape (rank,)
         True where λₙ > `threshold`.
+
+    Examples
+    --------
+    >>> select_components([3.0, 1.0], threshold=2.0).tolist()
+    [True, False]
     """
     return arguments.spectrum(eigenvalues) > number(threshold, "threshold", least=0)

@@ -1,1 +1,1 @@
-"""Blocks of signals on threads or on Dask. No other package knows Dask."""
+"""Jobs on blocks of signals. Data in memory are one block, and Dask runs those of lazy data."""

@@ -1,11 +1,15 @@
 """Cut signals into blocks, and run them on Dask: on its threads, or on the active client."""
 
 import sys
+import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from corrkernel._base import limits
 from corrkernel._base.parallel import serial, thread_count
@@ -39,6 +43,8 @@ def active_client() -> Any:
 
 def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
     """``dask.compute`` with progress, on no more threads than there is memory for."""
+    if all(isinstance(collection, np.ndarray) for collection in collections):
+        return collections
     from dask import base, config
     from dask.callbacks import Callback
 
@@ -59,6 +65,49 @@ def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
     return tuple(results)
 
 
+def compute_anywhere(array: Any) -> Any:
+    """Compute without waiting for a thread of the pool or the worker that this may be on."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            distributed.get_worker()
+        except ValueError:
+            if distributed.futures_of(array):
+                return array.compute()
+        else:
+            with distributed.worker_client() as client:
+                return client.compute(array).result()
+    return array.compute(scheduler="synchronous")
+
+
+def map_chunks(work: Callable[[Any], Any], matrix: Any, label: str) -> list[Any]:
+    """``work(chunk)`` for each chunk of rows of a Dask matrix. One in memory is one chunk."""
+    if isinstance(matrix, np.ndarray):
+        return [work(matrix)]
+    import dask
+
+    task, remote = dask.delayed(_as_task), shared(work)  # type: ignore[attr-defined]
+    chunks = matrix.to_delayed().ravel()
+    tasks = [task(remote, chunk, len(chunks) == 1) for chunk in chunks]
+    return list(compute(label, np.prod(matrix.chunksize), *tasks))
+
+
+def _as_task(work: Callable[[Any], Any], chunk: Any, alone: bool) -> Any:
+    with inside_task(alone):
+        return work(chunk)
+
+
+def shared(value: Any) -> Any:
+    """`value` as one node of a graph, so that it travels once and Dask does not look inside."""
+    import dask
+
+    # Dask would take a dataclass apart, and hash every byte of a model for its name.
+    return dask.delayed(partial(_same, value), name=f"shared-{uuid.uuid4().hex}")()  # type: ignore[attr-defined]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
 def deliver(
     work: Callable[[Any, int], Any],
     job: Any,
@@ -76,8 +125,6 @@ def deliver(
             compute(label, block_cells, *map(task, range(count)))
         return
     from distributed import as_completed
-
-    from corrkernel._run.signals import shared
 
     # Unlike scattered data, the result of a task outlives the death of the workers that hold it.
     with _large_graphs():

@@ -1,38 +1,40 @@
-"""Signals that stay in their files or their Dask graph, and are loaded some rows at a time."""
+"""Any input as a matrix (signals, grid.size), of which some rows are read at a time."""
 
 import os
-import sys
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import listing
-from corrkernel._archive.layout import Layout
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.labels import as_data, listing
+from corrkernel._archive.layout import Layout, archive_layout, signal_layout
 from corrkernel._archive.stack import Stack
 from corrkernel._archive.values import check_values, numbers
-from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._base.arrays import Array, Bools, Floats, Ints
 from corrkernel._base.extras import require
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory, check_stored
+from corrkernel._base.progress import track
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rows import Rows
 from corrkernel._io.source import ReadOptions, SeveralVariablesError
+from corrkernel._run.blocks import compute, compute_anywhere, map_chunks, shared, spans
 
+T = TypeVar("T")
 _PACKING = ("scale_factor", "add_offset", "source")  # all that `numbers` reads of an encoding
 
 
 @dataclass(frozen=True, eq=False)
-class LazySignals:
-    """The lazy counterpart of a `Stack`. It can be sent to a worker.
+class Signals:
+    """Signals in memory, in files or in a Dask graph. They can be sent to a worker.
 
     Attributes
     ----------
-    stored : files, or a Dask array in the input's axis order
+    stored : the checked matrix itself, or files, or a Dask array in the input's axis order
     what : the signals' name in messages
     """
 
@@ -42,22 +44,33 @@ class LazySignals:
     encoding: dict[str, Any]
 
     @property
+    def lazy(self) -> bool:
+        return not isinstance(self.stored, np.ndarray)
+
+    @cached_property
     def order(self) -> Ints:
         """The signals in time order."""
         times = self.layout.times
         return np.arange(self.layout.n_signals) if times is None else times.argsort(kind="stable")
 
+    def spans(self, halo: int = 0) -> list[range]:
+        """The blocks into which a job cuts the signals. Those in memory are one block."""
+        count = self.layout.n_signals
+        return spans(count, self.layout.grid.size, halo) if self.lazy else [range(count)]
+
     def matrix(self, blocks: Sequence[Ints]) -> Any:
-        """A Dask array (signals, grid.size) with one chunk for each list of rows."""
+        """These lists of rows, joined. If lazy, it is a Dask array with a chunk for each list."""
+        if not self.lazy:
+            return self.read(np.concatenate(blocks))
         import dask.array as da
 
         rows, lengths = np.concatenate(blocks), tuple(map(len, blocks))
         if isinstance(self.stored, Rows):
-            given, load, owner = da.from_array(rows, (lengths,)), LazySignals.read, self
+            given, load, owner = da.from_array(rows, (lengths,)), Signals.read, self
         else:
             given = self._signals_first()[rows]
             given = given.rechunk((lengths, *given.shape[1:]))
-            load, owner = LazySignals._from_chunk, replace(self, stored=None)  # type: ignore[assignment]
+            load, owner = Signals._from_chunk, replace(self, stored=None)  # type: ignore[assignment]
         axes = (0, *range(2, given.ndim + 1))
         return da.blockwise(
             load, (0, 1), shared(owner), None, given, axes,
@@ -66,13 +79,29 @@ class LazySignals:
 
     def read(self, rows: Ints) -> Floats:
         """These rows of the matrix, now. A task may call this too."""
+        if not self.lazy:
+            whole = np.array_equal(rows, np.arange(len(self.stored)))
+            return np.asarray(self.stored if whole else self.stored[rows])
         if isinstance(self.stored, Rows):
-            return self._checked(self.stored.read(rows))
-        return self._from_chunk(_compute(self._signals_first()[rows]))
+            return _checked(self.layout, self.stored.read(rows), self.what)
+        return self._from_chunk(compute_anywhere(self._signals_first()[rows]))
 
-    def stack(self, rows: Ints, values: Floats) -> Stack:
-        """These rows of the matrix, with their labels."""
-        return Stack(values, self.layout.part(rows))
+    def take(self, rows: Ints, columns: Bools) -> Floats:
+        """Part of the matrix, read a few rows at a time so that the other columns take no room."""
+        blocks, label = [rows[span] for span in spans(len(rows), len(columns))], "Reading a sample"
+        if hasattr(self.stored, "dask"):  # in one graph, which computes each input chunk once
+            matrix = self.matrix(blocks)[:, columns]
+            return np.ascontiguousarray(compute(label, len(blocks[0]) * len(columns), matrix)[0])
+        values, at = np.empty((len(rows), columns.sum())), 0
+        for block in track(blocks, label * self.lazy, len(blocks)):
+            values[at : at + len(block)] = self.read(block).compress(columns, axis=1)
+            at += len(block)
+        return values
+
+    def map(self, work: Callable[[Floats], T], label: str) -> list[T]:
+        """``work(values)`` for each block, with the signals in the input's order."""
+        blocks = [np.asarray(span) for span in self.spans()]
+        return map_chunks(work, self.matrix(blocks), label)
 
     def _signals_first(self) -> Any:
         axis = self.layout.signal_axis
@@ -84,15 +113,48 @@ class LazySignals:
         if labels.kind == "DataArray":
             values = xr.DataArray(values, attrs=labels.attrs)
             values.encoding = self.encoding
-        return self._checked(numbers(values, self.what))
-
-    def _checked(self, values: Array) -> Floats:
-        matrix = self.layout.to_matrix(values)
-        check_values(matrix, self.what)
-        return matrix
+        return _checked(self.layout, numbers(values, self.what), self.what)
 
 
-def is_lazy(data: Any) -> bool:
+def archive_signals(data: Any, dim: str | int | None, times: Any, coords: Any) -> Signals:
+    """An archive, which defines a grid of its own."""
+    return _signals(data, partial(archive_layout, times=times, coords=coords), dim, "archive")
+
+
+def signals_on(
+    grid: Grid, data: Any, dim: str | int | None, times: Any = None, what: str = "input"
+) -> Signals:
+    """One signal or many, matched to a model's grid."""
+    layout_of = partial(signal_layout, grid=grid, times=times, what=what)
+    return _signals(data, layout_of, dim, what, grid.name)
+
+
+def noise_reader(noise: Any, signals: Signals) -> Callable[[Ints], Floats] | None:
+    """A function from the numbers of some signals to the user's noise in them."""
+    if noise is None:
+        return None
+    layout, rows = signals.layout, np.arange(signals.layout.n_signals)
+    per_cell = sorted(getattr(noise, "shape", ())) == sorted(layout.labels.shape)
+    if not (signals.lazy and per_cell and _is_lazy(noise)):
+        blank = np.broadcast_to(np.nan, (len(rows), layout.grid.size))
+        matrix = Stack(blank, layout).align(noise, "noise")
+        matrix = matrix if matrix.strides[0] else matrix[:1]  # one row serves all the signals
+        return partial(_renumbered, Signals(layout, matrix, "noise", {}), rows % len(matrix))
+    dim = layout.signal_dim if hasattr(noise, "dims") else layout.signal_axis
+    lazy = signals_on(layout.grid, noise, dim, what="noise")
+    own, wanted = lazy.layout.times, layout.times
+    if own is not None and wanted is not None and (own != wanted).any():
+        rows = own.argsort()[np.searchsorted(np.sort(own), wanted).clip(max=len(own) - 1)]
+        if (own[rows] != wanted).any():
+            raise ValueError("The noise has no values for some of the input's times. Add them.")
+    return partial(_renumbered, lazy, rows)
+
+
+def _renumbered(signals: Signals, numbers: Ints, rows: Ints) -> Floats:
+    return signals.read(numbers[rows])
+
+
+def _is_lazy(data: Any) -> bool:
     """True for Dask-backed arrays, and for files and their names."""
     if isinstance(data, NetcdfSource) or _paths(data):
         return True
@@ -100,14 +162,18 @@ def is_lazy(data: Any) -> bool:
     return hasattr(array, "dask") and hasattr(array, "numblocks")
 
 
-def lazy_signals(
+def _signals(
     data: Any,
-    layout_of: Callable[[Any, str | int | None], Layout],
+    layout_of: Callable[..., Layout],
     dim: str | int | None,
     what: str,
     likely_var: Any = None,
-) -> LazySignals:
-    """Open what `is_lazy` accepts. `layout_of` takes the labelled data and their signals' axis."""
+) -> Signals:
+    """Open any input. `layout_of` takes the labelled data and the `dim` of their signals."""
+    if not _is_lazy(data):
+        data = as_data(data, what)
+        layout = layout_of(data, dim=dim)
+        return Signals(layout, _checked(layout, numbers(data, what), what), what, {})
     if paths := _paths(data):
         options = ReadOptions(dim=None if dim is None else str(dim), likely_var=likely_var)
         with closing(_open(paths, options, what)) as source:
@@ -118,21 +184,15 @@ def lazy_signals(
         raise ValueError(f"The {what} has chunks of unknown size. Call compute_chunk_sizes().")
     numbers(np.empty(0, data.dtype), what)
     if not isinstance(data, xr.DataArray):
-        return LazySignals(layout_of(data, dim), data, what, {})
+        return Signals(layout_of(data, dim=dim), data, what, {})
     encoding = {key: data.encoding[key] for key in _PACKING if key in data.encoding}
-    return LazySignals(layout_of(data, dim), data.data, what, encoding)
+    return Signals(layout_of(data, dim=dim), data.data, what, encoding)
 
 
-def shared(value: Any) -> Any:
-    """`value` as one node of a graph, so that it travels once and Dask does not look inside."""
-    import dask
-
-    # Dask would take a dataclass apart, and hash every byte of a model for its name.
-    return dask.delayed(partial(_same, value), name=f"shared-{uuid.uuid4().hex}")()  # type: ignore[attr-defined]
-
-
-def _same(value: Any) -> Any:
-    return value
+def _checked(layout: Layout, values: Array, what: str) -> Floats:
+    matrix = layout.to_matrix(values)
+    check_values(matrix, what)
+    return matrix
 
 
 def _paths(data: Any) -> list[Any]:
@@ -161,15 +221,15 @@ def _open(paths: list[Any], options: ReadOptions, what: str) -> NetcdfSource:
 
 def _of_source(
     source: NetcdfSource, outline: xr.DataArray, layout_of: Callable[..., Layout], what: str
-) -> LazySignals:
+) -> Signals:
     check_stored(outline.size, source.paths)
     require("dask", "Streaming from files")
-    layout = layout_of(outline, source.dim)
+    layout = layout_of(outline, dim=source.dim)
     # One block must fit, and so must the few arrays of that size that any pass holds.
     check_memory(4 * layout.grid.size * BYTES_PER_CELL, source.paths[0])
     rows = source.rows(layout.signal_dim)
     source.close()  # HDF5 does not like one file to be open twice
-    return LazySignals(layout, rows, what, {})
+    return Signals(layout, rows, what, {})
 
 
 def _with_dates(outline: xr.DataArray) -> xr.DataArray:
@@ -178,17 +238,3 @@ def _with_dates(outline: xr.DataArray) -> xr.DataArray:
         coords = xr.decode_cf(outline.coords.to_dataset(), decode_timedelta=False).coords
         return outline.assign_coords(coords)
     return outline
-
-
-def _compute(array: Any) -> Any:
-    """Compute without waiting for a thread of the pool or the worker that this may be on."""
-    if distributed := sys.modules.get("distributed"):
-        try:
-            distributed.get_worker()
-        except ValueError:
-            if distributed.futures_of(array):
-                return array.compute()
-        else:
-            with distributed.worker_client() as client:
-                return client.compute(array).result()
-    return array.compute(scheduler="synchronous")

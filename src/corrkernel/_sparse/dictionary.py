@@ -62,6 +62,11 @@ def sparse_scales(
     -------
     SparseScales
         NaN outside the domain.
+
+    Examples
+    --------
+    >>> sparse_scales([3.0, 0.5], [4.0, 1.0], np.eye(2), [0], epsilon=1.0).parts.round(3).tolist()
+    [[2.0, 0.0]]
     """
     values: Floats = np.ma.filled(np.ma.asarray(signals, float), np.nan)
     fields: Floats = np.ma.filled(np.ma.asarray(components, float), np.nan)

@@ -1,4 +1,4 @@
-"""The ``--scheduler`` flag."""
+"""Connecting to the scheduler that ``--scheduler`` names."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

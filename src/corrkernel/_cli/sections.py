@@ -1,56 +1,24 @@
 """What the report says about each model and result, in plain words."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 import numpy as np
-import pandas as pd
 
-from corrkernel._api import pictures
-from corrkernel._api.code import Code
-from corrkernel._api.lazy_output import Tally
-from corrkernel._api.model import Model
-from corrkernel._api.placement import Placement
-from corrkernel._api.reconstruction import Reconstruction
-from corrkernel._show.panels import Panel
+from corrkernel._api.code import Code, decoded_panels, encoded_of
+from corrkernel._api.model import Model, parts_of
+from corrkernel._api.placement import Placement, unobserved_rmse
+from corrkernel._api.reconstruction import Reconstruction, fill_of
+from corrkernel._run.output import Tally
+from corrkernel._show import pictures
+from corrkernel._show.page import ReportTable, Section
 
-_MOST_ROWS = 50
 _FAIR_COVERAGE = 0.90, 0.98
-
-
-class Table(NamedTuple):
-    """Cells of text."""
-
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-
-    @classmethod
-    def of(cls, caption: str, frame: pd.DataFrame) -> "Table":
-        if len(frame) > _MOST_ROWS:
-            caption += f" (the first {_MOST_ROWS} of {len(frame):,})"
-        rows = frame.head(_MOST_ROWS).astype(object).to_numpy().tolist()
-        return cls(caption, list(map(str, frame.columns)), [list(map(_cell, row)) for row in rows])
-
-
-@dataclass(frozen=True)
-class Section:
-    """A heading of the report, and all that stands under it."""
-
-    title: str
-    text: str
-    facts: dict[str, str]
-    panels: list[Panel] = field(default_factory=list)
-    table: Table | None = None
-    warnings: list[str] = field(default_factory=list)
 
 
 def of_model(model: Model) -> Section:
     """What the model learned."""
-    fitted = model._fitted
+    fitted, _, inside, _ = parts = parts_of(model)
     facts = {
         "Signals learned from": f"{fitted.signals:,}",
-        "Sites": f"{model._inside.sum():,}",
+        "Sites": f"{inside.sum():,}",
         "Components": f"{fitted.spectrum.rank:,}",
         "Transform": model.transform,
         "Steps that inform a step": f"{model.window} on either side" if model.window else "none",
@@ -59,10 +27,10 @@ def of_model(model: Model) -> Section:
         "The components are the patterns in which the archive varies most. The kernel shows how "
         "far a reading at one site informs the others."
     )
-    return Section("The model", text, facts, pictures.of_model(model))
+    return Section("The model", text, facts, pictures.of_model(parts))
 
 
-def of_fill(result: Reconstruction, tally: Tally) -> Section:
+def of_fill(result: Reconstruction[Model], tally: Tally) -> Section:
     """What was filled."""
     facts = {"Cells": f"{tally.cells:,}", "Filled": f"{tally.filled:,}"}
     if tally.filled:
@@ -71,12 +39,13 @@ def of_fill(result: Reconstruction, tally: Tally) -> Section:
         "Error bars are standard deviations. They are largest deep inside gaps and where the "
         "archive varies most."
     )
-    return Section("Filled signals", text, facts, pictures.of_reconstruction(result))
+    return Section("Filled signals", text, facts, pictures.of_fill(fill_of(result)))
 
 
 def of_code(code: Code, model: Model) -> Section:
     """How small the codes are."""
-    raw = int(model._inside.sum()) * code._layout.dtype.itemsize
+    encoded = encoded_of(code)
+    raw = int(encoded.inside.sum()) * encoded.layout.dtype.itemsize
     facts = {
         "Signals": f"{len(code):,}",
         "Support points per signal": f"{code.n_support.mean():,.1f}",
@@ -87,27 +56,28 @@ def of_code(code: Code, model: Model) -> Section:
         "Each signal is stored as a few kernels, one at each support point. No observed cell is "
         "off by more than the largest error. Decoding needs the model, whose size is not counted."
     )
-    return Section("Sparse codes", text, facts, pictures.of_code(code, 0, model))
+    return Section("Sparse codes", text, facts, decoded_panels(encoded, 0, model))
 
 
-def of_placement(plan: Placement) -> Section:
+def of_placement(plan: Placement[Model]) -> Section:
     """Where the sensors go."""
     facts = {
         "Sensors": f"{len(plan):,}",
         "Expected RMSE": amount(plan.expected_rmse[-1], plan.model),
-        "With no sensor": amount(plan._unobserved_rmse, plan.model),
+        "With no sensor": amount(unobserved_rmse(plan), plan.model),
     }
     text = (
         "The expected RMSE is that of a new signal rebuilt from the sensors up to that row. The "
         "last column is the RMSE with all the sensors but that one."
     )
-    table = Table.of("Sensors", plan.sites)
-    return Section("Sensor placement", text, facts, pictures.of_placement(plan), table)
+    table = ReportTable.of("Sensors", plan.sites)
+    panels = pictures.of_placement(parts_of(plan.model), plan.indices, plan.expected_rmse)
+    return Section("Sensor placement", text, facts, panels, table)
 
 
 def amount(value: float, model: Model) -> str:
     """A figure in the units of the model's data."""
-    return f"{value:.4g} {model._grid.units or ''}".strip()
+    return f"{value:.4g} {parts_of(model).grid.units or ''}".strip()
 
 
 def of_validation(model: Model) -> Section:
@@ -141,13 +111,5 @@ def of_validation(model: Model) -> Section:
         "Known cells were hidden from the model, then estimated and compared with the truth. "
         "Simple methods were given the same cells. Lower is better."
     )
-    shown = Table.of("RMSE on held-out cells", table.reset_index(names="gaps"))
+    shown = ReportTable.of("RMSE on held-out cells", table.reset_index(names="gaps"))
     return Section(title, text, facts, table=shown, warnings=warnings)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return "–" if np.isnan(value) else f"{value:.4g}" if abs(value) < 100 else f"{value:.6g}"
-    return str(value)

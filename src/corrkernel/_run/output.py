@@ -1,19 +1,19 @@
-"""Compute a lazy result into a file, block by block."""
+"""What a command writes of a fill, and how a lazy one reaches its file block by block."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from corrkernel._api.lazy_job import Job
-from corrkernel._api.lazy_result import LazyReconstruction
-from corrkernel._api.reconstruction import Reconstruction, warn_if_strange
 from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._io.block_writer import block_writer
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_writer import write_netcdf
 from corrkernel._run.blocks import deliver, inside_task
+from corrkernel._run.fill import FilledBlock, FillJob, warn_of_misfits
+from corrkernel._run.results import Fill, Getter, LazyFill
 
 _SAMPLED = 500  # error bars from each block, for their median
 
@@ -36,54 +36,57 @@ class Tally:
         return cls(filled.size, int(filled.sum()), int(empty), float(typical))
 
 
-class _Block(NamedTuple):
+class _OutputBlock(NamedTuple):
     rows: Ints
     fields: dict[str, Array]
-    strangeness: Floats
-    observed: bool
+    misfit_ratio: Floats
 
 
-def output_fields(result: Reconstruction) -> dict[str, Any]:
-    """What an output holds, by the suffix of its name."""
-    fields = {"": result.mean, "_std": result.std, "_filled": result.filled}
-    if result.model.transform != "none":
-        fields["_lower"], fields["_upper"] = result.interval(0.95)
-    return fields
+def outputs(transform: str | None) -> dict[str, Getter]:
+    """What an output holds, by the suffix of its name. A transform makes the interval lopsided."""
+    getters: dict[str, Getter] = {"": FilledBlock.mean, "_std": FilledBlock.std}
+    getters["_filled"] = FilledBlock.filled
+    if transform != "none":
+        getters["_lower"] = partial(FilledBlock.limit, level=0.95, side=-1)
+        getters["_upper"] = partial(FilledBlock.limit, level=0.95, side=1)
+    return getters
 
 
-def write_blocks(result: LazyReconstruction, path: Path, source: NetcdfSource) -> Tally:
+def output_fields(fill: Fill) -> dict[str, Any]:
+    """The `outputs` of a fill, labelled like its input."""
+    getters = outputs(fill.model.fitted.transform)
+    return {suffix: fill.field(get, suffix) for suffix, get in getters.items()}
+
+
+def write_blocks(fill: LazyFill, path: Path, source: NetcdfSource) -> Tally:
     """Write a result like its `source`, whole or not at all. The median is that of a sample."""
-    job, layout = result._job, result._job.signals.layout
+    job, layout = fill.job, fill.layout
     if layout.signal_dim is None:
-        fields = output_fields(job.fill(0))
+        fields = output_fields(fill.excerpt(0)[0])
         write_netcdf(path, fields, source)
         return Tally.of(fields)
-    strangeness, observed = np.zeros(layout.n_signals), []
+    misfit_ratio = np.zeros(layout.n_signals)
     counts: list[tuple[int, int]] = []
     sampled: list[Array] = []
-    with block_writer(path, output_fields(result), source, layout.signal_dim) as write:
+    with block_writer(path, output_fields(fill), source, layout.signal_dim) as write:
 
-        def sink(block: _Block) -> None:
+        def sink(block: _OutputBlock) -> None:
             write(block.rows, block.fields)
-            strangeness[block.rows] = block.strangeness
-            observed.append(block.observed)
+            misfit_ratio[block.rows] = block.misfit_ratio
             std = block.fields["_std"][block.fields["_filled"]]
             counts.append((len(std), int(np.isnan(block.fields[""]).sum())))
             sampled.append(std[:: 1 + block.fields[""].size // _SAMPLED].copy())
 
         cells = (len(job.spans[0]) + 2 * job.halo) * layout.grid.size
         deliver(_fill, job, len(job.spans), sink, "Filling", cells)
-        if not any(observed):
-            raise ValueError("The input has no observed cell inside the model's domain.")
-    warn_if_strange(strangeness, np.arange(len(strangeness)))
+    warn_of_misfits(misfit_ratio, np.arange(len(misfit_ratio)))
     filled, empty = np.sum(counts, axis=0).tolist()
     typical = float(np.median(np.concatenate(sampled))) if filled else 0.0
     return Tally(layout.labels.size, filled, empty, typical)
 
 
-def _fill(job: Job, number: int) -> _Block:
+def _fill(job: FillJob, number: int) -> _OutputBlock:
     with inside_task(len(job.spans) == 1):
-        result = job.fill(number)
-        fields = {suffix: np.asarray(field) for suffix, field in output_fields(result).items()}
-    rows = job.order[job.spans[number]]
-    return _Block(rows, fields, result._filled.strangeness, bool(result._task.seen.any()))
+        block, shaped = job.solve(number), job.signals.layout.from_matrix
+        fields = {suffix: shaped(get(block)) for suffix, get in outputs(block.transform).items()}
+    return _OutputBlock(block.rows, fields, block.estimates.strangeness)

@@ -1,0 +1,27 @@
+"""Names for what the public functions take and give."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from os import PathLike
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+FileName: TypeAlias = str | PathLike[str]
+# Values with or without labels, which may be backed by Dask.
+Data: TypeAlias = ArrayLike | xr.DataArray | pd.DataFrame | pd.Series
+DataOrFiles: TypeAlias = Data | FileName | Sequence[FileName]
+# A result is of its input's kind, and is backed by Dask if the input is lazy.
+Field: TypeAlias = NDArray[np.floating] | xr.DataArray | pd.DataFrame | pd.Series
+Flags: TypeAlias = NDArray[np.bool_] | xr.DataArray | pd.DataFrame | pd.Series
+Columns: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike]
+Bounds: TypeAlias = tuple[float | None, float | None]
+PerAxis: TypeAlias = int | Sequence[int] | Mapping[str, int]
+PerSite: TypeAlias = Data | Mapping[str, float]
+SiteIndex: TypeAlias = Hashable | Mapping[str, float | str]
+SiteSet: TypeAlias = Data | Mapping[str, ArrayLike]
+
+# Always `Model`. Results take its type as a parameter because its module imports theirs.
+ModelT = TypeVar("ModelT")

@@ -1,0 +1,201 @@
+"""Filling one block of signals, in the light of the steps around it."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._prior import transforms
+from corrkernel._run.parts import ModelParts
+from corrkernel._run.signals import Signals
+from corrkernel._solve.fitted import Filled
+from corrkernel._solve.other_losses import fill_by
+from corrkernel._solve.predictor import Task
+
+METHODS = ("ridge", "svr", "pca")
+_UNUSUAL_MISFIT = 9.0  # observations three times as far out as those of nearly any held-out signal
+_DRAWN_CELLS = 2**23  # samples are drawn in batches of this size, which bounds their workspace
+
+
+@dataclass(frozen=True, eq=False)
+class FilledBlock:
+    """The estimates for some signals, in time order.
+
+    The methods give matrices (signals, grid.size) in the user's units.
+    """
+
+    rows: Ints  # the signals' numbers in the input
+    given: Floats  # (signals, grid.size)
+    noise: Floats | None  # the user's standard deviations, like `given`
+    wanted: Bools  # (signals, sites of the domain)
+    estimates: Filled  # in transformed units
+    inside: Bools
+    transform: str
+    limits: tuple[float, float]
+
+    def mean(self) -> Floats:
+        return self._values(self.estimates.mean)
+
+    def std(self) -> Floats:
+        mean, std, name = self.estimates.mean, self.estimates.std, self.transform
+        if name != "none":
+            std = (transforms.inverse(name, mean + std) - transforms.inverse(name, mean - std)) / 2
+        return self._among(std, self._observed_std())
+
+    def filled(self) -> Bools:
+        return np.isnan(self.given) & self.inside
+
+    def limit(self, level: float, side: int) -> Floats:
+        """The lower end of the interval if `side` is -1, and the upper if it is 1."""
+        widths = np.zeros((len(self.rows), 1))
+        for rows, calibration in self.estimates.calibrations:
+            widths[rows] = calibration.width(level)
+        shift = side * ndtri((1 + level) / 2) * self._observed_std()
+        return self._values(self.estimates.mean + side * widths * self.estimates.std, shift)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draws, as (count, signals, grid.size)."""
+        out = np.empty((count, *self.given.shape))
+        batch, noise = max(1, _DRAWN_CELLS // self.given.size), self._observed_std()
+        for at in range(0, count, batch):
+            for index, error in enumerate(self.estimates.errors(min(batch, count - at), rng), at):
+                jitter = 0.0 if self.noise is None else noise * rng.standard_normal(noise.shape)
+                out[index] = self._values(self.estimates.mean + error, jitter)
+        return out
+
+    def _observed_std(self) -> Floats:
+        return np.where(np.isnan(self.given), np.nan, 0.0 if self.noise is None else self.noise)
+
+    def _values(self, estimates: Floats, shift: Floats | float = 0.0) -> Floats:
+        """Estimates in the user's units and bounds, among the observed values plus `shift`."""
+        (lower, upper), given = self.limits, self.given
+        kept = given.copy()
+        if self.noise is not None:  # an observation beyond the bounds stays as it is
+            kept = np.clip(given + shift, np.minimum(lower, given), np.maximum(upper, given))
+        return self._among(transforms.inverse(self.transform, estimates).clip(lower, upper), kept)
+
+    def _among(self, estimates: Floats, elsewhere: Floats) -> Floats:
+        row, site = np.nonzero(self.wanted)
+        elsewhere[row, np.flatnonzero(self.inside)[site]] = estimates[row, site]
+        return elsewhere
+
+
+@dataclass(frozen=True, eq=False)
+class FillJob:
+    """The checked arguments of `Model.reconstruct`. Blocks are stretches of the time order."""
+
+    model: ModelParts
+    signals: Signals
+    method: str
+    noise: Callable[[Ints], Floats] | None  # gives that of the signals with these numbers
+    denoise: bool
+    causal: bool
+
+    @cached_property
+    def halo(self) -> int:
+        """How many steps with data a block needs on either side."""
+        fitted = self.model.fitted
+        if fitted.timing is None or self.signals.layout.times is None or self.method != "ridge":
+            return 0
+        return max(fitted.window, fitted.timing.layered.predictor.reach.window)
+
+    @cached_property
+    def spans(self) -> list[range]:
+        return self.signals.spans(self.halo)
+
+    def padded(self, number: int) -> range:
+        """A block and its halo, which is enough unless some of the halo's steps are empty."""
+        span, after = self.spans[number], 0 if self.causal else self.halo
+        return range(max(0, span.start - self.halo), min(self.spans[-1].stop, span.stop + after))
+
+    def solve(self, number: int, values: Floats | None = None) -> FilledBlock:
+        """Fill one block. `values` are its padded steps, if they have been read already."""
+        fitted, _, inside, limits = self.model
+        span, times = self.spans[number], self.signals.layout.times
+        steps, values = self._with_neighbours(number, values)
+        rows = self.signals.order[steps]
+        own = slice(*np.searchsorted(steps, [span.start, span.stop]))
+        raw = values if inside.all() else values.compress(inside, axis=1)
+        transformed = transforms.forward(fitted.transform, raw)
+        seen = np.isfinite(transformed)
+        # One block looks for data on behalf of all, so that the input is read once more at most.
+        later = (self._informative(self._read(other)).any() for other in self.spans[1:])
+        if number == 0 and not seen.any() and not any(later):
+            raise ValueError("The input has no observed cell inside the model's domain.")
+        wanted = np.zeros_like(seen)
+        wanted[own] = True if self.denoise else ~seen[own]
+        noise = variance = None
+        if self.noise is not None:
+            noise = checked_noise(self.noise(rows), np.isfinite(values))
+            variance = transforms.noise_variance(fitted.transform, raw, noise.compress(inside, 1))
+            noise = noise[own]
+        task = Task(transformed, seen, wanted, None if times is None else times[rows], variance)
+        if self.method == "ridge" or not seen.any():
+            filled = fitted.fill(task, self.causal, "Filling")
+        else:
+            filled = fill_by(self.method, fitted, task)
+        found = rows[own], values[own], noise, wanted[own], _without_halo(filled, own)
+        return FilledBlock(*found, inside, fitted.transform, limits)
+
+    def _with_neighbours(self, number: int, values: Floats | None) -> tuple[Ints, Floats]:
+        """The block's steps and values, read on past empty steps until the halo is full."""
+        span, padded = self.spans[number], self.padded(number)
+        steps = np.asarray(padded)
+        values = self._read(steps) if values is None else values
+        informative = self._informative(values)
+        before = np.arange(padded.start)[::-1], informative[steps < span.start].sum()
+        after = np.arange(padded.stop, self.spans[-1].stop), informative[steps >= span.stop].sum()
+        for beyond, found in [before] if self.causal else [before, after]:
+            while found < self.halo and len(beyond):
+                tried, beyond = np.split(beyond, [len(span) + self.halo])
+                more = self._read(tried)
+                kept = np.flatnonzero(self._informative(more))[: self.halo - found]
+                steps, values = np.append(steps, tried[kept]), np.vstack([values, more[kept]])
+                found += len(kept)
+        if len(steps) == len(padded):
+            return steps, values
+        return np.sort(steps), values[steps.argsort()]
+
+    def _read(self, steps: Ints | range) -> Floats:
+        return self.signals.read(self.signals.order[steps])
+
+    def _informative(self, values: Floats) -> Any:
+        return (np.isfinite(values) & self.model.inside).any(axis=1)
+
+
+def checked_noise(noise: Floats, seen: Bools) -> Floats:
+    """The noise where there is an observation, and zero elsewhere."""
+    if not (np.isfinite(noise[seen]) & (noise[seen] >= 0)).all():
+        raise ValueError(
+            "The noise is a standard deviation: it must be finite and not negative at every "
+            "observed cell."
+        )
+    return np.where(seen, noise, 0.0)
+
+
+def warn_of_misfits(misfit_ratio: Floats, rows: Ints, stacklevel: int = 4) -> None:
+    """Warn of signals whose observations are very unlikely under the model."""
+    unusual = np.sort(rows[misfit_ratio > _UNUSUAL_MISFIT])
+    if len(unusual):
+        listed = ", ".join(map(str, unusual[:5])) + (", ..." if len(unusual) > 5 else "")
+        warnings.warn(
+            f"{len(unusual)} of {len(rows)} signals (number {listed}, counting from 0) are "
+            "unlike the archive, so their estimates may be poor. Check their units and "
+            "alignment; if they hold outliers, use the method 'svr'.",
+            stacklevel=stacklevel,
+        )
+
+
+def _without_halo(filled: Filled, own: slice) -> Filled:
+    calibrations = [(rows - own.start, calibration) for rows, calibration in filled.calibrations]
+    errors = partial(_own_errors, filled.errors, own)
+    return Filled(filled.mean[own], filled.std[own], calibrations, filled.strangeness[own], errors)
+
+
+def _own_errors(errors: Callable[..., Floats], own: slice, *arguments: Any) -> Floats:
+    return errors(*arguments)[:, own]

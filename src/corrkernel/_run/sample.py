@@ -1,0 +1,93 @@
+"""One pass over an archive to find its domain, then a bounded sample of it to learn from."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corrkernel._archive.grid import Grid
+from corrkernel._archive.stack import check_positions
+from corrkernel._base import limits
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._learn.learning import Options, sample_rows
+from corrkernel._run.blocks import compute
+from corrkernel._run.signals import Signals
+
+
+class TrainingSample(NamedTuple):
+    """The signals to learn from, in time order."""
+
+    values: Floats  # (signals, sites of the domain)
+    times: Floats | None
+    grid: Grid
+    inside: Bools
+
+
+def take_sample(archive: Signals, mask: Any, options: Options) -> TrainingSample:
+    """Check every value of the archive, and choose among the signals that have data."""
+    grid, times = archive.layout.grid, archive.layout.times
+    if options.window and times is None:
+        raise ValueError("A window needs the signals' times. Pass times=, or leave the window out.")
+    allowed = None if mask is None else _mask(grid, mask)
+    blocks = [np.asarray(span) for span in archive.spans()]
+    matrix = archive.matrix(blocks)
+    seen = np.isfinite(matrix)
+    lows = np.where(seen if allowed is None else seen & allowed, matrix, np.inf).min(axis=1)
+    cells = len(blocks[0]) * grid.size
+    ever_seen, lows = compute("Checking the archive", cells, seen.any(axis=0), lows)
+    check_positions(grid, np.where(ever_seen, 0.0, np.nan)[None])
+    inside = _domain(allowed, ever_seen)
+    rows = archive.order[np.isfinite(lows[archive.order])]
+    rows = rows[_chosen(lows[rows], int(inside.sum()), options)]
+    values = archive.take(rows, inside)
+    if len(values) < 2:
+        raise ValueError(
+            "The archive has only one signal with data, and a correlation needs at least two. "
+            "Its shape must be (signals, *grid); pass dim= if the signals lie on another axis."
+        )
+    if not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
+        raise ValueError(
+            "No site varies from one signal to another, so there is no correlation to learn. "
+            "The archive needs different signals, seen at the same sites."
+        )
+    return TrainingSample(values, None if times is None else times[rows], grid, inside)
+
+
+def _mask(grid: Grid, mask: Any) -> Bools:
+    flags = grid.flatten(mask, "mask")
+    if flags.dtype.kind not in "biuf" or not np.isin(np.nan_to_num(flags), (0, 1)).all():
+        raise ValueError("The mask must hold true or 1 inside the domain, and false or 0 outside.")
+    return np.asarray(flags == 1)
+
+
+def _domain(mask: Bools | None, ever_seen: Bools) -> Bools:
+    if not ever_seen.any():
+        raise ValueError("The archive has no observed cell: every value is missing.")
+    if mask is None:
+        return ever_seen
+    if not (mask & ever_seen).any():
+        raise ValueError("No observed cell is inside the mask. It must be true inside the domain.")
+    if (mask & ever_seen).sum() < 0.1 * min(mask.sum(), ever_seen.sum()):
+        message = "The mask leaves out most observed cells. Is it true inside the domain?"
+        warnings.warn(message, stacklevel=4)
+    return mask
+
+
+def _chosen(lows: Floats, sites: int, options: Options) -> Ints:
+    """Which signals to learn from, given the least value of each."""
+    count, paper, each = len(lows), options.d is not None, sites * limits.LEARNING_BYTES_PER_CELL
+    if paper and count * each <= limits.memory():
+        return np.arange(count)
+    chosen = sample_rows(count, sites)
+    limits.check_memory(len(chosen) * each, "The sample to learn from")
+    if paper and len(chosen) < count:
+        warnings.warn(
+            f"The archive does not fit in memory, so the kernel is that of {len(chosen):,} of "
+            f"its {count:,} signals.",
+            stacklevel=4,
+        )
+    # A transform must suit every signal, so learning has to see a zero or a negative value.
+    signs = np.sign(lows)
+    if options.transform != "none" and signs.min() < signs[chosen].min():
+        chosen = np.union1d(chosen, [signs.argmin()])
+    return chosen
