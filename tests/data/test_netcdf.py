@@ -149,6 +149,9 @@ def test_time_may_have_any_place_and_name(name, tmp_path):
         ({"units": "days since 2000-02-28", "calendar": "360_day"}, 1),
         ({"units": "hours since 1-1-1 00:00:0.0", "calendar": "noleap"}, 1 / 24),
         ({"units": "months since 1960-01-01"}, 365.2425 / 12),
+        ({"units": "ms since 1970-01-01"}, 1e-3 / 86400),
+        ({"units": "yr since 1960-01-01", "calendar": "noleap"}, 365),
+        ({"units": "Hrs since 1970-01-01"}, 1 / 24),
         ({"units": "days since 0000-00-00"}, 1),
     ],
 )

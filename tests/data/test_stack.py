@@ -257,5 +257,10 @@ def test_spellings_of_units():
     assert same_unit("mg m-3", "milligrams/m^3")
     assert same_unit("µg/m³", "ug m**-3")
     assert same_unit("m.s-1", "meters per second")
+    assert same_unit("kg/(m2 s)", "kg m^{-2} s^{-1}")
+    assert same_unit("mb", "hPa")
+    assert same_unit("Fishes/m^2", "fishes m-2")
+    assert not same_unit("mmol m-3", "Mmol m-3")
+    assert not same_unit("kg/(m2 s)", "kg/m2 s")
     for first, second in [("degC", "K"), ("mg m-3", "ug m-3"), ("m/s", "m s"), ("hPa", "Pa")]:
         assert not same_unit(first, second)

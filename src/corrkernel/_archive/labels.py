@@ -37,9 +37,10 @@ _ELEVATION = re.compile(
     r"([_ .]?(m|ft|km|met(er|re)s|feet|m?a?[sm]s?l|above.*))?( ?[(\[].*)?",
     re.IGNORECASE,
 )
+_NUMBERS = xr.Variable((), 0.0)  # stands for a column of which only the name is known
 
 
-def is_bearing(which: Bearing, name: object, variable: xr.Variable) -> bool:
+def is_bearing(which: Bearing, name: object, variable: xr.Variable = _NUMBERS) -> bool:
     """True if the name, units or standard name say that this is a latitude, or a longitude."""
     return variable.dtype.kind in "iuf" and bool(
         re.fullmatch(_NAMES[which], str(name), re.IGNORECASE)
@@ -48,7 +49,7 @@ def is_bearing(which: Bearing, name: object, variable: xr.Variable) -> bool:
     )
 
 
-def is_elevation(name: object, variable: xr.Variable) -> bool:
+def is_elevation(name: object, variable: xr.Variable = _NUMBERS) -> bool:
     """True if the name or the attributes say that this is a height."""
     names = (name, variable.attrs.get("standard_name"), variable.attrs.get("long_name"))
     return variable.attrs.get("axis") == "Z" or any(_ELEVATION.fullmatch(str(n)) for n in names)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy.sparse import csr_array
 
 from corrkernel._archive.grid import Grid
@@ -47,7 +46,9 @@ def place_columns(columns: Iterable[Any], grid: Grid) -> list[Any]:
     return [
         column
         for column in columns
-        if plain(column) in own or names_a_station(column) or any(_is(b, column) for b in BEARINGS)
+        if plain(column) in own
+        or names_a_station(column)
+        or any(is_bearing(b, plain(column)) for b in BEARINGS)
     ]
 
 
@@ -103,10 +104,6 @@ def column_numbers(table: pd.DataFrame, column: Any) -> Floats:
     return np.asarray(parsed.to_numpy(np.float64, na_value=np.nan))
 
 
-def _is(which: Bearing, column: object) -> bool:
-    return is_bearing(which, str(column).strip(), xr.Variable((), 0.0))
-
-
 def _only(found: list[Any]) -> Any:
     if len(found) > 1:
         raise ValueError(f"The columns {listing(found)} mean the same. Keep one of them.")
@@ -118,7 +115,7 @@ def _column(table: pd.DataFrame, name: str) -> Any:
 
 
 def _degrees(table: pd.DataFrame, which: Bearing) -> Floats | None:
-    column = _only([column for column in table.columns if _is(which, column)])
+    column = _only([column for column in table.columns if is_bearing(which, plain(column))])
     if column is None:
         return None
     degrees = column_numbers(table, column)

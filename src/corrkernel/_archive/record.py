@@ -8,6 +8,7 @@ import datetime
 import json
 from typing import Any
 
+import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -142,8 +143,6 @@ def _put_together(name: str, parts: Any) -> Any:
         case "date":
             return datetime.date.fromisoformat(parts)
         case "cftime":
-            import cftime
-
             # xarray wants the class of each calendar, which only num2date hands out.
             origin = cftime.num2date(0, "days since 2000-01-01", parts[1], has_year_zero=parts[2])
             return type(origin)(*parts[0], has_year_zero=parts[2])

@@ -2,12 +2,15 @@
 
 import datetime
 import re
+import warnings
 from typing import Any
 
+import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from corrkernel._archive.units import parse_unit
 from corrkernel._base.arrays import Array, Floats
 
 EPOCH = "seconds since 1970-01-01"
@@ -20,11 +23,6 @@ _NAME = re.compile(
 _SINCE = re.compile(r"\s*(\w+)\s+since\s+(.+)", re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}[-/](0?[1-9]|1[0-2])([-/]\d\d?([ T]\d[-+\d:.Z ]*)?)?")
 _DAY = 86400.0
-_SECONDS = {
-    "nanosecond": 1e-9, "microsecond": 1e-6, "millisecond": 1e-3, "second": 1.0, "sec": 1.0,
-    "s": 1.0, "minute": 60.0, "min": 60.0, "hour": 3600.0, "hr": 3600.0, "h": 3600.0,
-    "day": _DAY, "d": _DAY, "week": 7 * _DAY,
-}  # fmt: skip
 _DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
 
 
@@ -71,8 +69,6 @@ def _seconds(values: Array, attrs: dict[Any, Any]) -> Floats:
     if values.dtype.kind in "OUT" and values.size:
         first = values.flat[0]
         if hasattr(first, "calendar"):
-            import cftime
-
             return np.asarray(cftime.date2num(values, EPOCH, first.calendar), np.float64)
         if isinstance(first, str | datetime.date):
             values = pd.to_datetime(values, format="ISO8601", utc=True).tz_convert(None).to_numpy()
@@ -89,16 +85,27 @@ def step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
     since = _SINCE.match(str(attrs.get("units", "")))
     if not since:
         return 1.0, 0.0
-    import cftime
-
     calendar = str(attrs.get("calendar", "standard")).lower()
-    # Calendar libraries refuse months and years, whose length varies. Their mean length serves
-    # to tell how far apart two signals are.
-    year = _DAYS_IN_YEAR.get(calendar, 365.2425) * _DAY
-    unit = since[1].lower()
-    step = (_SECONDS | {"month": year / 12, "year": year}).get(unit.removesuffix("s") or unit, 1.0)
+    step = _seconds_in(since[1].lower(), calendar)
     try:
         start = cftime.num2date(0, f"days since {since[2]}", calendar)
         return step, float(cftime.date2num(start, EPOCH, calendar))
     except (TypeError, ValueError):  # an origin such as year 0 shifts all the times alike
         return step, 0.0
+
+
+def _seconds_in(word: str, calendar: str) -> float:
+    # The length of months and years varies. Their mean length in the calendar serves to tell how
+    # far apart two signals are.
+    year = _DAYS_IN_YEAR.get(calendar, 365.2425) * _DAY
+    if long := re.fullmatch(r"(?:calendar_)?(?:(months?|mons?)|years?|yrs?|a)", word):
+        return year / 12 if long[1] else year
+    for unit in map(parse_unit, (word, word.removesuffix("s"))):
+        if unit is not None and unit.is_time():
+            return float(unit.convert(1.0, "s"))
+    warnings.warn(
+        f"The unit of time {word!r} is not known, so the times count as plain numbers. Write "
+        "their units as in 'days since 2000-01-01'.",
+        stacklevel=2,
+    )
+    return 1.0

@@ -32,7 +32,7 @@ from corrkernel._io.source import (
 _LONE = "values"
 
 
-class ArraySource:
+class ArraySource(Source):
     """One array. In an .npz file, arrays named lat, lon and time label it.
 
     Attributes
@@ -47,9 +47,7 @@ class ArraySource:
         self.headers = _headers(path)
         numeric = {n: shape for n, (shape, dtype) in self.headers.items() if dtype.kind in "iuf"}
         self.places = [
-            name
-            for name in numeric
-            if any(is_bearing(which, name, xr.Variable((), 0.0)) for which in BEARINGS)
+            name for name in numeric if any(is_bearing(which, name) for which in BEARINGS)
         ]
         ranks = {n: len(s) for n, s in numeric.items() if n not in (*self.places, "time", "mask")}
         candidates = [name for name, rank in ranks.items() if rank == max(ranks.values())]
@@ -86,9 +84,6 @@ class ArraySource:
             others = ", ".join(name for name in self.headers if name != self.name)
             facts += [("Variable", self.name), ("Other variables", others or "none")]
         return facts
-
-    def close(self) -> None:
-        pass
 
     def _labelled(self, values: Array) -> Any:
         places = {name: self.load(name) for name in self.places}

@@ -28,7 +28,7 @@ _DEPTHS: dict[str, Any] = {"8-bit": np.uint8, "16-bit": np.uint16, "32-bit": np.
 _ORIENTATION, _BITS_PER_SAMPLE = 274, 258
 
 
-class ImageSource:
+class ImageSource(Source):
     """Images of one size as (image, y, x), or (image, y, x, channel) if any is in colour.
 
     Attributes
@@ -76,17 +76,11 @@ class ImageSource:
         values[equals_any(values, self.missing)] = np.nan
         return self._labelled(values)
 
-    def variable(self, name: str) -> None:
-        return None
-
     def facts(self) -> Facts:
         return [
             ("Format", f"images, {self.depth} {'colour' if self.colour else 'grey'}"),
             ("Other files", f"{self.skipped:,} skipped"),
         ]
-
-    def close(self) -> None:
-        pass
 
     def _labelled(self, values: Array) -> xr.DataArray:
         coords = {"image": self.names} | ({"channel": list(_CHANNELS)} if self.colour else {})

@@ -18,11 +18,11 @@ from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, chec
 from corrkernel._base.progress import track
 from corrkernel._io import cf
 from corrkernel._io.netcdf_library import UNREADABLE
-from corrkernel._io.rows import Piece, Rows, decode
-from corrkernel._io.source import Facts, ReadOptions, axis_option, choose_variable
+from corrkernel._io.rows import Piece, Rows
+from corrkernel._io.source import Facts, ReadOptions, Source, axis_option, choose_variable
 
 
-class NetcdfSource:
+class NetcdfSource(Source):
     """One variable of one file, or of many that are joined in time order.
 
     Attributes
@@ -54,17 +54,9 @@ class NetcdfSource:
 
     def read(self) -> xr.DataArray:
         check_memory(self._outline.size * BYTES_PER_CELL, self.paths[0])
-        files = track(self._files(), "Reading files" if self.parts[1:] else "", len(self.parts))
-        values = self._join([self.decode(part[self.name].variable, path) for part, path in files])
-        return self._outline.copy(data=values.transpose(*self._outline.dims).to_numpy())
-
-    def decode(self, stored: xr.Variable, path: Path) -> xr.Variable:
-        """Load and unpack the variable of one file."""
-        try:
-            numbers = stored.to_numpy()
-        except UNREADABLE as error:
-            raise cf.unreadable(path) from error
-        return xr.Variable(stored.dims, decode(numbers, stored.attrs, self.missing, path))
+        dim = None if self.order is None else str(self.dim)
+        rows = self.rows(dim)
+        return self._outline.copy(data=rows.read(np.arange(len(rows.owners))))
 
     def rows(self, dim: str | None, name: str | None = None) -> Rows:
         """A reader of signals along `dim`: of the data, or of another variable as it is stored."""

@@ -54,7 +54,7 @@ class Rows:
                 with _opened(piece.path, self.name) as variable:
                     values = np.asarray(variable[index])
                 if not stored:
-                    values = decode(values, piece.attrs, self.missing, piece.path)
+                    values = _decode(values, piece.attrs, self.missing, piece.path)
                 out[slots[among]] = xr.Variable(piece.dims, values).transpose(..., *sites).values
         return out[0] if self.dim is None else np.moveaxis(out, 0, [*self.sizes].index(self.dim))
 
@@ -66,7 +66,7 @@ def runs(indices: Ints) -> Iterator[tuple[Ints, slice]]:
         yield among, slice(int(indices[among[0]]), int(indices[among[-1]]) + 1)
 
 
-def decode(stored: Array, attrs: dict[Any, Any], missing: Sequence[float], path: Path) -> Array:
+def _decode(stored: Array, attrs: dict[Any, Any], missing: Sequence[float], path: Path) -> Array:
     """Unpack the numbers of one file."""
     values = unpack(stored, attrs, missing)
     if stored.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(attrs):

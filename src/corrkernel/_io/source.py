@@ -1,10 +1,11 @@
 """What the readers of all formats have in common."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from corrkernel._archive.labels import listing, natural_key
 
@@ -49,27 +50,34 @@ class ReadOptions:
             ) from None
 
 
-class Source(Protocol):
-    """Opened signals, from one file or many."""
+class Source(ABC):
+    """Opened signals, from one file or many.
 
-    @property
-    def dim(self) -> str | int | None:
-        """The axis of the signals, where the user or the format has settled it."""
+    Attributes
+    ----------
+    dim : the axis of the signals, where the user or the format has settled it
+    """
 
+    dim: str | int | None = None
+
+    @abstractmethod
     def outline(self) -> Any:
         """An object with the kind, shape and labels of `read()`, whose values mean nothing."""
 
+    @abstractmethod
     def read(self) -> Any:
         """The signals as an array, DataArray or DataFrame, with NaN for gaps."""
 
-    def variable(self, name: str) -> Any | None:
-        """Another variable of the same file, such as a mask, if there is one of that name."""
-
+    @abstractmethod
     def facts(self) -> Facts:
         """How the signals are stored, as pairs of a heading and a text."""
 
-    def close(self) -> None:
-        """Let go of the files."""
+    def variable(self, name: str) -> Any | None:
+        """Another variable of the same file, such as a mask, if there is one of that name."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the files, if any are open."""
 
 
 def choose_variable(

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from corrkernel._archive.labels import Bearing, is_bearing, is_elevation, listing
+from corrkernel._archive.labels import is_bearing, is_elevation, listing
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.times import is_time_name
 from corrkernel._base.arrays import Floats
 from corrkernel._io import cells
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
-from corrkernel._io.source import Facts, ReadOptions
+from corrkernel._io.source import Facts, ReadOptions, Source
 
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _IDENTIFIER = re.compile(
@@ -26,7 +25,7 @@ _IDENTIFIER = re.compile(
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
-class TableSource:
+class TableSource(Source):
     """A table of signals.
 
     Attributes
@@ -35,8 +34,6 @@ class TableSource:
     site_columns : the columns of `sheet` that hold data; the others label the rows
     decimal : "point" or "comma"
     """
-
-    dim = None
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         sheet = read_sheet(path, options)
@@ -70,9 +67,6 @@ class TableSource:
     def read(self) -> pd.DataFrame:
         return self._frame
 
-    def variable(self, name: str) -> None:
-        return None
-
     def facts(self) -> Facts:
         sheet = self.sheet
         form = f"text with {_DELIMITER_NAMES[sheet.delimiter]}" if sheet.delimiter else "workbook"
@@ -83,9 +77,6 @@ class TableSource:
             ("Row labels", listing(labels) or "none"),
         ]
 
-    def close(self) -> None:
-        pass
-
 
 def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     """A table with a row per site: names stay text to the letter, and the rest become numbers."""
@@ -93,7 +84,7 @@ def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     if not len(sheet.cells) or all(map(cells.is_number, sheet.header[1:])):
         raise ValueError(f"{path} needs a header such as station,lat,lon and then a row per site.")
     sheet.check_names(range(1, len(sheet.header)))
-    found = [b for b in BEARINGS if any(_is_bearing(b, name) for name in sheet.header)]
+    found = [b for b in BEARINGS if any(is_bearing(b, name) for name in sheet.header)]
     if len(found) == 1:
         other = "lon" if found == ["lat"] else "lat"
         warnings.warn(
@@ -184,17 +175,9 @@ def _from_calendar(sheet: Sheet, parts: dict[str, int], options: ReadOptions) ->
     return dates
 
 
-def _is_bearing(which: Bearing, name: str) -> bool:
-    return is_bearing(which, name, xr.Variable((), 0.0))
-
-
 def _is_position(name: str) -> bool:
-    bearing = any(_is_bearing(which, name) for which in BEARINGS)
-    return (
-        bearing
-        or is_elevation(name, xr.Variable((), 0.0))
-        or bool(re.match(r"[xyz]\b", name, re.I))
-    )
+    bearing = any(is_bearing(which, name) for which in BEARINGS)
+    return bearing or is_elevation(name) or bool(re.match(r"[xyz]\b", name, re.I))
 
 
 def _measures(name: str, content: Any) -> bool:
