@@ -4,7 +4,10 @@ import ast
 import doctest
 import graphlib
 import inspect
+import pickle
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -82,3 +85,29 @@ def test_no_modules_import_each_other_in_a_circle_or_import_private_names():
                     assert module in paths or not re.match("_[^_]", alias.name), (name, module)
                     imports[name].add(module if module in paths else node.module)
     graphlib.TopologicalSorter(imports).prepare()
+
+
+def test_data_in_memory_need_no_dask():
+    program = """
+import sys
+sys.modules["dask"] = sys.modules["distributed"] = None
+import numpy as np
+import corrkernel as ck
+archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+archive[0, 3] = np.nan
+result = ck.fill(archive, noise=0.1, kernel="correlation")
+assert np.isfinite(result.sample(2)).all()
+assert result.model.encode(archive, 0.1).error.max() <= 0.1
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_results_survive_pickling():
+    archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
+    archive[0, 3] = np.nan
+    result = ck.fill(archive, kernel="correlation")
+    code, plan = result.model.encode(archive, 0.1), result.model.place(2)
+    copies = pickle.loads(pickle.dumps((result, code, plan)))
+    np.testing.assert_array_equal(copies[0].sample(2), result.sample(2))
+    np.testing.assert_array_equal(copies[0].model.decode(copies[1]), result.model.decode(code))
+    assert copies[2].sites.equals(plan.sites)

@@ -1,6 +1,7 @@
 """One pass over an archive to find its domain, then a bounded sample of it to learn from."""
 
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,10 +32,10 @@ def take_sample(archive: Signals, mask: Any, options: Options) -> TrainingSample
     allowed = None if mask is None else _mask(grid, mask)
     blocks = [np.asarray(span) for span in archive.spans()]
     matrix = archive.matrix(blocks)
-    seen = np.isfinite(matrix)
-    lows = np.where(seen if allowed is None else seen & allowed, matrix, np.inf).min(axis=1)
+    lowest = partial(_lowest, where=True if allowed is None else allowed)
+    lows = matrix.map_blocks(lowest, drop_axis=1, dtype=float) if archive.lazy else lowest(matrix)
     cells = len(blocks[0]) * grid.size
-    ever_seen, lows = compute("Checking the archive", cells, seen.any(axis=0), lows)
+    ever_seen, lows = compute("Checking the archive", cells, np.isfinite(matrix).any(axis=0), lows)
     check_positions(grid, np.where(ever_seen, 0.0, np.nan)[None])
     inside = _domain(allowed, ever_seen)
     rows = archive.order[np.isfinite(lows[archive.order])]
@@ -51,6 +52,11 @@ def take_sample(archive: Signals, mask: Any, options: Options) -> TrainingSample
             "The archive needs different signals, seen at the same sites."
         )
     return TrainingSample(values, None if times is None else times[rows], grid, inside)
+
+
+def _lowest(values: Floats, where: Bools | bool) -> Floats:
+    """Each signal's least value, or NaN if it has none."""
+    return np.asarray(np.fmin.reduce(values, axis=1, where=where, initial=np.nan))
 
 
 def _mask(grid: Grid, mask: Any) -> Bools:

@@ -90,10 +90,13 @@ class Signals:
         """Part of the matrix, read a few rows at a time so that the other columns take no room."""
         blocks, label = [rows[span] for span in spans(len(rows), len(columns))], "Reading a sample"
         if hasattr(self.stored, "dask"):  # in one graph, which computes each input chunk once
-            matrix = self.matrix(blocks)[:, columns]
-            return np.ascontiguousarray(compute(label, len(blocks[0]) * len(columns), matrix)[0])
+            keep, chunks = partial(np.compress, columns, axis=1), tuple(map(len, blocks))
+            matrix = self.matrix(blocks).map_blocks(
+                keep, chunks=(chunks, columns.sum()), dtype=float
+            )
+            return np.asarray(compute(label, len(blocks[0]) * len(columns), matrix)[0])
         values, at = np.empty((len(rows), columns.sum())), 0
-        for block in track(blocks, label * self.lazy, len(blocks)):
+        for block in track(blocks, label if self.lazy else "", len(blocks)):
             values[at : at + len(block)] = self.read(block).compress(columns, axis=1)
             at += len(block)
         return values
