@@ -24,7 +24,7 @@ from corrkernel._base.checks import choice, number, whole
 from corrkernel._paper.local_features import local_feature_analysis
 from corrkernel._paper.pairwise import PairwiseKernel, gaussian
 from corrkernel._prior.kernel import Kernel
-from corrkernel._prior.spectrum import from_signals
+from corrkernel._prior.moments import Moments
 
 __all__ = ["CorrelationImputer", "LocalFeatures", "SparseKernelRegressor"]
 
@@ -186,7 +186,8 @@ class LocalFeatures(TransformerMixin, BaseEstimator):
         data = validate_data(self, X, dtype=float, ensure_min_samples=2)
         count = None if self.n_components is None else whole(self.n_components, "n_components", 1)
         rank = count if self.rank is None else whole(self.rank, "rank", least=count or 1)
-        spectrum = from_signals(data).truncated(rank)
+        moments = Moments.by_svd(data).truncated(rank)
+        spectrum = moments.spectrum
         if spectrum.rank < (count or 1):
             raise ValueError(
                 f"X, with n_samples={len(data)} and n_features={data.shape[1]}, varies in only "
@@ -199,7 +200,7 @@ class LocalFeatures(TransformerMixin, BaseEstimator):
             d=self.d,
             orthonormal=self.orthonormal,
         )
-        self.mean_ = spectrum.mean
+        self.mean_ = moments.mean.level
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.floating]:

@@ -8,51 +8,63 @@ from fields import fields, hide
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process.kernels import Matern
 
+from corrkernel._learn import policy
 from corrkernel._learn.objective import Probe, score
-from corrkernel._learn.tuning import first_guess
-from corrkernel._prior.localised import KNOTS, MEMORIES, LocalisedKernel, Sites
-from corrkernel._prior.prior_draws import localised_draws
-from corrkernel._prior.spectrum import from_gram, from_signals
+from corrkernel._prior.draws import draw
+from corrkernel._prior.kernel import NoisyKernel
+from corrkernel._prior.memory import DECAY_LENGTHS, Lags
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KNOTS, KernelParameters, Sites
+from corrkernel._solve import local
 from corrkernel._solve.nearest import nearest
-from corrkernel._solve.patches import Reach
-from corrkernel._solve.predictor import LocalisedPredictor, Task
+from corrkernel._solve.patches import Neighbourhood
+from corrkernel._solve.predictor import LocalisedPredictor
+from corrkernel._solve.task import Task
 from corrkernel._solve.tiling import Tiling
 
 
-def setup(shape, seed=0, jiggle=0.5):
-    spectrum = from_signals(fields(12, shape, seed).reshape(12, -1))
+def setup(shape, seed=0, jiggle=0.5, periods=()):
+    moments = Moments.by_svd(fields(12, shape, seed).reshape(12, -1))
     positions = np.indices(shape).reshape(2, -1).T.astype(float, order="C")
-    sites = Sites(positions, np.array([0, 1]), 2.0, np.zeros(len(positions)))
-    guess = first_guess(sites)
+    sites = Sites.in_order(positions, np.array([0, 1]), 2.0)
+    guess = KernelParameters.first_guess(sites).with_echoes(periods)
     noise = np.random.default_rng(seed).normal(size=len(guess.vector()))
-    return spectrum, sites, guess.with_vector(guess.vector() + jiggle * noise)
+    return moments, sites, guess.with_vector(guess.vector() + jiggle * noise)
 
 
-def dense_layers(spectrum, sites, settings):
-    """The four layers and γ, straight from the formula."""
+def dense_terms(moments, sites, parameters):
+    """The four terms and γ, straight from the formula."""
+    spectrum, knots = moments.spectrum, np.log(KNOTS)
     ranks, basis = np.log(np.arange(1, spectrum.rank + 1)), spectrum.basis
     r = [
-        basis @ np.diag(spectrum.eigenvalues * np.exp(at + np.interp(ranks, KNOTS, by))) @ basis.T
-        for at, by in zip(settings.levels, settings.tilts, strict=True)
+        basis @ np.diag(spectrum.eigenvalues * np.exp(at + np.interp(ranks, knots, by))) @ basis.T
+        for at, by in zip(parameters.levels, parameters.eigenvalue_weights, strict=True)
     ]
-    points = sites.positions * np.exp(settings.stretch)
+    points = sites.positions * np.exp(parameters.anisotropy)
 
     def taper(which):
-        length, a, b = settings.taper(which)
+        length, a, b = parameters.taper_pair[which]
         orders = zip((0.5, 1.5, 2.5), (1 - a, a - b, b), strict=True)
         return sum(w * Matern(length * np.sqrt(2 * nu), nu=nu)(points) for nu, w in orders)
 
-    floors, shares = np.exp(settings.floors) * sites.variance, np.exp(settings.shares)
+    floors, shares = np.exp(parameters.floors) * sites.variance, np.exp(parameters.shares)
     power = np.diag(r[2]) + floors[0]
     stationary = np.sqrt(np.outer(power, power)) * taper(1)
-    wide = r[0] + np.exp(settings.offset) * sites.variance
-    layers = [wide, r[1] * taper(0), stationary, np.diag(shares[0] * power)]
-    return layers, shares[1] * power + floors[1]
+    wide = r[0] + np.exp(parameters.constant) * sites.variance
+    terms = [wide, r[1] * taper(0), stationary, np.diag(shares[0] * power)]
+    return terms, shares[1] * power + floors[1]
 
 
-def dense_series(layers, settings, times):
-    fades = np.exp(-cdist(times[:, None], times[:, None])[..., None] / MEMORIES)
-    return sum(np.kron(fades @ mix, k) for mix, k in zip(settings.mixtures(), layers, strict=True))
+def dense_series(terms, parameters, times):
+    lags = cdist(times[:, None], times[:, None])
+    fades = [np.exp(-lags / length) for length in DECAY_LENGTHS]
+    for period in parameters.periods:
+        waves = sum(
+            0.65 * 0.35 ** (h - 1) * np.cos(2 * np.pi * h * lags / period) for h in range(1, 40)
+        )
+        fades += [np.exp(-lags / (turns * period)) * waves for turns in (1.5, 12)]
+    fades = np.stack(fades, axis=-1)
+    return sum(np.kron(fades @ mix, k) for mix, k in zip(parameters.mixtures, terms, strict=True))
 
 
 def dense_posterior(matrix, noise, values):
@@ -63,9 +75,12 @@ def dense_posterior(matrix, noise, values):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_kernel_is_its_formula_and_positive_definite(seed):
-    parts = setup((7, 9), seed, jiggle=1.5)
-    layers, nugget = dense_layers(*parts)
-    expected, kernel = sum(layers) + np.diag(nugget), LocalisedKernel.build(*parts)
+    moments, sites, parameters = parts = setup((7, 9), seed, jiggle=1.5)
+    terms, nugget = dense_terms(*parts)
+    expected, kernel = (
+        sum(terms) + np.diag(nugget),
+        NoisyKernel(*parameters.kernel(moments.spectrum, sites)),
+    )
     rows, columns = np.random.default_rng(seed).integers(63, size=(2, 20))
     np.testing.assert_allclose(np.asarray(kernel), expected, atol=1e-11)
     np.testing.assert_allclose(kernel.block(rows, columns), expected[rows][:, columns], atol=1e-11)
@@ -74,37 +89,43 @@ def test_kernel_is_its_formula_and_positive_definite(seed):
     assert np.linalg.eigvalsh(expected)[0] > 0
 
 
-@pytest.mark.parametrize("reach", [Reach(), Reach(16, 1000, exact=0)], ids=["exact", "tiles"])
-def test_solves_that_take_every_observation_equal_the_dense_one(reach):
-    spectrum, sites, settings = parts = setup((9, 11))
-    layers, nugget = dense_layers(*parts)
+@pytest.mark.parametrize(
+    "neighbourhood", [policy.LONE, Neighbourhood(16, 1000)], ids=["exact", "tiles"]
+)
+def test_solves_that_take_every_observation_equal_the_dense_one(neighbourhood):
+    moments, sites, parameters = parts = setup((9, 11))
+    terms, nugget = dense_terms(*parts)
     values = hide(fields(12, (9, 11), 5), 0.6).reshape(12, -1)
     values[1] = values[0] + 1  # two signals share a factorisation
     noise = np.broadcast_to(np.linspace(0, 0.3, 99), values.shape)
     task = Task(values, np.isfinite(values), np.ones(values.shape, bool), None, noise)
-    found = LocalisedPredictor(sites, settings, reach).estimate(spectrum, task)
+    found = LocalisedPredictor(sites, parameters, neighbourhood).estimate(moments, task)
     for row, signal in enumerate(values):
-        mean, covariance = dense_posterior(sum(layers), nugget + noise[0], signal - spectrum.mean)
+        mean, covariance = dense_posterior(
+            sum(terms), nugget + noise[0], signal - moments.mean.level
+        )
         variance = np.diag(covariance) + nugget * np.isnan(signal)
-        np.testing.assert_allclose(found.mean.reshape(12, -1)[row], mean + spectrum.mean, atol=1e-8)
+        np.testing.assert_allclose(
+            found.mean.reshape(12, -1)[row], mean + moments.mean.level, atol=1e-8
+        )
         np.testing.assert_allclose(found.variance.reshape(12, -1)[row], variance, atol=1e-8)
 
 
 @pytest.mark.parametrize("clouds", [False, True])
 def test_local_solves_are_close_to_the_dense_one_with_no_seams(clouds):
     shape = (44, 48)
-    spectrum, sites, settings = parts = setup(shape, jiggle=0)
-    layers, nugget = dense_layers(*parts)
+    moments, sites, parameters = parts = setup(shape, jiggle=0)
+    terms, nugget = dense_terms(*parts)
     values = hide(fields(1, shape, 5), 0.45, clouds=clouds).reshape(1, -1)
     gaps = np.isnan(values)
-    assert (~gaps).sum() > Reach().exact
-    found = LocalisedPredictor(sites, settings, Reach()).estimate(
-        spectrum, Task(values, ~gaps, gaps)
+    assert (~gaps).sum() > policy.LONE.exact
+    found = LocalisedPredictor(sites, parameters, policy.LONE).estimate(
+        moments, Task(values, ~gaps, gaps)
     )
-    mean, covariance = dense_posterior(sum(layers), nugget, values[0] - spectrum.mean)
+    mean, covariance = dense_posterior(sum(terms), nugget, values[0] - moments.mean.level)
     std = np.sqrt(np.diag(covariance) + nugget)[gaps[0]]
     miss = np.full(gaps.shape, np.nan)
-    miss[gaps] = (found.mean - (mean + spectrum.mean)[gaps[0]]) / std
+    miss[gaps] = (found.mean - (mean + moments.mean.level)[gaps[0]]) / std
     assert np.sqrt(np.nanmean(miss**2)) < 0.1
     assert np.nanmax(np.abs(np.diff(miss.reshape(shape)))) < 0.3
     # A patch sees fewer observations than the dense solve, so it can only be less sure.
@@ -113,20 +134,27 @@ def test_local_solves_are_close_to_the_dense_one_with_no_seams(clouds):
     assert high < 1.1
 
 
-@pytest.mark.parametrize("causal", [False, True])
-def test_series_solve_equals_the_dense_one_at_uneven_times(causal):
-    spectrum, sites, settings = parts = setup((4, 6))
-    layers, nugget = dense_layers(*parts)
+@pytest.mark.parametrize(("causal", "periods"), [(False, ()), (True, ()), (False, (3.5,))])
+@pytest.mark.parametrize("formed_sites", [0, 1500], ids=["direct", "looked up"])
+def test_series_solve_equals_the_dense_one_at_uneven_times(
+    causal, periods, formed_sites, monkeypatch
+):
+    monkeypatch.setattr(local, "_FORMED_SITES", formed_sites)
+    moments, sites, parameters = parts = setup((4, 6), periods=periods)
+    terms, nugget = dense_terms(*parts)
     times, values = np.array([0, 1, 2.5, 3, 7, 8]), hide(fields(6, (4, 6), 5), 0.5).reshape(6, -1)
     values[3] = np.nan
-    gaps, matrix = np.isnan(values), dense_series(layers, settings, times)
-    predictor = LocalisedPredictor(sites, settings, Reach.of_series(24, 6, causal))
-    found = predictor.estimate(spectrum, Task(values, ~gaps, gaps, times))
+    gaps, matrix = np.isnan(values), dense_series(terms, parameters, times)
+    predictor = LocalisedPredictor(sites, parameters, Neighbourhood(48, 64, 0, 6, 6, 40, 3))
+    predictor = predictor.causal() if causal else predictor
+    found = predictor.estimate(moments, Task(values, ~gaps, gaps, times))
     means, variances = np.zeros((2, 6, 24))
     for step in range(6):
-        known = np.where((times[:, None] > times[step]) & causal, np.nan, values - spectrum.mean)
+        known = np.where(
+            (times[:, None] > times[step]) & causal, np.nan, values - moments.mean.level
+        )
         mean, covariance = dense_posterior(matrix, np.tile(nugget, 6), known.ravel())
-        means[step] = mean.reshape(6, -1)[step] + spectrum.mean
+        means[step] = mean.reshape(6, -1)[step] + moments.mean.level
         variances[step] = np.diag(covariance).reshape(6, -1)[step] + nugget
     np.testing.assert_allclose(found.mean, means[gaps], atol=1e-8)
     np.testing.assert_allclose(found.variance, variances[gaps], atol=1e-8)
@@ -134,41 +162,45 @@ def test_series_solve_equals_the_dense_one_at_uneven_times(causal):
 
 @pytest.mark.parametrize("in_time", [False, True])
 def test_gradient_of_the_loss_matches_finite_differences(in_time):
-    spectrum, sites, settings = setup((5, 6))
+    moments, sites, parameters = setup((5, 6), periods=(2.5,))
     rng = np.random.default_rng(1)
     cells, times = np.arange(30), None
     if in_time:
-        cells, times = np.tile(cells, 3), np.repeat([0.0, 3, 1], 30)
+        cells, times = np.tile(cells, 3), Lags.of(np.repeat([0.0, 3, 1], 30))
     values, units = rng.normal(size=(len(cells), 2)), np.linspace(1, 3, 8)
-    probe = Probe(spectrum, sites, cells, len(cells) - 8, values, times, units)
-    vector = settings.vector()
+    probe = Probe(moments.spectrum, sites, cells, len(cells) - 8, values, times, units, "any")
+    vector = parameters.vector()
     slopes = [
-        np.subtract(*(score(settings.with_vector(vector + h), probe).loss for h in (step, -step)))
+        np.subtract(*(score(parameters.with_vector(vector + h), probe).loss for h in (step, -step)))
         for step in 1e-5 * np.eye(len(vector))
     ]
-    np.testing.assert_allclose(score(settings, probe).gradient, np.array(slopes) / 2e-5, atol=1e-6)
+    np.testing.assert_allclose(
+        score(parameters, probe).gradient, np.array(slopes) / 2e-5, atol=1e-6
+    )
 
 
 def test_prior_draws_have_the_kernels_covariance_in_space_and_time():
-    _, _, settings = parts = setup((3, 4))
+    moments, sites, parameters = parts = setup((3, 4), periods=(4.0,))
     times, rng = np.array([0, 1, 5.0]), np.random.default_rng(0)
     expected, kernel = (
-        dense_series(dense_layers(*parts)[0], settings, times),
-        LocalisedKernel.build(*parts),
+        dense_series(dense_terms(*parts)[0], parameters, times),
+        parameters.kernel(moments.spectrum, sites)[0],
     )
-    draws = np.array([localised_draws(kernel, 3, times, rng).ravel() for _ in range(2500)])
+    draws = np.array([draw(kernel, 3, times, rng).ravel() for _ in range(2500)])
     scale = np.sqrt(np.outer(np.diag(expected), np.diag(expected)))
     assert np.abs((draws.T @ draws / len(draws) - expected) / scale).max() < 0.1
 
 
 def test_error_draws_have_the_posterior_covariance():
-    spectrum, sites, settings = parts = setup((5, 6))
-    layers, nugget = dense_layers(*parts)
+    moments, sites, parameters = parts = setup((5, 6))
+    terms, nugget = dense_terms(*parts)
     values = hide(fields(1, (5, 6)), 0.5).reshape(1, -1)
     gaps = np.isnan(values)
-    predictor = LocalisedPredictor(sites, settings, Reach())
-    draws = predictor.errors(spectrum, Task(values, ~gaps, gaps), 2500, np.random.default_rng(0))
-    expected = (dense_posterior(sum(layers), nugget, values[0])[1] + np.diag(nugget))[gaps[0]][
+    predictor = LocalisedPredictor(sites, parameters, policy.LONE)
+    draws = predictor.errors(
+        moments.spectrum, Task(values, ~gaps, gaps), 2500, np.random.default_rng(0)
+    )
+    expected = (dense_posterior(sum(terms), nugget, values[0])[1] + np.diag(nugget))[gaps[0]][
         :, gaps[0]
     ]
     scale = np.sqrt(np.outer(np.diag(expected), np.diag(expected)))
@@ -178,18 +210,20 @@ def test_error_draws_have_the_posterior_covariance():
 @pytest.mark.parametrize("count", [8, 60])
 def test_leaving_signals_out_equals_learning_without_them(count):
     signals = fields(count, (5, 6)).reshape(count, -1)
-    whole, rest = from_gram(signals), signals[3:]
+    whole, rest = Moments.by_gram(signals), signals[3:]
     found = whole.without(whole.scores(signals[:3]), count)
-    assert found.rank == min(count - 4, 30)
-    np.testing.assert_allclose(found.mean, rest.mean(axis=0), atol=1e-10)
-    np.testing.assert_allclose(np.asarray(found.kernel()), np.cov(rest.T, bias=True), atol=1e-10)
+    assert found.spectrum.rank == min(count - 4, 30)
+    np.testing.assert_allclose(found.mean.level, rest.mean(axis=0), atol=1e-10)
+    np.testing.assert_allclose(
+        np.asarray(found.spectrum.kernel()), np.cov(rest.T, bias=True), atol=1e-10
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_tile_weights_sum_to_one_even_where_sites_coincide(seed):
     rng = np.random.default_rng(seed)
     positions = rng.normal(size=(rng.integers(1, 900), rng.integers(1, 4))).round(seed % 3)
-    tiling = Tiling.build(positions, 20)
+    tiling = Tiling.build(positions, 20, rng.permutation(len(positions)))
     np.testing.assert_allclose(np.bincount(tiling.members, tiling.weights, len(positions)), 1)
 
 
@@ -206,11 +240,23 @@ def test_nearest_sites_are_those_of_a_full_search(seed):
 
 
 def test_means_do_not_depend_on_whether_variances_are_computed():
-    spectrum, sites, settings = setup((12, 12))
+    moments, sites, parameters = setup((12, 12))
     values = hide(fields(2, (12, 12)), 0.5).reshape(2, -1)
-    task, reach = Task(values, np.isfinite(values), np.isnan(values)), Reach(32, 40, exact=0)
+    task, neighbourhood = Task(values, np.isfinite(values), np.isnan(values)), Neighbourhood(32, 40)
     full, lean = (
-        LocalisedPredictor(sites, settings, replace(reach, spread=spread)).estimate(spectrum, task)
-        for spread in (True, False)
+        LocalisedPredictor(sites, parameters, replace(neighbourhood, variances=variances)).estimate(
+            moments, task
+        )
+        for variances in (True, False)
     )
     np.testing.assert_allclose(lean.mean, full.mean, atol=1e-9)
+
+
+def test_blocks_wider_than_a_panel_are_the_formula():
+    moments, sites, parameters = parts = setup((28, 30))
+    expected, kernel = sum(dense_terms(*parts)[0]), parameters.kernel(moments.spectrum, sites)[0]
+    rows = np.random.default_rng(0).permutation(840)
+    np.testing.assert_allclose(kernel.block(rows, rows), expected[rows][:, rows], atol=1e-10)
+    np.testing.assert_allclose(
+        kernel.block(rows[:50], rows), expected[rows[:50]][:, rows], atol=1e-10
+    )

@@ -1,18 +1,20 @@
-"""The smoother, EM, calibration and baselines, against independent computations."""
+"""The smoother, first fill, splits, calibration and baselines, against independent computations."""
 
 import numpy as np
 import pytest
+from fields import fields, hide
 from scipy import stats
 
-from corrkernel._learn import em
+from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
-from corrkernel._learn.trials import hide_like_gaps
-from corrkernel._learn.unseen import Extension, doubt
-from corrkernel._prior.spectrum import from_signals
+from corrkernel._learn.first_fill import first_fill
+from corrkernel._learn.splits import Role, Split
+from corrkernel._learn.unseen import Extension, kriging_variance
+from corrkernel._prior.moments import Moments
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.kalman import Dynamics, smooth
-from corrkernel._solve.posterior import Problem
-from corrkernel._solve.predictor import Estimate, Task
+from corrkernel._solve.task import Estimate, Problem, Task
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -41,18 +43,11 @@ def test_kalman_smoother_equals_dense_conditioning(causal):
         np.testing.assert_allclose(found.variance[step], variance, atol=1e-8)
 
 
-def test_em_reaches_the_closed_form_estimate_for_a_monotone_pattern():
-    full = np.random.default_rng(0).multivariate_normal([1, -2], [[2, 1.2], [1.2, 1.5]], 200)
-    seen = np.ones(full.shape, bool)
-    seen[120:, 1] = False
-    mean, covariance = em.iterate(
-        np.where(seen, full, np.nan), seen, np.zeros(2), np.eye(2), 0.0, 80
-    )
-    slope, intercept = np.polyfit(*full[:120].T, 1)
-    spread, rest = full[:, 0].var(), np.var(full[:120, 1] - slope * full[:120, 0])
-    np.testing.assert_allclose(mean, [full[:, 0].mean(), intercept + slope * full[:, 0].mean()])
-    expected = [[spread, slope * spread], [slope * spread, rest + slope**2 * spread]]
-    np.testing.assert_allclose(covariance, expected)
+def test_the_first_fill_recovers_a_matrix_of_low_rank():
+    rng = np.random.default_rng(0)
+    truth = 5 + rng.normal(size=(80, 3)) @ rng.normal(size=(3, 40)) + rng.normal(size=40)
+    seen = rng.random(truth.shape) < 0.6
+    np.testing.assert_allclose(first_fill(np.where(seen, truth, np.nan), seen, 4), truth, atol=0.05)
 
 
 def test_calibration_corrects_a_wrong_scale_and_heavy_tails():
@@ -69,16 +64,16 @@ def test_calibration_corrects_a_wrong_scale_and_heavy_tails():
 
 def test_baselines_are_what_they_are_called():
     rng = np.random.default_rng(0)
-    spectrum, values = from_signals(rng.normal(size=(9, 12))), rng.normal(size=(5, 12))
+    moments, values = Moments.by_svd(rng.normal(size=(9, 12))), rng.normal(size=(5, 12))
     times, seen = np.array([0, 1, 4, 5, 6.0]), np.ones((5, 12), bool)
     seen[2, 4:8] = False
-    found = baselines(spectrum, np.arange(12.0)[:, None], Task(values, seen, ~seen, times))
-    anomaly, mean = (values[2] - spectrum.mean)[seen[2]], spectrum.mean[4:8]
+    found = baselines(moments, np.arange(12.0)[:, None], Task(values, seen, ~seen, times))
+    anomaly, mean = (values[2] - moments.mean.level)[seen[2]], moments.mean.level[4:8]
     weights = 1.0 / np.subtract.outer(np.arange(4, 8), np.flatnonzero(seen[2])) ** 2
-    fit = np.linalg.lstsq(spectrum.basis[seen[2], :4], anomaly)[0]
+    fit = np.linalg.lstsq(moments.spectrum.basis[seen[2], :4], anomaly)[0]
     np.testing.assert_allclose(found[INTERPOLATION], mean + weights @ anomaly / weights.sum(axis=1))
     np.testing.assert_allclose(
-        found[POD][:, POD_RANKS.index(4)], mean + spectrum.basis[4:8, :4] @ fit
+        found[POD][:, POD_RANKS.index(4)], mean + moments.spectrum.basis[4:8, :4] @ fit
     )
     np.testing.assert_allclose(found[IN_TIME], (values[1, 4:8] + 3 * values[3, 4:8]) / 4)
 
@@ -90,7 +85,7 @@ def test_kriging_on_a_line_is_linear_and_less_sure_far_from_data():
     extend = Extension.build(np.arange(60.0)[:, None], seen)
     np.testing.assert_allclose(extend(walk[seen])[25], (walk[19] + walk[31]) / 2, atol=0.15)
     # A Brownian bridge over 12 unit steps has variance 3 in its middle.
-    variance = doubt(np.arange(60.0)[:, None], 9 * seen, walk[seen])
+    variance = kriging_variance(np.arange(60.0)[:, None], 9 * seen, walk[seen])
     assert variance[25] / 200 == pytest.approx(3, rel=0.25)
     assert not variance[seen].any()
 
@@ -99,7 +94,30 @@ def test_held_out_cells_keep_the_length_of_real_outages():
     seen = np.ones((3000, 10), bool)
     for start, site in np.random.default_rng(0).integers([3000, 10], size=(300, 2)):
         seen[start : start + 20, site] = False
-    hidden, _ = hide_like_gaps(seen, np.arange(10.0)[:, None])
+    hidden = Split.of(seen, np.arange(10.0)[:, None], 0.1 * seen.sum()).hidden > 0
     assert not (hidden & ~seen).any()
     assert 0.05 < hidden.sum() / seen.sum() < 0.15
     assert hidden.sum() / (hidden[1:] & ~hidden[:-1]).sum() > 10
+
+
+@pytest.mark.parametrize("missing", [0, 0.008, 0.3])
+def test_no_cell_is_asked_about_in_two_roles(missing):
+    values = hide(fields(40, (8, 9)), missing).reshape(40, -1)
+    positions = np.indices((8, 9)).reshape(2, -1).T.astype(float)
+    archive = Archive(values, np.arange(40.0), positions, np.arange(2), None)
+    asked = {role: set() for role in Role}
+    for trials in (*archive.trials(), *archive.trials(2)):
+        for role, answers in asked.items():
+            for trial, _ in trials.shares(10**4, [role], np.random.default_rng(0)):
+                answers.update(trial.task.values[trial.task.wanted])
+    assert all(asked.values())
+    assert sum(map(len, asked.values())) == len(set.union(*asked.values()))
+    assert set.union(*asked.values()) <= set(values[np.isfinite(values)])
+
+
+@pytest.mark.parametrize("years", [2, 5, 12, 23, 24])
+def test_a_sample_of_a_long_archive_is_even_over_the_seasons(years):
+    days = np.arange(365 * years + 4)
+    rows = policy.sample_rows(len(days), 2**25 // 96, 86400.0 * days)
+    assert len(rows) == len(set(rows)) == 96
+    assert np.bincount((days[rows] % 365.25 // 91.4).astype(int), minlength=4).min() >= 12

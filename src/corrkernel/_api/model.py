@@ -28,7 +28,6 @@ from corrkernel._api.validation import Validation
 from corrkernel._archive.grid import Grid
 from corrkernel._base.arrays import Bools, Floats
 from corrkernel._base.checks import choice
-from corrkernel._io.container import read_container, write_container
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import Kernel
 from corrkernel._run import encoding
@@ -66,7 +65,7 @@ class Model:
     @property
     def mean(self) -> Field:
         """The mean signal in the data's units, of shape (*grid)."""
-        mean = transforms.inverse(self.transform, self._fitted.spectrum.mean)
+        mean = transforms.inverse(self.transform, self._fitted.mean.level)
         return cast(Field, self._grid.wrap(self._parts.on_grid(mean)))
 
     @property
@@ -404,7 +403,7 @@ class Model:
         --------
         >>> model.save("model.nc")
         """
-        write_container(Path(path), "model", model_file.to_dataset(*self._parts))
+        model_file.write_model(Path(path), *self._parts)
 
     def __repr__(self) -> str:
         fitted, predictor = self._fitted, self._fitted.alone.predictor
@@ -443,4 +442,4 @@ def load(path: FileName) -> Model:
     >>> ck.load("model.nc").mean.shape
     (8,)
     """
-    return Model(*model_file.from_dataset(read_container(Path(path), "model")))
+    return Model(*model_file.read_model(Path(path)))

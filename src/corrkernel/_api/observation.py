@@ -86,6 +86,6 @@ def _observe(
     wanted, rows = np.isnan(given[:, model.inside]), np.arange(len(given))
     groups = by_pattern(operator, signal, place, transformed, variance)
     filled = observer.fill(groups, wanted, averages)
-    warn_of_misfits(filled.strangeness, rows, stacklevel=5)
+    warn_of_misfits(filled.misfit_ratio, rows, stacklevel=5)
     block = FilledBlock(rows, given, None, wanted, filled, model.inside, name, model.limits)
     return SolvedFill(model, layout, block)

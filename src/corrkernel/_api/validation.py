@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from corrkernel._learn.held_out import Row
 from corrkernel._learn.trials import OWN_GAPS
+from corrkernel._solve.fitted import GapScore
 
 
 class Validation:
@@ -33,7 +33,7 @@ class Validation:
     True
     """
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[GapScore]) -> None:
         self._rows = list(rows)
         own = [row for row in rows if row.regime == OWN_GAPS]
         main = own[-1:] or [row for row in rows if not row.in_time]

@@ -23,6 +23,7 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 _potrf = _routine("lapack", "dpotrf", 5)
 _trsm = _routine("blas", "dtrsm", 11)
+_trmm = _routine("blas", "dtrmm", 11)
 _L, _N, _R, _T = map(ord, "LNRT")
 
 
@@ -39,13 +40,28 @@ def cholesky(matrix: Floats) -> bool:
 @compiled
 def solve_triangular(upper: Floats, columns: Floats, transposed: bool) -> None:
     """Overwrite `columns`, of shape (n, k), with U⁻ᵀ columns if `transposed`, else U⁻¹ columns."""
+    _triangular(upper, columns, transposed, True)
+
+
+@compiled
+def multiply_triangular(upper: Floats, columns: Floats) -> None:
+    """Overwrite `columns`, of shape (n, k), with U columns."""
+    _triangular(upper, columns, False, False)
+
+
+@compiled
+def _triangular(upper: Floats, columns: Floats, transposed: bool, inverse: bool) -> None:
     if not columns.size:
         return
     size = np.array([columns.shape[1], len(upper)], np.int32)
     flag = np.array([_R, _L, _T if transposed else _N, _N], np.uint8)
     one = np.ones(1)
-    _trsm(
+    arguments = (
         flag.ctypes, flag[1:].ctypes, flag[2:].ctypes, flag[3:].ctypes,
         size.ctypes, size[1:].ctypes, one.ctypes,
         upper.ctypes, size[1:].ctypes, columns.ctypes, size.ctypes,
     )  # fmt: skip
+    if inverse:
+        _trsm(*arguments)
+    else:
+        _trmm(*arguments)

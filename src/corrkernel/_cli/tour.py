@@ -21,7 +21,7 @@ from corrkernel._show.canvas import Scale
 from corrkernel._show.canvases import canvas_of
 from corrkernel._show.page import Section
 from corrkernel._show.panels import png
-from corrkernel._solve.predictor import Task
+from corrkernel._solve.task import Task
 from corrkernel.methods import local_feature_analysis
 
 INTRODUCTION = (
@@ -66,7 +66,7 @@ def fill(model: ck.Model, truth: xr.DataArray, cloudy: Path, picture: Path) -> S
     gaps, cloud = np.isnan(values), np.asarray(result.filled)
     task, answers = Task(values, ~gaps, gaps, fill_of(result).layout.times), truth.to_numpy()[cloud]
     facts = {"RMSE under the cloud": amount(_rmse(np.asarray(result.mean)[cloud] - answers), model)}
-    for name, estimate in baselines(fitted.spectrum, fitted.sites.positions, task).items():
+    for name, estimate in baselines(fitted.folds.moments, fitted.sites.positions, task).items():
         best = min(map(_rmse, np.atleast_2d(estimate.T - answers)))
         facts[f"RMSE of {name}"] = amount(best, model)
     lower, upper = (np.asarray(limit)[cloud] for limit in result.interval(0.95))

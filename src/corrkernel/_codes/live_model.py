@@ -6,19 +6,18 @@ import json
 import numpy as np
 
 from corrkernel._base.arrays import Bools
+from corrkernel._prior.parameters import KNOTS
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor
 from corrkernel._sparse.dictionary import relative_powers
 from corrkernel._store.format1.arrays import ModelArrays
 from corrkernel._store.format1.recipe import Recipe
 
-_KNOTS = (1, 3, 10, 30, 100, 300)  # the ranks at which the model weights its eigenvalues
-
 
 def arrays_of(fitted: Fitted, inside: Bools) -> ModelArrays:
     """The model's numbers on which its codes depend."""
     spectrum, sites = fitted.spectrum, fitted.sites
-    learned = spectrum.mean, spectrum.eigenvalues, spectrum.basis
+    learned = fitted.mean.level, spectrum.eigenvalues, spectrum.basis
     return ModelArrays(*learned, sites.positions, sites.extra, sites.variance, inside)
 
 
@@ -39,19 +38,19 @@ def recipe_for(fitted: Fitted, scales: list[float], orthogonal: bool) -> Recipe:
             nugget = max(nugget, 1e-6 * variance)
         return Recipe(tile, [1.0] * axes, orthogonal, scales, float(nugget), {})
     assert isinstance(predictor, LocalisedPredictor)
-    settings = predictor.settings
-    knots = np.unique(np.minimum(_KNOTS, len(eigenvalues)))
-    base, floor = np.exp(settings.floors).tolist()
+    parameters = predictor.parameters
+    knots = np.unique(np.minimum(KNOTS, len(eigenvalues)))
+    base, floor = np.exp(parameters.floors).tolist()
     localised = {
         "knots": knots.tolist(),
-        "tilts": np.log(settings.weights(eigenvalues) / eigenvalues)[:, knots - 1].tolist(),
-        "tapers": [list(settings.taper(0)), list(settings.taper(1))],
-        "offset": float(np.exp(settings.offset[0])),
+        "tilts": np.log(parameters.weights(eigenvalues) / eigenvalues)[:, knots - 1].tolist(),
+        "tapers": [list(taper) for taper in parameters.taper_pair],
+        "offset": float(np.exp(parameters.constant[0])),
         "base": base,
         "floor": floor,
-        "share": float(np.exp(settings.shares).sum()),
+        "share": float(np.exp(parameters.shares).sum()),
     }
-    stretch = np.exp(settings.stretch)[fitted.sites.groups].tolist()
+    stretch = np.exp(parameters.anisotropy)[fitted.sites.groups].tolist()
     return Recipe(tile, stretch, orthogonal, [], 0.0, localised)
 
 
@@ -67,9 +66,9 @@ def fingerprint(
         kernel = np.array([predictor.d, predictor.gamma])
     else:
         assert isinstance(predictor, LocalisedPredictor)
-        kernel = predictor.settings.levels
+        kernel = predictor.parameters.levels
     digest = hashlib.sha256(json.dumps([fitted.transform, list(shape)]).encode())
-    learned = spectrum.mean, spectrum.eigenvalues, spectrum.basis, kernel
+    learned = fitted.mean.level, spectrum.eigenvalues, spectrum.basis, kernel
     given = inside, limits, sites.positions, sites.extra, sites.variance
     for numbers in (*learned, *given):
         digest.update(np.ascontiguousarray(numbers, "<f8").data)

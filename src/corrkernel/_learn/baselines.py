@@ -4,26 +4,26 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Floats
-from corrkernel._prior.spectrum import Spectrum
-from corrkernel._solve.predictor import Task
+from corrkernel._prior.moments import Moments
+from corrkernel._solve.task import Task
 
 POD_RANKS = (1, 2, 4, 8, 16, 32, 64)
 MEAN, INTERPOLATION, POD, IN_TIME = "mean", "interpolation", "gappy POD", "linear in time"
 
 
-def baselines(spectrum: Spectrum, positions: Floats, task: Task) -> dict[str, Floats]:
+def baselines(moments: Moments, positions: Floats, task: Task) -> dict[str, Floats]:
     """Estimates at the wanted cells. Gappy POD has a column for each of `POD_RANKS`."""
     rows = np.flatnonzero(task.wanted.any(axis=1))
     interpolated, projected = [], []
     for group in [rows] if task.shares_pattern else rows[:, None]:
         seen, wanted = task.seen[group[0]].nonzero()[0], task.wanted[group[0]].nonzero()[0]
-        anomalies = task.values[np.ix_(group, seen)] - spectrum.mean[seen]
+        anomalies = task.values[np.ix_(group, seen)] - moments.mean.level[seen]
         interpolated.append(
             _inverse_distance(positions[seen], anomalies, positions[wanted]).ravel()
         )
-        basis = spectrum.basis[:, : POD_RANKS[-1]]
+        basis = moments.spectrum.basis[:, : POD_RANKS[-1]]
         projected.append(_gappy_pod(basis[seen], anomalies, basis[wanted]))
-    mean = spectrum.mean[np.nonzero(task.wanted)[1]]
+    mean = moments.mean.level[np.nonzero(task.wanted)[1]]
     found = {
         MEAN: mean,
         INTERPOLATION: mean + np.concatenate(interpolated),

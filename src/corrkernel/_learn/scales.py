@@ -4,7 +4,8 @@ import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats
 
-_USUAL = 5.0  # spreads within this factor of the median are left as they are
+# Spreads within the first factor of the median are left alone, and beyond the second are evened.
+_USUAL, _FOREIGN = 3.0, 9.0
 _SPIKE = 5.0  # times the 99th percentile of the anomalies: 13 deviations, were they Gaussian
 
 
@@ -13,15 +14,13 @@ def site_scales(values: Floats, seen: Bools) -> Floats:
 
     It is one at every site whose spread is of the usual size, or unknown.
     """
-    mean = np.mean(values, axis=0, where=seen)
-    rows = zip(values, seen, strict=True)  # one at a time, to save memory
-    squares = sum(np.where(known, row - mean, 0.0) ** 2 for row, known in rows)
-    spread = np.sqrt(squares / seen.sum(axis=0))
+    spread = np.std(values, axis=0, where=seen)
     known = (seen.sum(axis=0) >= 5) & (spread > 0)
     if not known.any():
         return np.ones(len(spread))
     ratio = np.where(known, spread / np.median(spread[known]), 1.0)
-    return np.where((ratio > _USUAL) | (ratio < 1 / _USUAL), np.maximum(ratio, 1e-6), 1.0)
+    power = np.interp(np.abs(np.log(ratio)), np.log([_USUAL, _FOREIGN]), [0, 1])
+    return np.asarray(np.maximum(ratio, 1e-6) ** power)
 
 
 def spikes(values: Floats, seen: Bools) -> int:

@@ -1,105 +1,138 @@
-"""Tune the localised kernel by stochastic gradient descent on held-out probes."""
+"""Tune the default kernel on probes: fixed patches of the cells that are held out for tuning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from corrkernel._base.arrays import Floats
-from corrkernel._base.parallel import thread_map
-from corrkernel._base.progress import report
-from corrkernel._learn.objective import Probe, score
-from corrkernel._prior.localised import KNOTS, LAYERS, MEMORIES, Settings, Sites
+from corrkernel._base.parallel import thread_count, thread_map
+from corrkernel._base.progress import track
+from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive
+from corrkernel._learn.objective import Probe, ProbeScore, score
+from corrkernel._learn.splits import Role
+from corrkernel._learn.trials import Trial, sampled
+from corrkernel._prior.memory import Lags
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KernelParameters
+from corrkernel._solve.patches import Neighbourhood, Patches
+from corrkernel._solve.predictor import LocalisedPredictor
 
-_BATCH = 6  # probes in each step
-_PRIOR_CELLS = 4000  # observed cells that it takes to outweigh the prior on the eigenvalues
-_LEAST_NOISE = np.log(1e-10)
-_THREADED_RANK = 100  # below it a probe is scored before a thread could be woken
-
-
-class Effort(NamedTuple):
-    """How long and how boldly to tune."""
-
-    probes: int
-    steps: int
-    rate: float = 0.2
-    pull: float = 0.0  # of every setting toward the first guess
-
-
-def first_guess(sites: Sites) -> Settings:
-    """Settings that are fair for most fields."""
-    spreads = np.sqrt(np.bincount(sites.groups, sites.positions.var(axis=0))) + 1e-300
-    # A later group in other units, such as height in metres, must not drown the first.
-    stretch = (
-        np.log(np.minimum(1, 2 * spreads[0] / spreads)) if spreads[0] > 1e-299 else 0 * spreads
-    )
-    extent = np.log(np.linalg.norm(spreads * np.exp(stretch)) or 1.0)
-    return Settings(
-        offset=np.log([0.3]),
-        levels=np.log([0.1, 0.5, 0.2]),
-        tilts=np.zeros((3, len(KNOTS))),
-        floors=np.log([5e-2, 1e-4]),
-        shares=np.log([1e-2, 1e-2]),
-        tapers=np.array([[extent - 1.2, 0, 0], [extent - 2, 0, 0]]),
-        stretch=stretch,
-        memory=np.zeros((LAYERS, len(MEMORIES))),
-    )
+_PROBE_TARGETS = 48
+_RATE = 0.2
+_LEAST_NOISE = np.log(1e-10)  # of the variance, which keeps every system well posed
 
 
 def tune(
-    settings: Settings,
-    sites: Sites,
-    probes: Sequence[Probe],
-    effort: Effort,
-    cells: int,
+    archive: Archive,
+    start: KernelParameters,
+    neighbourhood: Neighbourhood,
+    share: float,
     label: str,
-) -> Settings:
-    """Run Adam, then scale the kernel to its errors.
+) -> KernelParameters:
+    """Better parameters for patches of this `neighbourhood`, with a `share` of the full effort.
 
-    The fewer `cells` the archive has, the nearer the eigenvalues' weights stay to each other.
+    Adam goes through the probes in a fixed order, and the result is the mean of its later
+    iterates, scaled so that the kernel's variances match its errors.
     """
-    if not probes:
-        return settings
-    rng, steps = np.random.default_rng(0), effort.steps
-    queue = np.concatenate(
-        [rng.permutation(len(probes)) for _ in range(1 + steps * _BATCH // len(probes))]
-    )
-    vector, guess = settings.vector(), first_guess(sites).vector()
-    spread = thread_map if probes[0].spectrum.rank >= _THREADED_RANK else map
-    momentum, energy = np.zeros((2, len(vector)))
-    stiffness = max(2e-3, _PRIOR_CELLS / cells)
-    misfits: list[float] = []
-    for step in range(steps):
-        chosen = [probes[i] for i in queue[step * _BATCH : (step + 1) * _BATCH]]
-        scores = list(spread(partial(score, settings), chosen))
-        misfits += [result.misfit for result in scores]
-        gradient = (
-            np.mean([result.gradient for result in scores], axis=0)
-            + _roughness(settings) * stiffness
-            + (vector - guess) * effort.pull
-        )
+    count, sites = archive.filled.shape
+    rank = min(archive.folds.moments.spectrum.rank, archive.rank or sites)
+    effort = policy.effort(count, sites, rank, share)
+    predictor = LocalisedPredictor(archive.sites, start, neighbourhood)
+    if not effort.steps or not (probes := _probes(archive, predictor, effort.probes)):
+        return start
+    rng, draws = policy.generator(6), effort.steps * effort.batch
+    queue = np.concatenate([rng.permutation(len(probes)) for _ in range(1 + draws // len(probes))])
+    guess = archive.guess.with_echoes(start.periods).vector()
+    pull, stiffness = policy.pull(count), policy.stiffness(int(archive.task.seen.sum()))
+    parameters, (momentum, energy) = start, np.zeros((2, len(guess)))
+    iterates, misfits = [], []
+    sizes, regimes = np.full(len(probes), np.nan), np.array([probe.regime for probe in probes])
+    for step in track(range(effort.steps), label, effort.steps):
+        batch = queue[step * effort.batch :][: effort.batch]
+        scores = _scores(parameters, [probes[i] for i in batch])
+        # The loss is a logarithm, blind to which patches make the RMSE. Their weights tell it.
+        sizes[batch] = np.sqrt([found.square_error for found in scores])
+        weights = [sizes[i] / np.nanmean(sizes[regimes == regimes[i]]) for i in batch]
+        vector = parameters.vector()
+        gradient = np.dot(weights, [found.gradient for found in scores]) / len(batch)
+        gradient += _roughness(parameters) * stiffness + (vector - guess) * pull
         momentum += (gradient - momentum) * max(0.3, 1 / (step + 1))
         energy += (gradient**2 - energy) * max(0.07, 1 / (step + 1))
-        pace = effort.rate * min(1.0, 1.5 * (1 - step / steps))
-        settings = _bounded(settings, vector - pace * momentum / (np.sqrt(energy) + 1e-4))
-        vector = settings.vector()
-        report(label, step + 1, steps)
-    scale = np.log(np.median(misfits[-max(_BATCH, len(misfits) // 3) :]))
-    scaled = {name: getattr(settings, name) + scale for name in ("offset", "levels", "floors")}
-    rescaled = replace(settings, **scaled)
-    return _bounded(rescaled, rescaled.vector())
+        pace = _RATE * min(1.0, 1.7 - 1.4 * step / effort.steps)
+        parameters = _bounded(
+            start.with_vector(vector - pace * momentum / (np.sqrt(energy) + 1e-4))
+        )
+        iterates.append(parameters.vector())
+        misfits.append([found.misfit for found in scores])
+    later = slice(effort.steps * 2 // 3, None)
+    mean = start.with_vector(np.mean(iterates[later], axis=0))
+    return _bounded(mean.scaled(float(np.median(misfits[later]))))
 
 
-def _roughness(settings: Settings) -> Floats:
+def _scores(parameters: KernelParameters, probes: Sequence[Probe]) -> list[ProbeScore]:
+    """One task for each thread, since a probe is scored about as fast as a thread wakes."""
+    size = -(-len(probes) // thread_count())
+    parts = [probes[at : at + size] for at in range(0, len(probes), size)]
+    scored = thread_map(lambda part: [score(parameters, probe) for probe in part], parts)
+    return [found for part in scored for found in part]
+
+
+def _roughness(parameters: KernelParameters) -> Floats:
     """The gradient of ½ Σ (change in log weight from one knot to the next)²."""
-    bends = np.diff(settings.tilts)
-    flat = settings.with_vector(np.zeros_like(settings.vector()))
-    return replace(flat, tilts=-np.diff(bends, prepend=0, append=0)).vector()
+    bends = np.diff(np.diff(parameters.eigenvalue_weights), prepend=0, append=0)
+    flat = parameters.with_vector(np.zeros_like(parameters.vector()))
+    return replace(flat, eigenvalue_weights=-bends).vector()
 
 
-def _bounded(settings: Settings, vector: Floats) -> Settings:
-    """The settings for `vector`, with enough noise to keep every system well posed."""
-    moved = settings.with_vector(vector)
-    return replace(moved, floors=np.maximum(moved.floors, _LEAST_NOISE))
+def _bounded(parameters: KernelParameters) -> KernelParameters:
+    return replace(parameters, floors=np.maximum(parameters.floors, _LEAST_NOISE))
+
+
+def _probes(archive: Archive, predictor: LocalisedPredictor, count: int) -> list[Probe]:
+    """About `count` patches of the archive's trials, cut as `predictor` would cut them."""
+    sets, tiling = archive.trials(predictor.window), predictor.tiling
+    # Errors at sites in larger units than the rest are scaled down.
+    worth = np.maximum(1, archive.scales) ** -2.0
+
+    def of_set(number: int) -> list[Probe]:
+        rng, moments, probes = policy.generator(7, number), None, list[Probe]()
+        for trial, share in sets[number].shares(count, [Role.TUNE], rng):
+            moments, task = moments or sets[number].moments(), trial.task
+            shared = trial.shared
+            asked = task.rows(task.wanted.sum(axis=1).argmax(keepdims=True)) if shared else task
+            asked = sampled(asked, tiling, predictor.neighbourhood.run, share, rng)
+            known = task.values if shared else None
+            probes += _cut(predictor, moments, replace(trial, task=asked), known, worth, rng)
+        return probes
+
+    return [probe for found in thread_map(of_set, range(len(sets))) for probe in found]
+
+
+def _cut(
+    predictor: LocalisedPredictor,
+    moments: Moments,
+    trial: Trial,
+    signals: Floats | None,
+    worth: Floats,
+    rng: np.random.Generator,
+) -> Iterator[Probe]:
+    """A probe for each patch of a trial, or of all the `signals` that its one row stands for."""
+    task, tiling, neighbourhood = trial.task, predictor.tiling, predictor.neighbourhood
+    patches = Patches(tiling, neighbourhood, task.seen, task.wanted)
+    step, site = np.nonzero(task.wanted)
+    for run, tile in np.unique([step // neighbourhood.run, tiling.home[site]], axis=1).T:
+        steps, sites, observed, _ = patches.patch(run, tile)
+        targets = np.sort(rng.permutation(np.arange(observed, len(sites)))[:_PROBE_TARGETS])
+        steps, sites = (np.append(part[:observed], part[targets]) for part in (steps, sites))
+        values = task.values[steps, sites, None] if signals is None else signals[:, sites].T
+        values = np.ascontiguousarray(values - moments.mean.level[sites, None])
+        distinct, cells, lags = sites, np.arange(len(sites)), None
+        if task.times is not None:
+            (distinct, cells), lags = (
+                np.unique(sites, return_inverse=True),
+                Lags.of(task.times[steps]),
+            )
+        there = moments.spectrum.at(distinct), predictor.sites.at(distinct)
+        yield Probe(*there, cells, observed, values, lags, worth[sites[observed:]], trial.regime)

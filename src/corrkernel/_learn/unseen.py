@@ -1,6 +1,6 @@
 """Sites that the archive seldom or never saw, and what their neighbours say of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,10 @@ from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._prior.mean import Mean
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KernelParameters, Sites
+from corrkernel._prior.spectrum import Spectrum
 
 _NEIGHBOURS = 12
 _CHUNK = 20_000
@@ -38,20 +42,42 @@ def short_records(counts: Ints) -> Bools:
     return np.asarray(counts < ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)] / 2)
 
 
-def borrow(filled: Floats, seen: Bools, positions: Floats) -> Floats:
+def borrow(filled: Floats, seen: Bools, positions: Floats, rank: int) -> Floats:
     """Mend a first fill in place: short records follow their neighbours, at their own level.
 
     A few values cannot teach how a site varies, and later passes keep what the first one gave it.
+    A record is trusted by itself once it has several values for each of the fill's `rank` patterns.
     """
-    short = short_records(np.count_nonzero(seen, axis=0))
-    if short.any():
+    counts = np.count_nonzero(seen, axis=0)
+    if (short := short_records(counts)).any():
         kriged = (Extension.build(positions, ~short).matrix @ filled[:, ~short].T).T
         kriged += np.mean(filled[:, short] - kriged, axis=0, where=seen[:, short])
-        filled[:, short] = np.where(seen[:, short], filled[:, short], kriged)
+        share = 1 / (1 + (counts[short] / (3 * rank)) ** 2)
+        filled[:, short] += share * ~seen[:, short] * (kriged - filled[:, short])
     return filled
 
 
-def doubt(positions: Floats, counts: Ints, fields: Floats) -> Floats:
+def extended(
+    moments: Moments, sites: Sites, parameters: KernelParameters, counts: Ints, signals: Floats
+) -> tuple[Moments, Sites, Floats]:
+    """Give sites never seen a mean and components, and those seldom seen more variance.
+
+    `counts` are the observations at each site. The moments and `signals` lack those with none.
+    """
+    if not short_records(counts).any():
+        return moments, replace(sites, extra=np.zeros(len(counts))), signals
+    places = sites.stretched(parameters.anisotropy)
+    fields = np.column_stack([moments.mean.level, moments.spectrum.kernel().factor])
+    sites = replace(sites, extra=kriging_variance(places, counts, fields))
+    if counts.all():
+        return moments, sites, signals
+    extend = Extension.build(places, counts > 0)
+    fields = extend(fields)
+    moments = Moments(Mean(fields[:, 0].copy()), Spectrum.from_factor(fields[:, 1:]))
+    return moments, sites, extend(signals.T).T
+
+
+def kriging_variance(positions: Floats, counts: Ints, fields: Floats) -> Floats:
     """The variance to add at sites with short records or none.
 
     `fields` are the mean and the columns of the kernel's factor, at the sites ever seen.
@@ -59,13 +85,13 @@ def doubt(positions: Floats, counts: Ints, fields: Floats) -> Floats:
     never seen has its mean kriged too, and one seen takes it from values that each err.
     """
     short = short_records(counts)
-    level, swings = kriging_error(positions, ~short, fields[~short[counts > 0]])
+    level, swings = _kriging_error(positions, ~short, fields[~short[counts > 0]])
     seen = np.maximum(counts, 1)
     share = np.minimum(1, _LONG / seen) * np.maximum(0, 1 - seen / counts[~short].min())
     return np.asarray(np.where(counts == 0, level + swings, swings * (1 + 1 / seen) * share))
 
 
-def kriging_error(positions: Floats, seen: Bools, fields: Floats) -> Floats:
+def _kriging_error(positions: Floats, seen: Bools, fields: Floats) -> Floats:
     """At each site, the squared error to expect of `fields` kriged from the `seen` sites.
 
     The result has two rows: for the first field, and summed over the others.

@@ -12,10 +12,11 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._learn.learning import Options, learn, sample_rows
-from corrkernel._prior.spectrum import from_gram
+from corrkernel._learn.learning import Options, learn
+from corrkernel._learn.policy import sample_rows
+from corrkernel._prior.moments import Moments
 from corrkernel._solve.fitted import Fitted
-from corrkernel._solve.predictor import Task
+from corrkernel._solve.task import Task
 
 _FEWEST_SIGNALS = 10
 _TRIAL_CELLS = 100_000
@@ -57,11 +58,13 @@ def _trials(fitted: Fitted, archive: Floats, masks: Bools) -> tuple[Floats, Floa
     folds = np.arange(len(archive)) * _FOLDS // len(archive)
     found, truths = [], []
     for fold in np.unique(folds[rows]):
-        spectrum = from_gram(complete[folds != fold]).truncated(fitted.spectrum.rank)
+        moments = Moments.by_gram(complete[folds != fold]).truncated(fitted.spectrum.rank)
         trials = folds[rows] == fold
         truth = archive[rows[trials]]
         given = np.where(hidden[trials], np.nan, truth)
-        found.append(_evidence(replace(fitted, spectrum=spectrum, members=None), given))
+        others = replace(fitted.folds, moments=moments)
+        model = replace(fitted, folds=others, fingerprints=fitted.fingerprints[:0])
+        found.append(_evidence(model, given))
         truths.append(truth[np.isnan(given)])
     answers = np.concatenate(truths)
     scored = ~np.isnan(answers)

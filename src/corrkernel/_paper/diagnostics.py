@@ -10,7 +10,7 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import whole
 from corrkernel._paper import arguments
 from corrkernel._paper.network import column_space
-from corrkernel._prior.spectrum import from_gram
+from corrkernel._prior.moments import Moments
 
 _FEWEST_SIGNALS = 20  # the test of kurtosis is not valid below
 _SKEWED = 1.0
@@ -168,7 +168,7 @@ def gaussianity(archive: ArrayLike, rank: int = 10) -> Gaussianity:
     if not values.size:
         raise ValueError("No site varies from one signal to another. Give different signals.")
     values -= values.mean(axis=0)
-    skewness, kurtosis, departs = _moments(from_gram(values).truncated(rank).scores(values))
+    skewness, kurtosis, departs = _moments(Moments.by_gram(values).truncated(rank).scores(values))
     share = float(_moments(values)[2].mean())
     return Gaussianity(skewness, kurtosis, np.flatnonzero(departs), share)
 

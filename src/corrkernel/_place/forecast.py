@@ -9,9 +9,10 @@ from scipy.spatial import cKDTree
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._place.rehearsal import Rehearsal
 from corrkernel._prior import transforms
+from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._solve.fitted import Fitted
-from corrkernel._solve.predictor import Estimate
 from corrkernel._solve.systems import factorise
+from corrkernel._solve.task import Estimate
 
 _SCORED_SITES = 20_000  # a larger region is scored on an even sample
 _REHEARSED_SITES = 3000
@@ -28,9 +29,10 @@ class Forecast:
 
     def __init__(self, fitted: Fitted, weights: Floats, noise: Floats) -> None:
         self._fitted, self._weights = fitted, weights / weights.sum()
-        self._kernel, self._nugget = fitted.alone.predictor.split(fitted.spectrum)
-        self.prior: Floats = self._kernel.diagonal() + self._nugget
-        typical = transforms.inverse(fitted.transform, fitted.spectrum.mean)
+        # The nugget is part of what is to be predicted.
+        self.kernel = NoisyKernel(*fitted.alone.predictor.split(fitted.spectrum))
+        self.prior: Floats = self.kernel.diagonal()
+        typical = transforms.inverse(fitted.transform, fitted.mean.level)
         self.noise: Floats = transforms.noise_variance(fitted.transform, typical, noise)
         self.noise += _LEAST_NOISE * (self.prior + 1e-6 * self.prior.mean())
         self._order = cKDTree(fitted.sites.positions, leafsize=2).indices
@@ -41,13 +43,6 @@ class Forecast:
         self._scored, self._chance = self.sample(stake, _SCORED_SITES)
         sites, chance = self.sample(stake, _REHEARSED_SITES)
         self._rehearsal = Rehearsal(fitted, sites, self.importance[sites] / chance)
-
-    def covariance(self, rows: Ints, columns: Ints) -> Floats:
-        """A block of the kernel with its noise γ, which is part of what is to be predicted."""
-        block = self._kernel.block(rows, columns)
-        both, row, column = np.intersect1d(rows, columns, True, return_indices=True)
-        block[row, column] += self._nugget[both]
-        return block
 
     def sample(self, mass: Floats, count: int) -> tuple[Ints, Floats]:
         """About `count` sites, spread evenly in proportion to `mass`, and their chances."""
@@ -95,7 +90,7 @@ class Forecast:
         return np.clip(np.sqrt(self._pooled(sensors, explained, scale)), curve[-1], curve[0])
 
     def _factor(self, sensors: Ints) -> Floats:
-        return np.triu(factorise(self.covariance(sensors, sensors), self.noise[sensors]))
+        return np.triu(factorise(self.kernel.block(sensors, sensors), self.noise[sensors]))
 
     def _pooled(
         self, sensors: Ints, explained: Callable[[Floats], Floats], scale: Floats | None = None
@@ -109,7 +104,7 @@ class Forecast:
         step = max(64, _BLOCK_ENTRIES // len(sensors))
         for at in range(0, len(self._scored), step):
             sites, chance = self._scored[at : at + step], self._chance[at : at + step]
-            white = scipy.linalg.solve_triangular(upper, self.covariance(sensors, sites), "T")
+            white = scipy.linalg.solve_triangular(upper, self.kernel.block(sensors, sites), "T")
             left = np.maximum(self.prior[sites] - explained(white), 0.0)
             prior, ones = np.tile(self.prior[sites], len(left)), np.ones(left.size)
             std = self._fitted.alone.calibration.std(Estimate(ones, left.ravel(), prior, ones))
@@ -126,7 +121,10 @@ class Forecast:
         spectrum, name = self._fitted.spectrum, self._fitted.transform
         if name == "none":
             return variance
-        mean, spread = spectrum.mean[sites], np.maximum(spectrum.variance[sites] - variance, 0.0)
+        mean, spread = (
+            self._fitted.mean.level[sites],
+            np.maximum(spectrum.variance[sites] - variance, 0.0),
+        )
         if name == "sqrt":
             return np.asarray(4 * (mean**2 + spread) * variance + 3 * variance**2)
         relative = np.expm1(2 * variance) - 2 * np.expm1(variance / 2)

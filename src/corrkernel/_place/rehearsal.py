@@ -8,15 +8,15 @@ archive's mean and covariance, and for a Gaussian class these are as good as the
 Each is rebuilt under a kernel that has not seen it.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.linalg
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._prior.kernel import NoisyKernel
+from corrkernel._prior.mean import Mean
+from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.fitted import Fitted
-from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.systems import factorise
 
 _FOLDS = 8
@@ -38,7 +38,9 @@ class Rehearsal:
         scores = rotation * np.sqrt(count * spectrum.eigenvalues)
         folds = np.array_split(scores, min(_FOLDS, count))
         # The same spectrum in its own basis, so that each fold's is a small rotation of it.
-        bare = Spectrum(np.zeros(spectrum.rank), spectrum.eigenvalues, np.eye(spectrum.rank))
+        bare = Moments(
+            Mean(np.zeros(spectrum.rank)), Spectrum(spectrum.eigenvalues, np.eye(spectrum.rank))
+        )
         folds = folds[: -(-_HELD_OUT // len(folds[0]))]
         self._folds = [(bare.without(held, count), held[:_HELD_OUT]) for held in folds]
 
@@ -52,17 +54,14 @@ class Rehearsal:
         sites = np.union1d(sensors, self._scored)
         at, weights = np.searchsorted(sites, sensors), np.zeros(len(sites))
         weights[np.searchsorted(sites, self._scored)] = self._weights
-        if isinstance(predictor, LocalisedPredictor):
-            predictor = replace(predictor, sites=predictor.sites.at(sites))
+        predictor = predictor.on(fitted.sites.at(sites))
         basis, remainder = fitted.spectrum.basis[sites], self._remainder[sites]
         folds = self._folds[: 2 if len(sensors) > _MANY_SENSORS else None]
         least, extra = np.zeros((2, len(sensors) + 1))
         for rest, held in folds:
-            truth = (held - rest.mean) @ basis.T / np.sqrt(len(held))
-            spectrum = Spectrum(basis @ rest.mean, rest.eigenvalues, basis @ rest.basis)
-            kernel, nugget = predictor.split(spectrum)
-            cross = kernel.block(at, np.arange(len(sites)))
-            cross[np.arange(len(at)), at] += nugget[at]
+            truth = (held - rest.mean.level) @ basis.T / np.sqrt(len(held))
+            spectrum = Spectrum(rest.spectrum.eigenvalues, basis @ rest.spectrum.basis)
+            cross = NoisyKernel(*predictor.split(spectrum)).block(at, np.arange(len(sites)))
             upper = factorise(np.ascontiguousarray(cross[:, at]), noise)
             # Each further sensor adds its innovation times its pattern to the estimate.
             whitening = scipy.linalg.solve_triangular(upper, np.eye(len(at)), "T")

@@ -153,7 +153,7 @@ class Search:
     def _reset(self) -> None:
         sites, forecast = self._sites, self._forecast
         self._network = Network(
-            forecast.covariance(sites, sites), self._weights, forecast.noise[sites]
+            forecast.kernel.block(sites, sites), self._weights, forecast.noise[sites]
         )
         self._unobserved = self._network.error()
         self._new: list[int] = []

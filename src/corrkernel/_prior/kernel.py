@@ -7,8 +7,21 @@ from typing import Any
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.parallel import compiled
 
 _BLOCK_ENTRIES = 2**20
+
+
+@compiled
+def weighted_squares(basis: Floats, weights: Floats) -> Floats:
+    """The diagonal of Φ diag(w) Φᵀ, without a copy of Φ."""
+    out = np.empty(len(basis))
+    for i in range(len(basis)):
+        total = 0.0
+        for k in range(len(weights)):
+            total += basis[i, k] ** 2 * weights[k]
+        out[i] = total
+    return out
 
 
 class Kernel(ABC):
@@ -88,3 +101,24 @@ class FactorKernel(Kernel):
 
     def matvec(self, coef: Floats, columns: Ints | None = None) -> Floats:
         return self.factor @ ((self.factor if columns is None else self.factor[columns]).T @ coef)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NoisyKernel(Kernel):
+    """A kernel plus a variance that no two sites share."""
+
+    signal: Kernel
+    noise: Floats  # (sites,)
+
+    @property
+    def size(self) -> int:
+        return self.signal.size
+
+    def diagonal(self) -> Floats:
+        return self.signal.diagonal() + self.noise
+
+    def block(self, rows: Ints, columns: Ints) -> Floats:
+        block = self.signal.block(rows, columns)
+        row, column = np.divmod(np.flatnonzero(np.equal.outer(rows, columns)), len(columns) or 1)
+        block[row, column] += self.noise[np.asarray(rows, np.intp)[row]]
+        return block

@@ -16,8 +16,13 @@ class Taper(NamedTuple):
     """The length and the two smoothness coefficients of a taper."""
 
     length: float
-    a: float
-    b: float
+    a: float = 0.0
+    b: float = 0.0
+
+
+EVERYWHERE = Taper(np.inf)  # leaves a term as it is
+SAME_SITE = Taper(0.0)  # joins a site to itself alone, even if another shares its position
+_FAR = 50.0  # lengths, beyond which a taper is as good as zero
 
 
 @compiled
@@ -36,63 +41,28 @@ def _decay(u: float) -> float:
 @compiled
 def taper_at(distance: float, taper: Taper) -> float:
     """The taper at one distance."""
-    u = min(distance * (1 / taper.length), 50.0)
+    u = min(distance * (1 / taper.length), _FAR)
     return (1 + u * (taper.a + u * (taper.b / 3))) * _decay(u)
 
 
 @compiled
-def distances_from(point: Floats, by_axis: Floats, out: Floats) -> None:
-    """Write the distances from `point` to the columns of `by_axis` into `out`."""
-    out[:] = 0.0
-    for axis in range(len(point)):
-        here, there = point[axis], by_axis[axis]
-        for j in range(len(out)):
-            out[j] += (here - there[j]) ** 2
-    for j in range(len(out)):
-        out[j] = np.sqrt(out[j])
+def log_taper_gradient(distance: float, taper: Taper) -> tuple[float, float, float]:
+    """The derivatives of log T in log distance, in a and in b."""
+    _, a, b = taper
+    u = min(distance * (1 / taper.length), _FAR)
+    ratio = u / (1 + u * (a + u * (b / 3)))
+    return ratio * (a + u * (2 * b / 3)) - u, ratio, ratio * u / 3
 
 
 @compiled
-def distances(points: Floats) -> Floats:
-    """Euclidean distances among points of shape (n, axes)."""
-    out, by_axis = np.empty((len(points), len(points))), np.ascontiguousarray(points.T)
-    for i in range(len(points)):
-        distances_from(points[i], by_axis, out[i])
+def distances(here: Floats, there: Floats) -> Floats:
+    """Euclidean distances between two lists of points, for loops that cannot call SciPy."""
+    out, by_axis = np.zeros((len(here), len(there))), there.T.copy()
+    for i in range(len(here)):
+        for axis in range(len(by_axis)):
+            point = here[i, axis]
+            for j in range(len(there)):
+                out[i, j] += (point - by_axis[axis, j]) ** 2
+        for j in range(len(there)):
+            out[i, j] = np.sqrt(out[i, j])
     return out
-
-
-@compiled
-def tapered(gram: Floats, distance: Floats, taper: Taper) -> Floats:
-    """gram ∘ T."""
-    out = np.empty_like(gram)
-    products, values, apart = out.ravel(), gram.ravel(), distance.ravel()
-    for i in range(len(values)):
-        products[i] = values[i] * taper_at(apart[i], taper)
-    return out
-
-
-@compiled
-def taper_gradient(
-    slope: Floats, gram: Floats, distance: Floats, taper: Taper
-) -> tuple[Floats, Floats, Floats]:
-    """Carry the gradient `slope` of a loss in gram ∘ T back to its inputs.
-
-    Returns the gradient in `gram`; the gradient in `distance`, divided by the distance; and the
-    gradient in (log length, a, b).
-    """
-    length, a, b = taper
-    in_gram, in_distance = np.empty_like(gram), np.empty_like(gram)
-    out_gram, out_distance = in_gram.ravel(), in_distance.ravel()
-    slopes, grams, apart = slope.ravel(), gram.ravel(), distance.ravel()
-    in_length = in_a = in_b = 0.0
-    for i in range(len(slopes)):
-        u = min(apart[i] * (1 / length), 50.0)
-        decayed = slopes[i] * _decay(u)
-        out_gram[i] = decayed * (1 + u * (a + u * (b / 3)))
-        weight = decayed * grams[i] * u
-        in_log_u = weight * (a - 1 + u * (2 * b / 3 - a - u * (b / 3)))
-        out_distance[i] = in_log_u / (apart[i] * apart[i] + 1e-300)
-        in_length -= in_log_u
-        in_a += weight
-        in_b += weight * u
-    return in_gram, in_distance, np.array([in_length, in_a, in_b / 3])

@@ -15,7 +15,7 @@ from corrkernel._run.parts import ModelParts
 from corrkernel._run.signals import Signals
 from corrkernel._solve.fitted import Filled
 from corrkernel._solve.other_losses import fill_by
-from corrkernel._solve.predictor import Task
+from corrkernel._solve.task import Task
 
 METHODS = ("ridge", "svr", "pca")
 _UNUSUAL_MISFIT = 9.0  # observations three times as far out as those of nearly any held-out signal
@@ -102,7 +102,7 @@ class FillJob:
         fitted = self.model.fitted
         if fitted.timing is None or self.signals.layout.times is None or self.method != "ridge":
             return 0
-        return max(fitted.window, fitted.timing.layered.predictor.reach.window)
+        return max(fitted.window, fitted.timing.layered.predictor.window)
 
     @cached_property
     def spans(self) -> list[range]:
@@ -194,7 +194,7 @@ def warn_of_misfits(misfit_ratio: Floats, rows: Ints, stacklevel: int = 4) -> No
 def _without_halo(filled: Filled, own: slice) -> Filled:
     calibrations = [(rows - own.start, calibration) for rows, calibration in filled.calibrations]
     errors = partial(_own_errors, filled.errors, own)
-    return Filled(filled.mean[own], filled.std[own], calibrations, filled.strangeness[own], errors)
+    return Filled(filled.mean[own], filled.std[own], calibrations, filled.misfit_ratio[own], errors)
 
 
 def _own_errors(errors: Callable[..., Floats], own: slice, *arguments: Any) -> Floats:

@@ -89,4 +89,4 @@ def _fill(job: FillJob, number: int) -> _OutputBlock:
     with inside_task(len(job.spans) == 1):
         block, shaped = job.solve(number), job.signals.layout.from_matrix
         fields = {suffix: shaped(get(block)) for suffix, get in outputs(block.transform).items()}
-    return _OutputBlock(block.rows, fields, block.estimates.strangeness)
+    return _OutputBlock(block.rows, fields, block.estimates.misfit_ratio)

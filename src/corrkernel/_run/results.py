@@ -135,14 +135,14 @@ def run(job: FillJob) -> Fill:
     if job.signals.lazy:
         return LazyFill(job)
     block = job.solve(0)
-    warn_of_misfits(block.estimates.strangeness, block.rows)
+    warn_of_misfits(block.estimates.misfit_ratio, block.rows)
     return SolvedFill(job.model, job.signals.layout, block)
 
 
 def _solve(job: FillJob, number: int, values: Floats) -> FilledBlock:
     with inside_task(len(job.spans) == 1):
         block = job.solve(number, values)
-    warn_of_misfits(block.estimates.strangeness, block.rows)
+    warn_of_misfits(block.estimates.misfit_ratio, block.rows)
     # The function that draws errors holds the whole model, which must not travel between workers.
     return replace(block, estimates=block.estimates._replace(errors=None))  # type: ignore[arg-type]
 

@@ -10,7 +10,8 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.stack import check_positions
 from corrkernel._base import limits
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._learn.learning import Options, sample_rows
+from corrkernel._learn.learning import Options
+from corrkernel._learn.policy import sample_rows
 from corrkernel._run.blocks import compute
 from corrkernel._run.signals import Signals
 
@@ -39,7 +40,9 @@ def take_sample(archive: Signals, mask: Any, options: Options) -> TrainingSample
     check_positions(grid, np.where(ever_seen, 0.0, np.nan)[None])
     inside = _domain(allowed, ever_seen)
     rows = archive.order[np.isfinite(lows[archive.order])]
-    rows = rows[_chosen(lows[rows], int(inside.sum()), options)]
+    rows = rows[
+        _chosen(lows[rows], None if times is None else times[rows], int(inside.sum()), options)
+    ]
     values = archive.take(rows, inside)
     if len(values) < 2:
         raise ValueError(
@@ -79,12 +82,12 @@ def _domain(mask: Bools | None, ever_seen: Bools) -> Bools:
     return mask
 
 
-def _chosen(lows: Floats, sites: int, options: Options) -> Ints:
+def _chosen(lows: Floats, times: Floats | None, sites: int, options: Options) -> Ints:
     """Which signals to learn from, given the least value of each."""
     count, paper, each = len(lows), options.d is not None, sites * limits.LEARNING_BYTES_PER_CELL
     if paper and count * each <= limits.memory():
         return np.arange(count)
-    chosen = sample_rows(count, sites)
+    chosen = sample_rows(count, sites, times)
     limits.check_memory(len(chosen) * each, "The sample to learn from")
     if paper and len(chosen) < count:
         warnings.warn(

@@ -23,7 +23,7 @@ _SERIES_STEPS = 12, 300  # the fewest that make a series, and the most that are 
 def of_model(model: ModelParts) -> list[Panel]:
     """The mean, the leading components, one local kernel and the spectrum."""
     canvas, spectrum = canvas_of(model.grid, model.inside), model.fitted.spectrum
-    mean = model.on_grid(transforms.inverse(model.fitted.transform, spectrum.mean))
+    mean = model.on_grid(transforms.inverse(model.fitted.transform, model.fitted.mean.level))
     panels = [charts.field("Mean", canvas, mean, Scale.of(mean, quantity(model.grid)))]
     shares = spectrum.eigenvalues / spectrum.eigenvalues.sum()
     for number, share in enumerate(shares[:_COMPONENTS]):
@@ -98,7 +98,7 @@ def of_code(code: Encoded, signal: int, values: Floats) -> list[Panel]:
 def of_placement(model: ModelParts, sensors: Ints, expected_rmse: Floats) -> list[Panel]:
     """The sensors on the map of variability, and the expected error against their number."""
     canvas = canvas_of(model.grid, model.inside)
-    centre, reach = model.fitted.spectrum.mean, np.sqrt(model.fitted.spectrum.variance)
+    centre, reach = model.fitted.mean.level, np.sqrt(model.fitted.spectrum.variance)
     upper, lower = (
         transforms.inverse(model.fitted.transform, centre + sign * reach) for sign in (1, -1)
     )

@@ -1,99 +1,112 @@
-"""Time for long, evenly spaced series over few sites: the kernel of a vector autoregression.
+"""Time for long, evenly spaced series: a vector autoregression in each tile of sites.
 
 With many steps the correlation between any two sites at any lag can be learned, so that weather
-seen at one station foretells the next. The localised kernel's time layers cannot express that.
+seen at one station foretells the next. A product of space and time cannot express that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
-from corrkernel._base.parallel import single_blas
-from corrkernel._base.progress import track
-from corrkernel._prior.kernel import DenseKernel, Kernel
+from corrkernel._base.parallel import single_blas, thread_map
+from corrkernel._prior.kernel import FactorKernel, Kernel, NoisyKernel
+from corrkernel._prior.parameters import Sites
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.kalman import Dynamics, smooth
-from corrkernel._solve.patches import Reach
-from corrkernel._solve.posterior import Posterior, Problem
-from corrkernel._solve.predictor import Predictor, Task
+from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.task import Posterior, Problem, Task
 
 WINDOW = 100  # steps of context around a block; longer pauses count as this long
+TAILS = 4.0  # degrees of freedom of the innovations' Student-t scale
 _BLOCK = 1500  # steps smoothed at once
-_MOST_SITES = 128
-_TAILS = 4.0  # degrees of freedom of the innovations' Student-t scale
-_SHRINKAGE = 100.0  # a prior standard deviation of 0.1 on each coefficient
 
 
-def lattice(times: Floats) -> Ints | None:
-    """Each time as a whole number of steps, or None if the times are not evenly spaced."""
+def is_even(times: Floats) -> bool:
+    """Whether `times`, in steps, lie near whole numbers of steps apart."""
     lags = np.diff(times)
     whole = np.round(lags)
-    if (whole < 1).any() or (np.abs(lags - whole) > 0.2 * whole).any():
-        return None
-    return np.concatenate([[0], np.cumsum(np.minimum(whole, WINDOW))]).astype(np.intp)
+    return bool((whole >= 1).all() and (np.abs(lags - whole) <= 0.2 * whole).all())
 
 
-def suits(task: Task) -> bool:
-    """Whether an archive is long, even and narrow enough to learn an autoregression from."""
-    count, sites = task.seen.shape
-    slots = None if task.times is None else lattice(task.times)
-    return (
-        slots is not None and sites <= _MOST_SITES and count >= max(400, 15 * sites, slots[-1] / 2)
-    )
+def lattice(times: Floats | None) -> Ints:
+    """Each of some even times as a whole number of steps."""
+    assert times is not None
+    return np.append(0, np.minimum(np.diff(times).round(), WINDOW).cumsum()).astype(np.intp)
+
+
+class DynamicTile(NamedTuple):
+    """Some sites, their weights in the blend with other tiles, and how they move together."""
+
+    sites: Ints
+    weights: Floats
+    dynamics: Dynamics
 
 
 @dataclass(frozen=True, eq=False)
 class AutoregressivePredictor(Predictor):
-    """Predicts series whose times lie on a `lattice`."""
+    """Predicts series whose times are even."""
 
-    dynamics: Dynamics
-    reach: Reach = Reach(window=WINDOW)  # noqa: RUF009  (frozen)
+    tiles: tuple[DynamicTile, ...]
+    filters: bool = False  # whether it is blind to later steps
 
-    def kernel(self, spectrum: Spectrum) -> Kernel:
-        sites = len(spectrum.mean)
-        return DenseKernel(self.dynamics.stationary[:sites, :sites])
+    @property
+    def window(self) -> int:
+        return WINDOW
+
+    def causal(self) -> Self:
+        return replace(self, filters=True)
+
+    def on(self, sites: Sites) -> Self:
+        """The same predictor on its sites in another order. Its own is the canonical one."""
+        moved = sites.ranks.argsort()
+        return replace(self, tiles=tuple(t._replace(sites=moved[t.sites]) for t in self.tiles))
 
     def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
-        return self.kernel(spectrum), 1e-6 * self.dynamics.innovation.diagonal()
+        """The dynamics hold all correlations, so the kernel gives the variances alone."""
+        variance, nugget = np.zeros((2, len(spectrum.basis)))
+        for sites, weights, dynamics in self.tiles:
+            variance[sites] += weights * dynamics.stationary.diagonal()[: len(sites)]
+            nugget[sites] += weights * 1e-6 * dynamics.innovation.diagonal()
+        return NoisyKernel(FactorKernel(spectrum.basis[:, :0]), variance), nugget
 
-    def solve(
-        self, kernel: Kernel, problem: Problem, times: Floats | None, label: str
-    ) -> Posterior:
-        slots = _slots(times)
-        out = Posterior.zeros(problem)
+    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
+        slots, out = lattice(problem.times), Posterior.zeros(*problem.values.shape)
+        blocks = np.split(np.arange(len(slots)), np.flatnonzero(np.diff(slots // _BLOCK)) + 1)
+
+        def solve(job: tuple[DynamicTile, Ints]) -> Posterior:
+            (sites, _, dynamics), own = job
+            start = slots[own[0]] // _BLOCK * _BLOCK
+            rows = np.flatnonzero((slots >= start - WINDOW) & (slots < start + _BLOCK + WINDOW))
+            found = self._smoothed(dynamics, _spaced(problem, rows, sites, slots))
+            return Posterior(*(part[..., slots[own] - slots[rows[0]], :] for part in found))
+
+        jobs = [
+            (tile, rows)
+            for tile in self.tiles
+            for rows in blocks
+            if problem.wanted[np.ix_(rows, tile.sites)].any()
+        ]
         with single_blas:
-            for start in track(range(0, slots[-1] + 1, _BLOCK), label, slots[-1] // _BLOCK + 1):
-                inside = (slots >= start) & (slots < start + _BLOCK)
-                if problem.wanted[inside].any():
-                    rows = np.flatnonzero(
-                        (slots >= start - WINDOW) & (slots < start + _BLOCK + WINDOW)
-                    )
-                    at = slots[rows] - slots[rows[0]]
-                    mean, variance, scale = self._block(_spaced(problem, rows, at))
-                    at = at[inside[rows]]
-                    out.mean[:, inside], out.variance[inside] = mean[:, at], variance[at]
-                    out.misfit[inside] = scale[at, None]
+            for (tile, rows), part in zip(jobs, thread_map(solve, jobs, label), strict=True):
+                out.blend(rows[:, None], tile.sites, part, tile.weights)
         return out
 
-    def _block(self, problem: Problem) -> tuple[Floats, Floats, Floats]:
+    def _smoothed(self, dynamics: Dynamics, problem: Problem) -> Posterior:
         """Smooth once to see which steps are stormy, and again trusting those steps less."""
-        causal = self.reach.causal
-        first = smooth(self.dynamics, problem, np.ones(len(problem.seen)), causal)
-        weights = np.array([0.1, 0.3, 1, 0.3, 0.1]) * ([0, 0, 1, 1, 1] if causal else 1)
+        first = smooth(dynamics, problem, np.ones(len(problem.seen)), self.filters)
+        weights = np.array([0.1, 0.3, 1, 0.3, 0.1]) * ([0, 0, 1, 1, 1] if self.filters else 1)
         squares, freedom = (np.convolve(part, weights)[2:-2] for part in first[2:])
-        scale = (_TAILS + squares) / (_TAILS + freedom)
-        single = len(problem.values) == 1  # draws from the prior have no storms
-        mean = (
-            smooth(self.dynamics, problem, scale, False).mean
-            if single and not causal
-            else first.mean
-        )
-        least = 1e-9 * self.dynamics.innovation.diagonal()
-        return mean, np.maximum(first.variance, least), scale
+        scale, mean = (TAILS + squares) / (TAILS + freedom), first.mean
+        if len(mean) == 1 and not self.filters:  # copies are draws, which have no storms
+            mean = smooth(dynamics, problem, scale, causal=False, variances=False).mean
+        least = 1e-9 * dynamics.innovation.diagonal()
+        return Posterior(mean, np.maximum(first.variance, least), scale[:, None])
 
     def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
-        slots, dynamics = _slots(task.times), self.dynamics
+        """A draw for a predictor of one tile."""
+        slots, ((_, _, dynamics),) = lattice(task.times), self.tiles
         state = _normal(dynamics.stationary, 1, rng)[0]
         series = _normal(dynamics.innovation, slots[-1] + 1, rng)
         for step in series:
@@ -102,63 +115,33 @@ class AutoregressivePredictor(Predictor):
             step[:] = state[: len(step)]
         return series[slots]
 
-
-def learn_dynamics(
-    spectrum: Spectrum, task: Task, start: AutoregressivePredictor | None = None
-) -> AutoregressivePredictor:
-    """One round of stochastic EM, from `start` or else from interpolation in time."""
-    slots = _slots(task.times)
-    anomalies = np.zeros(task.seen.shape)
-    if start is None:
-        for site, seen in enumerate(task.seen.T):
-            anomalies[:, site] = np.interp(slots, slots[seen], task.values[seen, site])
-        start = AutoregressivePredictor(_regress(anomalies - spectrum.mean, slots))
-    gaps = Task(task.values, task.seen, ~task.seen, task.times)
-    anomalies[:] = task.values
-    if gaps.wanted.any():
-        error = start.errors(spectrum, gaps, 2, np.random.default_rng(0))[0]
-        anomalies[gaps.wanted] = start.estimate(spectrum, gaps).mean + error
-    return AutoregressivePredictor(_regress(anomalies - spectrum.mean, slots))
+    def errors(
+        self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Each tile has a prior of its own, so its errors are drawn alone."""
+        out = np.zeros((count, *task.seen.shape))
+        for sites, weights, dynamics in self.tiles:
+            part = task.columns(sites)
+            alone = replace(self, tiles=(one_tile(dynamics),))
+            row, site = np.nonzero(part.wanted)
+            draws = Predictor.errors(alone, spectrum.at(sites), part, count, rng)
+            out[:, row, sites[site]] += draws * np.sqrt(weights[site])
+        return np.asarray(out[:, task.wanted])
 
 
-def _regress(series: Floats, slots: Ints) -> Dynamics:
-    """Ridge regression of each step on those before, robust to storms, made stable."""
-    sites = series.shape[1]
-    order = 2 if sites <= _MOST_SITES // 2 else 1
-    rows = order + np.flatnonzero(slots[order:] - slots[:-order] == order)
-    now, past = series[rows], np.hstack([series[rows - lag] for lag in range(1, order + 1)])
-    persistence = np.vdot(now, past[:, :sites]) / np.vdot(series, series)
-    prior = persistence * np.eye(order * sites, sites)
-    error, weights = now - past @ prior, np.ones(len(now))
-    level = np.mean(error**2) + 1e-12 * np.mean(series**2)
-    penalty = _SHRINKAGE * level * np.repeat(np.arange(1.0, order + 1), sites)
-    for _ in range(3):
-        weighted = past.T * weights
-        solution = np.linalg.solve(
-            weighted @ past + np.diag(penalty), weighted @ now + penalty[:, None] * prior
-        )
-        error = now - past @ solution
-        innovation = (error.T * weights) @ error / weights.sum() + 1e-6 * level * np.eye(sites)
-        squares = np.einsum("ij,ji->i", error, np.linalg.solve(innovation, error.T))
-        weights = (_TAILS + sites) / (_TAILS + squares)
-        weights /= weights.mean()
-    radius = np.abs(np.linalg.eigvals(Dynamics(solution.T, innovation).transition)).max()
-    damping = (0.999 / max(radius, 0.999)) ** np.repeat(np.arange(1, order + 1), sites)
-    return Dynamics(solution.T * damping, innovation)
+def one_tile(dynamics: Dynamics) -> DynamicTile:
+    """The tile of an autoregression on all the sites."""
+    sites = len(dynamics.innovation)
+    return DynamicTile(np.arange(sites), np.ones(sites), dynamics)
 
 
-def _slots(times: Floats | None) -> Ints:
-    slots = None if times is None else lattice(times)
-    assert slots is not None
-    return slots
-
-
-def _spaced(problem: Problem, rows: Ints, slots: Ints) -> Problem:
-    """Some rows of a problem, with an empty step wherever the series skips one."""
-    source = rows[np.searchsorted(slots, np.arange(slots[-1] + 1))]
-    seen = np.zeros((len(source), problem.seen.shape[1]), bool)
-    seen[slots] = problem.seen[rows]
-    return Problem(problem.values[:, source], seen, ~seen, problem.noise[source])
+def _spaced(problem: Problem, rows: Ints, sites: Ints, slots: Ints) -> Problem:
+    """Part of a problem, with an empty step wherever the series skips one."""
+    every = np.arange(slots[rows[0]], slots[rows[-1]] + 1)
+    source = rows[np.searchsorted(slots[rows], every)]
+    cells = np.ix_(source, sites)
+    seen = problem.seen[cells] & (slots[source] == every)[:, None]
+    return Problem(problem.values[:, source[:, None], sites], seen, ~seen, problem.noise[cells])
 
 
 def _normal(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from corrkernel._base.arrays import Floats
-from corrkernel._solve.predictor import Estimate
+from corrkernel._solve.task import Estimate
 
 # The coverages at which quantiles are kept, as half-widths of a standard normal.
 NORMAL_WIDTHS = np.array([0, 0.25, 0.5, 0.75, 1, 1.3, 1.645, 1.96, 2.3, 2.6, 3])

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from corrkernel._base.arrays import Floats
-from corrkernel._solve.posterior import Problem
+from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.parallel import compiled
 from corrkernel._solve.systems import factorise, whiten
+from corrkernel._solve.task import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,40 +49,97 @@ class Smoothed(NamedTuple):
     freedom: Floats  # (steps,): what `squares` is expected to be, over the scale
 
 
-def smooth(dynamics: Dynamics, problem: Problem, scale: Floats, causal: bool) -> Smoothed:
-    """Condition on consecutive steps: on all of them, or if `causal` on each one's past."""
-    copies, steps, sites = problem.values.shape
-    transition, innovation = dynamics.transition, dynamics.innovation
-    out = Smoothed(np.empty(problem.values.shape), np.empty((steps, sites)), *np.zeros((2, steps)))
-    state, covariance = np.zeros((len(transition), copies)), dynamics.stationary
-    identity, kept = np.eye(sites), []
-    for step in range(steps):
-        seen = np.flatnonzero(problem.seen[step])
-        upper = factorise(covariance[np.ix_(seen, seen)], problem.noise[step, seen])
-        picker = whiten(upper, identity[seen])
-        gain = picker @ covariance[:sites]
-        surprise = picker[:, seen] @ (problem.values[:, step, seen].T - state[seen])
-        kept.append((state[:sites], covariance[:sites], picker, gain, surprise))
-        state, covariance = state + gain.T @ surprise, covariance - gain.T @ gain
-        out.mean[:, step], out.variance[step] = state[:sites].T, covariance.diagonal()[:sites]
-        out.squares[step], out.freedom[step] = (surprise[:, 0] ** 2).sum(), len(seen)
-        state, covariance = transition @ state, transition @ covariance @ transition.T
-        covariance = (covariance + covariance.T) / 2
-        covariance[:sites, :sites] += scale[min(step + 1, steps - 1)] * innovation
-    if causal:
-        return out
+def smooth(
+    dynamics: Dynamics, problem: Problem, scale: Floats, causal: bool, variances: bool = True
+) -> Smoothed:
+    """Condition on consecutive steps: on all of them, or if `causal` on each one's past.
 
-    pull, stiffness = np.zeros_like(state), np.zeros_like(covariance)
-    for step in reversed(range(steps)):
+    Without `variances` only the mean is smoothed, which takes half the time.
+    """
+    model = dynamics.coefficients, dynamics.innovation, dynamics.stationary
+    data = problem.values.transpose(1, 2, 0), problem.noise, scale
+    arrays = [np.require(array, float, ["C", "W"]) for array in (*model, *data)]
+    mean, *rest = _smooth(*arrays, np.require(problem.seen, bool, ["C", "W"]), causal, variances)  # type: ignore[call-arg, arg-type]
+    return Smoothed(mean.transpose(2, 0, 1), *rest)
+
+
+@compiled
+def _smooth(
+    coefficients: Floats,
+    innovation: Floats,
+    covariance: Floats,
+    values: Floats,
+    noise: Floats,
+    scale: Floats,
+    seen: Bools,
+    causal: bool,
+    variances: bool,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """`values` and the mean are (steps, sites, copies)."""
+    steps, sites, copies = values.shape
+    mean, variance = np.empty(values.shape), np.empty((steps, sites))
+    squares, freedom = np.zeros(steps), np.zeros(steps)
+    state, identity, kept = np.zeros((len(covariance), copies)), np.eye(sites), []
+    for step in range(steps):
+        given = np.flatnonzero(seen[step])
+        upper = factorise(np.ascontiguousarray(covariance[given][:, given]), noise[step][given])
+        picker = whiten(upper, identity[given])
+        gain, surprise = (
+            picker @ covariance[:sites],
+            whiten(upper, values[step][given] - state[given]),
+        )
+        kept.append((state[:sites], covariance[:sites].copy(), picker, gain, surprise))
+        state, covariance = state + gain.T @ surprise, covariance - gain.T @ gain
+        mean[step], variance[step] = state[:sites], np.diag(covariance)[:sites]
+        squares[step], freedom[step] = (surprise[:, 0] ** 2).sum(), len(given)
+        state = _advance(coefficients, state)
+        covariance = _advance(coefficients, _advance(coefficients, covariance).T.copy())
+        covariance = _symmetric(covariance, innovation, scale[min(step + 1, steps - 1)])
+    if causal:
+        return mean, variance, squares, freedom
+
+    adjoint, information = np.zeros_like(state), np.zeros_like(covariance)
+    for step in range(steps - 1, -1, -1):
         forecast, spread, picker, gain, surprise = kept.pop()
-        pull = transition.T @ pull
-        pull[:sites] += picker.T @ (surprise - gain @ pull)
-        carry = transition.copy()
-        carry[:, :sites] -= transition @ gain.T @ picker
-        stiffness = carry.T @ stiffness @ carry
-        stiffness[:sites, :sites] += picker.T @ picker
-        out.mean[:, step] = (forecast + spread @ pull).T
-        out.variance[step] = spread.diagonal() - np.einsum("ij,ij->i", spread @ stiffness, spread)
-        out.squares[step] = scale[step] ** 2 * (pull[:sites, 0] @ innovation @ pull[:sites, 0])
-        out.freedom[step] = scale[step] * np.vdot(innovation, stiffness[:sites, :sites])
+        adjoint = _retreat(coefficients, adjoint)
+        adjoint[:sites] += picker.T @ (surprise - gain @ adjoint)
+        mean[step] = forecast + spread @ adjoint
+        if not variances:
+            continue
+        information = _retreat(coefficients, _retreat(coefficients, information).T.copy())
+        carried = gain @ information
+        own = picker.T @ ((carried @ gain.T + np.eye(len(gain))) @ picker)
+        information[:sites] -= 2 * (picker.T @ carried)
+        information = _symmetric(information, own, 1.0)
+        variance[step] = np.diag(spread) - ((spread @ information) * spread).sum(axis=1)
+        first = adjoint[:sites, 0].copy()
+        squares[step] = scale[step] ** 2 * (first @ innovation @ first)
+        freedom[step] = scale[step] * (innovation * information[:sites, :sites]).sum()
+    return mean, variance, squares, freedom
+
+
+@compiled
+def _advance(coefficients: Floats, columns: Floats) -> Floats:
+    """The transition matrix times `columns`."""
+    return np.concatenate((coefficients @ columns, columns[: -len(coefficients)]))
+
+
+@compiled
+def _retreat(coefficients: Floats, columns: Floats) -> Floats:
+    """The transpose of the transition matrix times `columns`."""
+    sites = len(coefficients)
+    out = coefficients.T @ columns[:sites]
+    out[:-sites] += columns[sites:]
     return out
+
+
+@compiled
+def _symmetric(matrix: Floats, corner: Floats, factor: float) -> Floats:
+    """The symmetric part of `matrix` with `factor` times `corner` added at its top left."""
+    for i in range(len(corner)):
+        for j in range(len(corner)):
+            matrix[i, j] += factor * corner[i, j]
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[i, j] = matrix[j, i] = (matrix[i, j] + matrix[j, i]) / 2
+    return matrix

@@ -4,9 +4,8 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import thread_map
-from corrkernel._solve.posterior import Posterior, Problem, misfit
-
-_EPSILON = float(np.finfo(float).eps)
+from corrkernel._prior.spectrum import EPSILON
+from corrkernel._solve.task import Posterior, Problem, misfit
 
 
 def ridge(design: Floats, values: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
@@ -20,7 +19,7 @@ def ridge(design: Floats, values: Floats, noise: Floats) -> tuple[Floats, Floats
     scale = np.sqrt(np.maximum(noise / level, 1e-12)) if level else np.ones(len(noise))
     values = values / scale[:, None]
     left, singular, right = np.linalg.svd(design / scale[:, None], full_matrices=False)
-    keep = singular > max(design.shape) * _EPSILON * singular.max(initial=0)
+    keep = singular > max(design.shape) * EPSILON * singular.max(initial=0)
     left, singular, right = left[:, keep], singular[keep], right[keep]
     along, total = left.T @ values, singular**2 + level
     squares = (along**2 / total[:, None]).sum(axis=0)
@@ -32,7 +31,7 @@ def ridge(design: Floats, values: Floats, noise: Floats) -> tuple[Floats, Floats
 
 def solve_factor(factor: Floats, problem: Problem, label: str = "") -> Posterior:
     """The posterior of each signal under the kernel F Fᵀ."""
-    out = Posterior.zeros(problem)
+    out = Posterior.zeros(*problem.values.shape)
     prior = np.einsum("ij,ij->i", factor, factor)
 
     def solve(rows: Ints) -> None:

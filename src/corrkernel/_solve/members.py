@@ -1,19 +1,16 @@
-"""The gappy signals that a spectrum was made from, so that it can leave them out again.
+"""The signals that a spectrum was made from, so that it can leave them out again.
 
 A signal inside its own kernel only confirms the fill it had, and its error bars collapse.
 """
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._learn.archives import fold_rows
-from corrkernel._prior.spectrum import Spectrum
+from corrkernel._prior.moments import Moments
 
 _COMPARED_SITES = 1000
 _LEAST_EVIDENCE = 10  # values that must agree before it cannot be chance
@@ -21,38 +18,41 @@ _SAME = 0.02  # of the anomaly: a difference that rounding or repacking explains
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
-    """How to know each signal again, and its coefficients in the spectrum's basis."""
+class Folds:
+    """Moments, and what it takes to leave groups of their signals out."""
 
-    fingerprints: NDArray[np.uint64]
-    scores: Floats  # (signals, rank)
+    moments: Moments
+    count: int  # of all the signals that the moments were made from
+    scores: Floats  # (members, rank): the coefficients of those that can be left out
+    fold: Ints  # (members,): the group of each
 
-    def spectra(
-        self, spectrum: Spectrum, values: Floats
-    ) -> list[tuple[Callable[[], Spectrum], Ints]]:
-        """The rows of `values` that are members, in groups, each with a spectrum without them."""
-        found, count = self._identify(spectrum, values), len(self.scores)
-        return [
-            (partial(spectrum.without, self.scores[fold], count), rows)
-            for fold in fold_rows(count)
-            if len(rows := np.flatnonzero(np.isin(found, fold)))
-        ]
+    def without(self, fold: int, rank: int | None = None) -> Moments:
+        """The moments without one group, up to `rank`. No member is in the group −1."""
+        scores = self.scores[self.fold == fold]
+        if not 0 < len(scores) < self.count:
+            return self.moments.truncated(rank)
+        return self.moments.without(scores, self.count, rank)
 
-    def _identify(self, spectrum: Spectrum, values: Floats) -> Ints:
-        """Each row's member, or −1. One that was rounded or given more gaps is still known."""
-        numbers = {mark: number for number, mark in enumerate(self.fingerprints.tolist())}
+    def identify(self, known_by: NDArray[np.uint64], values: Floats) -> Ints:
+        """The group of each row of `values`, or −1, given each member's fingerprint.
+
+        A member that was rounded or given more gaps is still known.
+        """
+        if not len(known_by):
+            return np.full(len(values), -1)
+        numbers = {mark: number for number, mark in enumerate(known_by.tolist())}
         found = np.array([numbers.get(mark, -1) for mark in fingerprints(values).tolist()], np.intp)
         if len(rows := np.flatnonzero(found < 0)):
             sites = np.unique(np.linspace(0, values.shape[1] - 1, _COMPARED_SITES).astype(np.intp))
-            known = spectrum.basis[sites] @ self.scores.T
+            known = self.moments.spectrum.basis[sites] @ self.scores.T
             for part in np.array_split(rows, 1 + len(rows) // 1000):
-                given = values[np.ix_(part, sites)] - spectrum.mean[sites]
+                given = values[np.ix_(part, sites)] - self.moments.mean.level[sites]
                 seen, given = np.isfinite(given), np.nan_to_num(given)
                 size = (given**2).sum(axis=1)
                 apart = size[:, None] - 2 * given @ known + seen @ known**2
                 same = (apart.min(axis=1) < _SAME**2 * size) & (seen.sum(axis=1) >= _LEAST_EVIDENCE)
                 found[part[same]] = apart.argmin(axis=1)[same]
-        return found
+        return np.where(found < 0, -1, self.fold[found])
 
 
 def fingerprints(values: Floats) -> NDArray[np.uint64]:

@@ -20,10 +20,11 @@ from scipy.spatial import cKDTree
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import thread_map
 from corrkernel._prior import transforms
+from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._solve.fitted import Filled, Fitted
-from corrkernel._solve.posterior import misfit
-from corrkernel._solve.predictor import Estimate, LocalisedPredictor, Task
+from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.systems import condition, factorise, whiten
+from corrkernel._solve.task import Estimate, Posterior, Task, misfit
 from corrkernel._solve.tiling import Tiling
 
 _EXACT_READINGS = 2000  # one solve takes this many readings,
@@ -41,12 +42,6 @@ class Readings(NamedTuple):
     operator: csr_array  # H: (readings, sites), with rows that sum to one
     values: Floats  # (signals, readings)
     noise: Floats  # (readings,): variances
-
-
-class Posterior(NamedTuple):
-    mean: Floats  # (signals, sites): anomalies
-    variance: Floats  # (sites,)
-    misfit: Floats  # (signals, sites)
 
 
 def by_pattern(
@@ -70,7 +65,7 @@ class Observer:
         self._kernel, nugget = predictor.split(fitted.spectrum)
         prior = self._kernel.diagonal()
         self._nugget = nugget + _LEAST_NOISE * (prior + 1e-6 * prior.mean())
-        self._prior = prior + self._nugget
+        self._noisy, self._prior = NoisyKernel(self._kernel, self._nugget), prior + self._nugget
         self._positions = fitted.sites.positions
         if isinstance(predictor, LocalisedPredictor):  # near as the kernel sees it
             self._positions = predictor.tiling.positions
@@ -81,32 +76,34 @@ class Observer:
 
         If `averages`, the operator acts in the user's units and not under the model's transform.
         """
-        spectrum, calibration = self._fitted.spectrum, self._fitted.alone.calibration
+        level, calibration = self._fitted.mean.level, self._fitted.alone.calibration
         count, size = wanted.shape
         silent = np.setdiff1d(np.arange(count), np.concatenate([g.signals for g in groups]))
         if len(silent):
             nothing = csr_array((0, size)), np.empty((len(silent), 0)), np.empty(0)
             groups = [*groups, Readings(silent, *nothing)]
         mean, std, ratio = np.zeros((3, count, size))
-        strangeness, extra = np.full(count, np.nan), self._fitted.sites.extra
+        misfit_ratio, extra = np.full(count, np.nan), self._fitted.sites.extra
         curved, label = averages and self._fitted.transform != "none", "Rebuilding"
 
         def estimate(group: Readings) -> None:
             solve = self._solve_averages if curved else self._solve
-            anomalies = group.values - group.operator @ spectrum.mean
+            anomalies = group.values - group.operator @ level
             found = solve(group._replace(values=anomalies), label * (len(groups) == 1))
-            ones, root = np.ones(size), np.sqrt(np.maximum(found.variance, 1e-300))
-            for row, field, fit in zip(group.signals, found.mean, found.misfit, strict=True):
-                mean[row] = spectrum.mean + field
-                std[row] = calibration.std(Estimate(ones, found.variance, self._prior, fit))
-                std[row] = np.maximum(std[row], np.sqrt(np.minimum(extra, found.variance)))
-                ratio[row], strangeness[row] = std[row] / root, fit.mean() / calibration.high_misfit
+            ones, root = np.ones(size), np.sqrt(np.maximum(found.variance[0], 1e-300))
+            for row, field, fit in zip(group.signals, found.mean[0], found.misfit, strict=True):
+                mean[row] = level + field
+                std[row] = calibration.std(Estimate(ones, root**2, self._prior, fit))
+                std[row] = np.maximum(std[row], np.minimum(np.sqrt(extra), root))
+                ratio[row], misfit_ratio[row] = (
+                    std[row] / root,
+                    fit.mean() / calibration.high_misfit,
+                )
 
-        for _ in thread_map(estimate, groups, label * (len(groups) > 1)):
-            pass
+        list(thread_map(estimate, groups, label * (len(groups) > 1)))
         calibrations = [(np.arange(count), calibration)]
         errors = partial(self._errors, groups, ratio * wanted)
-        return Filled(mean * wanted, std * wanted, calibrations, strangeness, errors)
+        return Filled(mean * wanted, std * wanted, calibrations, misfit_ratio, errors)
 
     def _errors(
         self, groups: Sequence[Readings], ratio: Floats, draws: int, rng: np.random.Generator
@@ -129,7 +126,7 @@ class Observer:
         The model knows nothing between its sites, but it knows how well its neighbours predict
         the nearest site. That error is scaled to the point as under a linear variogram.
         """
-        positions, mean = self._positions, self._fitted.spectrum.mean
+        positions, mean = self._positions, self._fitted.mean.level
         tree, out = cKDTree(positions), np.zeros(operator.shape[0])
         flat = int((np.ptp(positions, axis=0) > 0).sum()) == 1
         ranks = np.arange(min(3 if flat else 5, len(positions))) + 1
@@ -144,8 +141,8 @@ class Observer:
             if len(near) == 1:
                 return 0.0
             contrast = np.append(-1, weights / weights.sum())
-            squared = contrast @ self._kernel.block(near, near) @ contrast
-            squared += contrast**2 @ self._nugget[near] + (contrast @ mean[near]) ** 2
+            squared = contrast @ self._noisy.block(near, near) @ contrast
+            squared += (contrast @ mean[near]) ** 2
             return float(max(squared, 0.0) / -(contrast @ apart(near) @ contrast))
 
         for row in np.flatnonzero(np.diff(operator.indptr) > 1):
@@ -158,52 +155,50 @@ class Observer:
 
     def _solve_averages(self, readings: Readings, label: str) -> Posterior:
         """Averages are not linear under a transform: correct them by what the estimate implies."""
-        name, centre = self._fitted.transform, self._fitted.spectrum.mean
+        name, centre = self._fitted.transform, self._fitted.mean.level
         operator, given = readings.operator, readings.values
 
         def implied(anomalies: Floats) -> Floats:
             averages = transforms.inverse(name, centre + anomalies) @ operator.T
             return np.asarray(transforms.forward(name, averages) - operator @ centre)
 
-        first = self._solve(readings, label).mean
+        first = self._solve(readings, label).mean[0]
         corrected = given - (implied(first) - first @ operator.T)
         found = self._solve(readings._replace(values=corrected), label)
         exact = readings.noise == 0
         for _ in range(4):  # what is left is small, and is spread evenly over each block
-            found.mean[:] += ((given - implied(found.mean)) * exact) @ (operator > 0)
+            found.mean[0] += ((given - implied(found.mean[0])) * exact) @ (operator > 0)
         return found
 
     def _solve(self, readings: Readings, label: str = "") -> Posterior:
         """The posterior for readings of anomalies."""
         operator, size = readings.operator, len(self._prior)
-        count, shape = len(readings.noise), (len(readings.values), size)
+        count, out = len(readings.noise), Posterior.zeros(1, len(readings.values), size)
         if not count:
-            return Posterior(np.zeros(shape), self._prior, np.ones(shape))
+            return Posterior(out.mean, self._prior[None], out.misfit + 1)
         if count <= _EXACT_READINGS and len(np.unique(operator.indices)) <= _EXACT_SITES:
             return self._solve_at(readings, np.arange(size), label)
         width = operator.nnz / count
         neighbours = int(np.clip(_TILE_SITES / width, 24, _TILE_READINGS))
         tile_size = max(128, 2 ** int(np.log2(neighbours * width / 4)))
-        tiling = self._tiling = Tiling.build(self._positions, tile_size)
+        tiling = self._tiling = Tiling.build(self._positions, tile_size, self._fitted.sites.ranks)
         places = np.ascontiguousarray(operator @ self._positions)
         around = replace(tiling, positions=places, order=cKDTree(places, leafsize=2).indices)
         near = around.neighbours(np.ones(count, bool), neighbours, np.arange(len(tiling)))
         by_site = operator.T.tocsr()
         blocks = np.diff(by_site.indptr).max() == 1
-        spans = [slice(*tiling.starts[tile : tile + 2]) for tile in range(len(tiling))]
 
         def solve(tile: int) -> Posterior:
-            sites = tiling.members[spans[tile]]
+            sites = tiling.tile(tile)[0]
             # Every block over the tile counts, or its average would not be kept.
             own = by_site[sites].indices if blocks else []
             taken = np.union1d(near[tile][near[tile] >= 0], own).astype(np.intp)
             part = operator[taken], readings.values[:, taken], readings.noise[taken]
             return self._solve_at(Readings(readings.signals, *part), sites)
 
-        out = Posterior(np.zeros(shape), np.zeros(size), np.zeros(shape))
-        for span, found in zip(spans, thread_map(solve, range(len(spans)), label), strict=True):
-            for whole, part in zip(out, found, strict=True):
-                whole[..., tiling.members[span]] += part * tiling.weights[span]
+        for tile, found in enumerate(thread_map(solve, range(len(tiling)), label)):
+            sites, weights = tiling.tile(tile)
+            out.blend(np.arange(len(readings.values))[:, None], sites, found, weights)
         return out
 
     def _solve_at(self, readings: Readings, targets: Ints, label: str = "") -> Posterior:
@@ -214,11 +209,7 @@ class Observer:
 
         def covariance(sites: Ints) -> Floats:
             """H K at `sites`."""
-            block = self._kernel.block(support, sites)
-            at = np.minimum(np.searchsorted(support, sites), len(support) - 1)
-            same = np.flatnonzero(support[at] == sites)
-            block[at[same], same] += self._nugget[sites[same]]
-            return np.asarray(operator @ block)
+            return np.asarray(operator @ self._noisy.block(support, sites))
 
         def chunks(items: Ints) -> list[Ints]:
             return [items[at : at + step] for at in range(0, len(items), step)]
@@ -240,7 +231,6 @@ class Observer:
             mean[:, slots] = found.T
 
         parts = chunks(np.flatnonzero(touched)) + chunks(np.flatnonzero(~touched))
-        for _ in thread_map(solve, parts):
-            pass
+        list(thread_map(solve, parts))
         fit = misfit((white**2).sum(axis=0), len(white))
-        return Posterior(mean, variance, np.broadcast_to(fit[:, None], mean.shape))
+        return Posterior(mean[None], variance[None], np.broadcast_to(fit[:, None], mean.shape))

@@ -12,12 +12,12 @@ import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import thread_map
-from corrkernel._prior.kernel import Kernel
+from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.fitted import Filled, Fitted
 from corrkernel._solve.low_rank import ridge
-from corrkernel._solve.posterior import Problem
-from corrkernel._solve.predictor import CorrelationPredictor, Task
+from corrkernel._solve.predictor import CorrelationPredictor
+from corrkernel._solve.task import Problem, Task
 from corrkernel._sparse import SparseSolver
 
 _FOLDS = 8
@@ -26,14 +26,14 @@ _BOUNDS = (0.1, 0.3, 1.0, 3.0, 10.0)  # C, in units of the ridge solution's typi
 _EPSILON = 0.1  # in units of the typical error at an observation left out
 
 # From anomalies (signals, sites) with NaN for gaps, to estimates at every site for each parameter.
-Method = Callable[[Spectrum, Floats, Sequence[float]], list[Floats]]
+Estimator = Callable[[Spectrum, Floats, Sequence[float]], list[Floats]]
 
 
 def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
     """Estimate the wanted cells of each signal alone, by "pca" or "svr"."""
     task = replace(task, times=None)
     # A fixed order of the sites says which observations are held out.
-    order = np.random.default_rng(0).permutation(task.seen.shape[1])
+    order = np.random.default_rng(0).permutation(fitted.sites.ranks.argsort())
     rank, held = np.cumsum(task.seen[:, order], axis=1), np.zeros_like(task.seen)
     held[:, order] = task.seen[:, order] & (rank % _FOLDS == 2)
     kept = task.seen & ~held
@@ -42,10 +42,10 @@ def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
 
     def estimates(values: Floats, seen: Bools, parameters: Sequence[float]) -> Floats:
         out = np.empty((len(parameters), *values.shape))
-        for make, group in fitted.spectra(values):
-            spectrum = make()
-            anomalies = np.where(seen[group], values[group] - spectrum.mean, np.nan)
-            out[:, group] = spectrum.mean + method(spectrum, anomalies, parameters)
+        for fold, group in fitted.groups(values):
+            moments = fitted.folds.without(fold)
+            anomalies = np.where(seen[group], values[group] - moments.mean.level, np.nan)
+            out[:, group] = moments.mean.level + method(moments.spectrum, anomalies, parameters)
         return out
 
     if len(tried) > 1:
@@ -63,7 +63,7 @@ def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
     return shape._replace(
         mean=mean,
         std=scale * shape.std,
-        strangeness=np.full(len(mean), np.nan),
+        misfit_ratio=np.full(len(mean), np.nan),
         errors=partial(_scaled, shape, scale),
     )
 
@@ -72,7 +72,7 @@ def _scaled(filled: Filled, scale: float, count: int, rng: np.random.Generator) 
     return scale * filled.errors(count, rng)
 
 
-def _components(fitted: Fitted, task: Task) -> tuple[Method, list[float]]:
+def _components(fitted: Fitted, task: Task) -> tuple[Estimator, list[float]]:
     """Least squares on the components (eq. 18): all of the paper's, or a number to be chosen."""
 
     def method(spectrum: Spectrum, anomalies: Floats, ranks: Sequence[float]) -> list[Floats]:
@@ -96,19 +96,19 @@ def _components(fitted: Fitted, task: Task) -> tuple[Method, list[float]]:
     return method, np.unique(np.geomspace(1, most, 10).round()).tolist()
 
 
-def _machines(fitted: Fitted, task: Task, rows: Ints) -> tuple[Method, list[float]]:
+def _machines(fitted: Fitted, task: Task, rows: Ints) -> tuple[Estimator, list[float]]:
     """Support vector regression (eq. 21-23) at several C, scaled to the kernel and the gaps."""
     predictor, seen = fitted.alone.predictor, task.seen[rows]
-    held = seen & (np.random.default_rng(0).random(seen.shape) < 0.1)
+    held = seen & (np.random.default_rng(0).random(seen.shape)[:, fitted.sites.ranks] < 0.1)
     probe = Task(task.values[rows], seen & ~held, held if held.any() else np.ones_like(seen))
     error = float(np.median(fitted.fill(probe, steady=True).std[probe.wanted]))
-    variance = float(np.median(predictor.estimate(fitted.spectrum, probe).variance))
+    variance = float(np.median(predictor.estimate(fitted.folds.moments, probe).variance))
     tube = _EPSILON * error
 
     def method(spectrum: Spectrum, anomalies: Floats, bounds: Sequence[float]) -> list[Floats]:
         kernel, nugget = predictor.split(spectrum)
         noise = nugget + 1e-3 * variance
-        solver = SparseSolver(_WithNoise(kernel, noise))
+        solver = SparseSolver(NoisyKernel(kernel, noise))
 
         def solve(bound: float, values: Floats) -> Floats:
             outcome = solver.solve(values, tube, bound, tol=0.1 * tube)
@@ -122,21 +122,3 @@ def _machines(fitted: Fitted, task: Task, rows: Ints) -> tuple[Method, list[floa
 
     # A ridge coefficient is the error at an observation left out, over the kernel's variance there.
     return method, [factor * error / variance for factor in _BOUNDS]
-
-
-class _WithNoise(Kernel):
-    """A kernel plus a diagonal."""
-
-    def __init__(self, kernel: Kernel, noise: Floats) -> None:
-        self._kernel, self._noise = kernel, noise
-
-    @property
-    def size(self) -> int:
-        return self._kernel.size
-
-    def diagonal(self) -> Floats:
-        return self._kernel.diagonal() + self._noise
-
-    def block(self, rows: Ints, columns: Ints) -> Floats:
-        same = np.equal.outer(rows, columns)
-        return self._kernel.block(rows, columns) + same * self._noise[rows, None]

@@ -11,37 +11,27 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import compiled, thread_map
 from corrkernel._solve.tiling import Tiling
 
-FEW_SITES = 1000  # up to here a patch of a series spans several steps
-_VAST = 2**18  # sites beyond which a series gives up about 1% of accuracy to save time
-_MOST_STEPS = 12  # taken from either side of a patch
+_THREADED_SEARCH = 1000  # among fewer sites, a search is over before a thread could be woken
 
 
 @dataclass(frozen=True)
-class Reach:
+class Neighbourhood:
     """How much of the data one patch takes in."""
 
-    tile: int = 128  # sites whose values it gives
-    neighbours: int = 200  # observations from each step that it fills
+    tile: int  # sites whose values it gives
+    neighbours: int  # observations from each step that it fills
+    exact: int = 0  # observations of a lone signal up to which one solve takes them all
     window: int = 0  # steps on either side that inform it
-    others: int = 0  # observations from each of those that it takes
+    steps: int = 0  # how many of those it takes, at most
+    others: int = 0  # observations from each of them
     run: int = 1  # steps that it fills
     causal: bool = False
-    exact: int = 1000  # observations of a lone signal up to which one solve takes them all
-    spread: bool = True  # False saves the work of the variances, which then are the prior's
-
-    @classmethod
-    def of_series(cls, sites: int, window: int, causal: bool = False) -> "Reach":
-        """Long in time where sites are few, and wide in space where they are many."""
-        if sites > FEW_SITES:
-            tile = 256 if sites > _VAST else 128
-            return cls(tile, 140, window, max(20, 56 // max(1, window)), 1, causal)
-        run = 1 if causal else min(6, max(1, window // 2))
-        return cls(48, max(64, 200 // run), window, 40, run, causal)
+    variances: bool = True  # False saves their work, and gives the prior's
 
     @cached_property
     def offsets(self) -> Ints:
         """The steps of the window that a patch takes: the nearest, then ever fewer."""
-        count = min(self.window, _MOST_STEPS)
+        count = min(self.window, self.steps)
         spread = np.geomspace(1, max(1, self.window), count).round().astype(np.intp)
         return np.asarray(np.maximum(spread, np.arange(1, count + 1)))
 
@@ -66,11 +56,19 @@ class Patch(NamedTuple):
 class Patches:
     """The patches that estimate the `wanted` cells of signals in time order."""
 
-    def __init__(self, tiling: Tiling, reach: Reach, seen: Bools, wanted: Bools) -> None:
-        self.tiling, self.reach, self._wanted = tiling, reach, np.require(wanted, None, ["C", "W"])
+    def __init__(
+        self, tiling: Tiling, neighbourhood: Neighbourhood, seen: Bools, wanted: Bools
+    ) -> None:
+        self.tiling, self.neighbourhood, self._wanted = (
+            tiling,
+            neighbourhood,
+            np.require(wanted, None, ["C", "W"]),
+        )
         self._informative = np.flatnonzero(seen.any(axis=1))
-        starts = np.arange(0, len(seen), reach.run)
-        in_run = np.logical_or.reduceat(self._wanted, starts) if reach.run > 1 else self._wanted
+        starts = np.arange(0, len(seen), neighbourhood.run)
+        in_run = (
+            np.logical_or.reduceat(self._wanted, starts) if neighbourhood.run > 1 else self._wanted
+        )
         # needed[run, tile] says whether that patch has anything to estimate.
         self.needed = _touched(in_run, tiling.starts, tiling.members)
         own, other = np.zeros((2, len(seen), len(tiling)), bool)
@@ -79,25 +77,22 @@ class Patches:
         for run, (inside, around) in self._runs.items():
             own[inside] = self.needed[run]
             other[around] |= self.needed[run]
-        self._own = self._neighbours(seen, own, reach.neighbours)
-        self._other = self._neighbours(seen, other, reach.others)
+        self._own = self._neighbours(seen, own, neighbourhood.neighbours)
+        self._other = self._neighbours(seen, other, neighbourhood.others)
 
     def patch(self, run: int, tile: int) -> Patch:
         """The patch for one tile in one run of steps."""
-        tiling, (inside, around) = self.tiling, self._runs[run]
-        part = slice(tiling.starts[tile], tiling.starts[tile + 1])
+        inside, around = self._runs[run]
         observed = (inside, self._own), (around, self._other)
-        return Patch(
-            *_cells(observed, tile, self._wanted, tiling.members[part], tiling.weights[part])
-        )
+        return Patch(*_cells(observed, tile, self._wanted, *self.tiling.tile(tile)))
 
     def _steps(self, run: int) -> tuple[Ints, Ints]:
         """The steps of a run, and the nearest others that hold observations."""
-        length = self.reach.run
+        length = self.neighbourhood.run
         inside = np.arange(run * length, min((run + 1) * length, len(self._wanted)))
-        if not self.reach.window:
+        if not self.neighbourhood.window:
             return inside, inside[:0]
-        return inside, self.reach.around(self._informative, inside[0], inside[-1])
+        return inside, self.neighbourhood.around(self._informative, inside[0], inside[-1])
 
     def _neighbours(self, seen: Bools, needed: Bools, count: int) -> NDArray[np.int32]:
         """Observed sites by (step, tile), padded with −1."""
@@ -106,8 +101,7 @@ class Patches:
         def search(step: int) -> NDArray[np.int32]:
             return self.tiling.neighbours(seen[step], count, np.flatnonzero(needed[step]))
 
-        # Searches among few sites are over before a thread could be woken for them.
-        many = seen.shape[1] > FEW_SITES
+        many = seen.shape[1] > _THREADED_SEARCH
         found = list(thread_map(search, steps) if many else map(search, steps))
         table = np.full((*needed.shape, max((f.shape[1] for f in found), default=0)), -1, np.int32)
         for step, rows in zip(steps, found, strict=True):

@@ -1,105 +1,67 @@
-"""From a spectrum and tuned settings to estimates of signals, in the units of the archive."""
+"""From an archive's moments to estimates of signals: one protocol, and a solver for each kernel."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._prior.kernel import FactorKernel, Kernel
-from corrkernel._prior.localised import LocalisedKernel, Settings, Sites
-from corrkernel._prior.prior_draws import localised_draws
+from corrkernel._base.arrays import Floats
+from corrkernel._prior.draws import draw
+from corrkernel._prior.kernel import FactorKernel, Kernel, NoisyKernel
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
+from corrkernel._prior.terms import SumKernel
+from corrkernel._solve.exact import solve_exactly
+from corrkernel._solve.local import solve_locally
 from corrkernel._solve.low_rank import solve_factor
-from corrkernel._solve.patches import Reach
-from corrkernel._solve.posterior import Posterior, Problem, solve_alone, solve_series
+from corrkernel._solve.patches import Neighbourhood
+from corrkernel._solve.task import Estimate, Posterior, Problem, Task
 from corrkernel._solve.tiling import Tiling
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """Signals to estimate, in time order. Arrays are (signals, sites)."""
-
-    values: Floats  # read where `seen`; a trial also keeps its answers here
-    seen: Bools
-    wanted: Bools
-    times: Floats | None = None  # in steps
-    noise: Floats | None = None  # variance of each observation, beyond the kernel's own
-
-    @property
-    def cells(self) -> int:
-        """How many cells are observed."""
-        return int(np.count_nonzero(self.seen))
-
-    @property
-    def shares_pattern(self) -> bool:
-        """Whether every signal has the same cells seen and wanted."""
-        return bool((self.seen == self.seen[0]).all() and (self.wanted == self.wanted[0]).all())
-
-    def rows(self, signals: Ints) -> Self:
-        """The task for some of the signals."""
-        parts = (self.values, self.seen, self.wanted, self.times, self.noise)
-        return type(self)(*(None if part is None else part[signals] for part in parts))  # type: ignore[arg-type]
-
-    def focused(self, signals: Ints, reach: Reach) -> tuple[Self, Ints]:
-        """The task of estimating `signals` alone, and the rows that this takes."""
-        informative = np.flatnonzero(self.seen.any(axis=1))
-        rows = signals
-        if reach.window:
-            first, last = np.searchsorted(informative, [signals, signals + 1])
-            spans = zip(np.maximum(0, first - reach.window), last + reach.window, strict=True)
-            rows = np.unique(np.concatenate([signals, *(informative[a:b] for a, b in spans)]))
-        part = self if len(rows) == len(self.seen) else self.rows(rows)
-        return replace(part, wanted=part.wanted & np.isin(rows, signals)[:, None]), rows
-
-
-class Estimate(NamedTuple):
-    """The posterior at a task's wanted cells, as flat arrays in C order."""
-
-    mean: Floats
-    variance: Floats  # at an unseen cell it includes the noise γ that a reading there would have
-    prior: Floats  # the variance with no observations
-    misfit: Floats
-
-    def at(self, cells: Bools) -> "Estimate":
-        """Some of the estimates."""
-        return Estimate(*(part[cells] for part in self))
 
 
 class Predictor(ABC):
     """A way to turn any spectrum of the archive into a kernel, and to solve with it."""
 
-    reach: Reach
+    @property
+    def window(self) -> int:
+        """The steps on either side that inform a step."""
+        return 0
 
-    @abstractmethod
+    def causal(self) -> Self:
+        """The same predictor, blind to later steps."""
+        return self
+
+    def on(self, sites: Sites) -> Self:
+        """The same predictor on other sites."""
+        return self
+
     def kernel(self, spectrum: Spectrum) -> Kernel:
         """The kernel as users see it."""
+        return NoisyKernel(*self.split(spectrum))
 
     @abstractmethod
     def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
-        """The kernel of the signal, and the noise variance γ at each site."""
+        """The kernel of the signal, and the nugget at each site."""
 
     @abstractmethod
-    def solve(
-        self, kernel: Kernel, problem: Problem, times: Floats | None, label: str
-    ) -> Posterior:
+    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
         """The posterior under the signal's kernel."""
 
     @abstractmethod
     def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
         """One draw of all the task's signals from the prior, without noise."""
 
-    def estimate(self, spectrum: Spectrum, task: Task, label: str = "") -> Estimate:
+    def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
         """The posterior at the wanted cells."""
-        kernel, nugget = self.split(spectrum)
-        problem = _problem(task, (task.values - spectrum.mean)[None], nugget)
-        posterior = self.solve(kernel, problem, task.times, label)
+        (kernel, nugget), mean = self.split(moments.spectrum), moments.mean(task.times)
+        posterior = self.solve(kernel, _problem(task, (task.values - mean)[None], nugget), label)
         wanted = task.wanted
         site = np.nonzero(wanted)[1]
         return Estimate(
-            posterior.mean[0][wanted] + spectrum.mean[site],
+            posterior.mean[0][wanted] + np.broadcast_to(mean, wanted.shape)[wanted],
             posterior.variance[wanted] + nugget[site] * ~task.seen[wanted],
             (kernel.diagonal() + nugget)[site],
             posterior.misfit[wanted],
@@ -119,51 +81,60 @@ class Predictor(ABC):
         noise = rng.standard_normal(truth.shape) * np.sqrt(
             np.where(task.seen, problem.noise, nugget)
         )
-        posterior = self.solve(kernel, replace(problem, values=truth + noise), task.times, "")
+        posterior = self.solve(kernel, replace(problem, values=truth + noise))
         return np.asarray((truth + noise * ~task.seen - posterior.mean)[:, task.wanted])
 
 
 def _problem(task: Task, anomalies: Floats, nugget: Floats) -> Problem:
-    noise = nugget if task.noise is None else nugget + task.noise
-    return Problem(anomalies, task.seen, task.wanted, np.broadcast_to(noise, task.seen.shape))
+    noise = np.broadcast_to(nugget if task.noise is None else nugget + task.noise, task.seen.shape)
+    return Problem(anomalies, task.seen, task.wanted, noise, task.times)
 
 
 @dataclass(frozen=True, eq=False)
 class LocalisedPredictor(Predictor):
-    """The default kernel. With a window in its reach it needs the signals' times."""
+    """The default kernel. With a window in its neighbourhood it needs the signals' times."""
 
     sites: Sites
-    settings: Settings
-    reach: Reach
+    parameters: KernelParameters
+    neighbourhood: Neighbourhood
 
     @cached_property
     def tiling(self) -> Tiling:
         """Tiles that are about round in the kernel's own metric."""
-        # Rounded, or the last bits of the settings would choose among equidistant neighbours.
-        stretch = np.round(3 * (self.settings.stretch - self.settings.stretch[0])) / 3
-        positions = self.sites.stretched(replace(self.settings, stretch=stretch))
-        return Tiling.build(positions, self.reach.tile)
+        # Rounded, or the last bits of the parameters would choose among equidistant neighbours.
+        anisotropy = self.parameters.anisotropy
+        positions = self.sites.stretched(np.round(3 * (anisotropy - anisotropy[0])) / 3)
+        return Tiling.build(positions, self.neighbourhood.tile, self.sites.ranks)
 
-    def kernel(self, spectrum: Spectrum) -> LocalisedKernel:
-        return LocalisedKernel.build(spectrum, self.sites, self.settings)
+    @property
+    def window(self) -> int:
+        return self.neighbourhood.window
 
-    def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
-        kernel = self.kernel(spectrum)
-        return kernel.noiseless(), kernel.nugget
+    def causal(self) -> Self:
+        return replace(self, neighbourhood=replace(self.neighbourhood, causal=True, run=1))
 
-    def solve(
-        self, kernel: Kernel, problem: Problem, times: Floats | None, label: str
-    ) -> Posterior:
-        if not self.reach.window:
-            return solve_alone(kernel, problem, self.tiling, self.reach, label)
-        assert isinstance(kernel, LocalisedKernel) and times is not None
-        return solve_series(kernel, problem, times, self.tiling, self.reach, label)
+    def on(self, sites: Sites) -> Self:
+        return replace(self, sites=sites)
+
+    def split(self, spectrum: Spectrum) -> tuple[SumKernel, Floats]:
+        return self.parameters.kernel(spectrum, self.sites)
+
+    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
+        """Lone signals with few observations are solved exactly, and all others by patches."""
+        assert isinstance(kernel, SumKernel)
+        out, counts = Posterior.zeros(*problem.values.shape), problem.seen.sum(axis=1)
+        groups = list(np.arange(len(counts))[:, None])
+        if not self.window:
+            groups, most = problem.patterns(), self.neighbourhood.exact
+            solve_exactly(kernel, problem, [g for g in groups if counts[g[0]] <= most], out, label)
+            groups = [rows for rows in groups if counts[rows[0]] > most]
+        if groups:
+            solve_locally(kernel, problem, groups, self.tiling, self.neighbourhood, out, label)
+        return out
 
     def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
-        assert isinstance(kernel, LocalisedKernel)
-        return localised_draws(
-            kernel, len(task.seen), task.times if self.reach.window else None, rng
-        )
+        assert isinstance(kernel, SumKernel)
+        return draw(kernel, len(task.seen), task.times if self.window else None, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +143,6 @@ class CorrelationPredictor(Predictor):
 
     d: float
     gamma: float
-    reach: Reach = Reach()  # noqa: RUF009  (frozen)
 
     def kernel(self, spectrum: Spectrum) -> Kernel:
         return spectrum.kernel(self.d)
@@ -183,11 +153,9 @@ class CorrelationPredictor(Predictor):
         eigenvalues = spectrum.eigenvalues
         unit = eigenvalues.sum() / (eigenvalues**self.d).sum() if spectrum.rank else 1.0
         kernel = FactorKernel(spectrum.basis * np.sqrt(unit * eigenvalues**self.d))
-        return kernel, np.full(len(spectrum.mean), unit * self.gamma)
+        return kernel, np.full(kernel.size, unit * self.gamma)
 
-    def solve(
-        self, kernel: Kernel, problem: Problem, times: Floats | None, label: str
-    ) -> Posterior:
+    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
         assert isinstance(kernel, FactorKernel)
         return solve_factor(kernel.factor, problem, label)
 

@@ -1,73 +1,77 @@
-"""Compiled loops that assemble and solve one small Gaussian conditioning problem."""
+"""Compiled loops that assemble and solve one small Gaussian conditioning problem.
+
+    mean = K(·, X) (K(X, X) + diag(noise))⁻¹ y
+
+This is the regularisation network of eq. 10 and 12, read as a Gaussian posterior (section 4).
+"""
 
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.lapack import cholesky, solve_triangular
 from corrkernel._base.parallel import compiled
+from corrkernel._prior.memory import Lags
+from corrkernel._prior.terms import Terms, add_covariances, time_factors
 
-Layers = tuple[Floats, Floats, Floats, Floats]
-
-
-@compiled
-def gather(block: Floats, sites: Ints, observed: int) -> tuple[Floats, Floats, Floats]:
-    """Of `block` at `sites`: the upper triangle among the first `observed`, the covariances
-    from those to the rest, and the variances of the rest."""
-    targets = sites[observed:]
-    inner, cross = np.empty((observed, observed)), np.empty((observed, len(targets)))
-    for i in range(observed):
-        line = block[sites[i]]
-        for j in range(i, observed):
-            inner[i, j] = line[np.uintp(sites[j])]
-        for j in range(len(targets)):
-            cross[i, j] = line[np.uintp(targets[j])]
-    return inner, cross, np.array([block[site, site] for site in targets])
+NOT_FORMED = np.empty((0, 0, 0))
 
 
 @compiled
-def gather_series(
-    layers: Layers, lags: Floats, steps: Ints, sites: Ints, observed: int
-) -> tuple[Floats, Floats, Floats]:
-    """As `gather`, for the sum over layers of layer[x, y] · lag[t, t']."""
-    wide, local, stationary, own = layers
-    count = len(sites)
-    inner, cross = np.empty((observed, observed)), np.empty((observed, count - observed))
-    line = np.empty(count)
+def assemble(
+    terms: Terms,
+    positions: Floats,
+    formed: Floats,
+    sites: Ints,
+    in_time: Floats,
+    lags: Lags,
+    observed: int,
+) -> Floats:
+    """The covariances of the first `observed` cells with all, right of the diagonal at least.
+
+    If spatial parts are already `formed`, `sites` index them. Otherwise they index the terms.
+    """
+    out = np.zeros((observed, len(sites)))
+    if not len(formed):
+        add_covariances(terms, positions, sites[:observed], sites, in_time, lags, True, out[None])
+        return out
+    factors = time_factors(in_time, lags, 0, len(sites))
     for i in range(observed):
-        x, t = sites[i], steps[i]
-        first, second, third = wide[x], local[x], stationary[x]
-        start = i
-        while start < count:  # cells come in stretches of one step, which share their lags
-            step, stop = steps[start], start + 1
-            while stop < count and steps[stop] == step:
-                stop += 1
-            a, b, c = lags[0, t, step], lags[1, t, step], lags[2, t, step]
-            same = lags[3, t, step] * own[x]
-            for j in range(start, stop):
-                y = sites[np.uintp(j)]
-                at = np.uintp(y)
-                line[np.uintp(j)] = a * first[at] + b * second[at] + c * third[at] + same * (x == y)
-            start = stop
-        for j in range(i, observed):
-            inner[i, np.uintp(j)] = line[np.uintp(j)]
-        for j in range(count - observed):
-            cross[i, j] = line[np.uintp(observed + j)]
-    prior = [wide[x, x] + local[x, x] + stationary[x, x] + own[x] for x in sites[observed:]]
-    return inner, cross, np.array(prior)
+        site, step = sites[i], lags.steps[i]
+        for term in range(len(formed)):
+            for j in range(np.uintp(i), np.uintp(len(sites))):
+                out[i, j] += formed[term, site, np.uintp(sites[j])] * factors[term, step, j]
+    return out
 
 
 @compiled
 def factorise(inner: Floats, noise: Floats) -> Floats:
-    """U with UᵀU = inner + diag(noise), adding the least jitter that rounding calls for."""
-    jitter = 0.0
+    """U with UᵀU = inner + diag(noise), adding the least jitter that rounding calls for.
+
+    Of `inner`, only the upper triangle of the first columns is read.
+    """
+    jitter, upper = 0.0, np.zeros((len(noise), len(noise)))
     for _ in range(8):
-        upper = inner.copy()
         for i in range(len(noise)):
+            line, source = upper[i, i:], inner[i, i:]
+            for j in range(len(line)):
+                line[j] = source[j]
             upper[i, i] += noise[i] + jitter * inner[i, i]
         if cholesky(upper):
             return upper
         jitter = max(1e-13, 100 * jitter)
     raise ValueError("the kernel is not positive definite on the observed cells; add noise")
+
+
+@compiled
+def to_targets(covariances: Floats) -> Floats:
+    """The columns of what `assemble` gives that are not those of observed cells."""
+    observed = len(covariances)
+    cross = np.empty((observed, covariances.shape[1] - observed))
+    for i in range(observed):
+        line, source = cross[i], covariances[i, observed:]
+        for j in range(len(line)):
+            line[j] = source[j]
+    return cross
 
 
 @compiled
@@ -93,16 +97,16 @@ def condition(upper: Floats, white: Floats, cross: Floats, prior: Floats) -> tup
 
 @compiled
 def solve_patch(
-    inner: Floats, cross: Floats, prior: Floats, values: Floats, noise: Floats, spread: bool
+    covariances: Floats, prior: Floats, values: Floats, noise: Floats, variances: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Means (signals, targets), variances if `spread`, and each signal's yᵀK⁻¹y.
+    """Means (signals, targets), their variances if asked, and each signal's yᵀK⁻¹y.
 
     `values` has shape (signals, observed).
     """
-    upper = factorise(inner, noise)
+    upper, cross = factorise(covariances, noise), to_targets(covariances)
     white = whiten(upper, np.ascontiguousarray(values.T))
     squares = (white**2).sum(axis=0)
-    if spread or not cross.size:
+    if variances or not cross.size:
         mean, variance = condition(upper, white, cross, prior)
         return mean.T, variance, squares
     solve_triangular(upper, white, False)

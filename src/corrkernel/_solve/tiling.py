@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -33,12 +33,22 @@ class Tiling:
     order: Ints  # the sites along a space-filling walk: every n-th of them is an even sample
 
     @classmethod
-    def build(cls, positions: Floats, size: int) -> "Tiling":
-        """Cover `positions` with tiles of about `size` sites each, before their overlap."""
-        positions = np.ascontiguousarray(positions)
-        key = size, positions.shape, hashlib.sha256(positions.data).digest()
+    def build(cls, positions: Floats, size: int, ranks: Ints) -> "Tiling":
+        """Cover `positions` with tiles of about `size` sites each, before their overlap.
+
+        The sites are taken in the order of their `ranks`, so their own order plays no part.
+        """
+        canonical = ranks.argsort()
+        key = size, hashlib.sha256(positions[canonical].tobytes() + canonical.tobytes()).digest()
         if (tiling := _IN_USE.get(key)) is None:
-            tiling = _IN_USE[key] = cls._cut(positions, size)
+            cut, back = cls._cut(positions[canonical], size), canonical.argsort()
+            tiling = _IN_USE[key] = replace(
+                cut,
+                positions=np.ascontiguousarray(positions),
+                members=canonical[cut.members],
+                home=cut.home[back],
+                order=canonical[cut.order],
+            )
         return tiling
 
     @classmethod
@@ -60,6 +70,11 @@ class Tiling:
 
     def __len__(self) -> int:
         return len(self.centres)
+
+    def tile(self, number: int) -> tuple[Ints, Floats]:
+        """The sites of a tile, and its weights there."""
+        part = slice(*self.starts[number : number + 2])
+        return self.members[part], self.weights[part]
 
     def neighbours(self, seen: Bools, count: int, tiles: Ints) -> NDArray[np.int32]:
         """About `count` observed sites for each of `tiles`, in rows padded with −1.

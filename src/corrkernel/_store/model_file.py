@@ -1,4 +1,4 @@
-"""Format 1 of the model file: a fitted model as labelled arrays, and back.
+"""The model file: a fitted model as labelled arrays, and back. Format 2 is written.
 
 Large arrays are variables. The tuned numbers are JSON in the attribute ``parameters``, which
 holds floats exactly. Every name is written out here, so that renaming a field in the code cannot
@@ -6,40 +6,49 @@ change the format.
 """
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from corrkernel._archive.grid import Grid
 from corrkernel._base.arrays import Bools
-from corrkernel._learn.held_out import Row
-from corrkernel._prior.localised import Settings, Sites
+from corrkernel._io.container import VERSION, read_container, write_container
+from corrkernel._prior.mean import Mean
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
-from corrkernel._solve.autoregression import AutoregressivePredictor
+from corrkernel._solve.autoregression import AutoregressivePredictor, DynamicTile
 from corrkernel._solve.calibration import Calibration
-from corrkernel._solve.fitted import Calibrated, Fitted, Timing
+from corrkernel._solve.fitted import Calibrated, Fitted, GapScore, Timing
 from corrkernel._solve.kalman import Dynamics
-from corrkernel._solve.members import Members
-from corrkernel._solve.patches import Reach
+from corrkernel._solve.members import Folds
+from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
+from corrkernel._store.format1.model import upgraded
 
-_SETTINGS = ("offset", "levels", "tilts", "floors", "shares", "tapers", "stretch", "memory")
+# The stored name of each field of `KernelParameters`.
+_KERNEL = {
+    "offset": "constant", "levels": "levels", "tilts": "eigenvalue_weights", "floors": "floors",
+    "shares": "shares", "tapers": "tapers", "stretch": "anisotropy", "memory": "memory",
+}  # fmt: skip
+_NEIGHBOURHOOD = ("tile", "neighbours", "exact", "window", "steps", "others", "run")
 _CALIBRATION = ("weights", "limits", "widths")
-_ROW = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines")
+_SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines")
 Limits = tuple[float, float]
 
 
-def to_dataset(fitted: Fitted, grid: Grid, inside: Bools, limits: Limits) -> xr.Dataset:
-    """The contents of a model's file."""
-    spectrum, sites, timing = fitted.spectrum, fitted.sites, fitted.timing
+def write_model(path: Path, fitted: Fitted, grid: Grid, inside: Bools, limits: Limits) -> None:
+    """Write a model's file, whole or not at all."""
+    folds, sites, timing = fitted.folds, fitted.sites, fitted.timing
     variables: dict[str, Any] = {
         "domain": ("cell", inside.astype(np.int8)),
-        "mean": ("site", spectrum.mean),
-        "eigenvalues": ("component", spectrum.eigenvalues),
-        "components": (("site", "component"), spectrum.basis),
+        "mean": ("site", fitted.mean.level),
+        "eigenvalues": ("component", fitted.spectrum.eigenvalues),
+        "components": (("site", "component"), fitted.spectrum.basis),
         "positions": (("site", "axis"), sites.positions),
         "extra_variance": ("site", sites.extra),
+        "ranks": ("site", sites.ranks.astype(np.int32)),
     }
     parameters: dict[str, Any] = {
         "signals": fitted.signals,
@@ -48,88 +57,116 @@ def to_dataset(fitted: Fitted, grid: Grid, inside: Bools, limits: Limits) -> xr.
         "axis_groups": sites.groups.tolist(),
         "variance": sites.variance,
         "alone": _describe(fitted.alone, variables),
-        "validation": [dict(zip(_ROW, row, strict=True)) for row in fitted.validation],
+        "validation": [dict(zip(_SCORE, score, strict=True)) for score in fitted.validation],
     }
     if timing:
         parameters["time"] = {
             "step": timing.step,
+            "origin": timing.origin,
             "helps": bool(timing.helps),
             "layered": _describe(timing.layered, variables),
             "autoregressive": timing.autoregressive and _describe(timing.autoregressive, variables),
         }
-    if fitted.members:
-        variables["member_fingerprints"] = "member", fitted.members.fingerprints
-        variables["member_scores"] = ("member", "component"), fitted.members.scores
-    labels = grid.to_dataset()
-    return labels.assign(variables).assign_attrs(parameters=json.dumps(parameters))
+    if len(folds.fold):
+        variables["member_fingerprints"] = "member", fitted.fingerprints
+        variables["member_scores"] = ("member", "component"), folds.scores
+        variables["member_folds"] = "member", folds.fold
+    dataset = grid.to_dataset().assign(variables).assign_attrs(parameters=json.dumps(parameters))
+    write_container(path, "model", dataset, version=2)
 
 
-def from_dataset(dataset: xr.Dataset) -> tuple[Fitted, Grid, Bools, Limits]:
-    """The parts of the model that `to_dataset` stored."""
+def read_model(path: Path) -> tuple[Fitted, Grid, Bools, Limits]:
+    """The parts of the model in a file of any format."""
+    dataset = read_container(path, "model")
+    if dataset.attrs[VERSION] == 1:
+        dataset = upgraded(dataset)
     parameters = json.loads(dataset.attrs["parameters"])
-    spectrum = Spectrum(
-        *(dataset[name].to_numpy() for name in ("mean", "eigenvalues", "components"))
+    arrays = {name: variable.to_numpy() for name, variable in dataset.variables.items()}
+    spectrum = Spectrum(arrays["eigenvalues"], arrays["components"])
+    folds = Folds(
+        Moments(Mean(arrays["mean"]), spectrum),
+        parameters["signals"],
+        arrays.get("member_scores", np.empty((0, spectrum.rank))),
+        arrays.get("member_folds", np.empty(0, np.intp)),
     )
     sites = Sites(
-        dataset["positions"].to_numpy(),
+        arrays["positions"],
         np.array(parameters["axis_groups"]),
         parameters["variance"],
-        dataset["extra_variance"].to_numpy(),
+        arrays["extra_variance"],
+        arrays["ranks"],
     )
-    timing = members = None
+    timing = None
     if time := parameters.get("time"):
-        even = time["autoregressive"] and _rebuild(time["autoregressive"], sites, dataset)
-        timing = Timing(
-            time["step"], _rebuild(time["layered"], sites, dataset), even, time["helps"]
-        )
-    if "member_scores" in dataset:
-        members = Members(
-            dataset["member_fingerprints"].to_numpy(), dataset["member_scores"].to_numpy()
-        )
+        layered = _rebuild(time["layered"], sites, arrays)
+        even = time["autoregressive"] and _rebuild(time["autoregressive"], sites, arrays)
+        timing = Timing(time["step"], time["origin"], layered, even, time["helps"])
     fitted = Fitted(
-        spectrum,
+        folds,
+        arrays.get("member_fingerprints", np.empty(0, np.uint64)),
         sites,
-        _rebuild(parameters["alone"], sites, dataset),
+        _rebuild(parameters["alone"], sites, arrays),
         timing,
-        members,
         parameters["transform"],
-        parameters["signals"],
-        [Row(*(row[name] for name in _ROW)) for row in parameters["validation"]],
+        [GapScore(*(score[name] for name in _SCORE)) for score in parameters["validation"]],
     )
     lower, upper = parameters["bounds"]
-    return fitted, Grid.from_dataset(dataset), dataset["domain"].to_numpy() == 1, (lower, upper)
+    return fitted, Grid.from_dataset(dataset), arrays["domain"] == 1, (lower, upper)
 
 
 def _describe(method: Calibrated, variables: dict[str, Any]) -> dict[str, Any]:
     """A method's small numbers. Its large arrays are added to `variables`."""
-    predictor, calibration = method
+    predictor, calibration = method.predictor, method.calibration
     record: dict[str, Any] = {name: getattr(calibration, name).tolist() for name in _CALIBRATION}
     record |= {"unit": calibration.unit, "high_misfit": calibration.high_misfit}
     record = {"calibration": record}
     if isinstance(predictor, CorrelationPredictor):
         return record | {"kernel": "correlation", "d": predictor.d, "gamma": predictor.gamma}
     if isinstance(predictor, AutoregressivePredictor):
-        variables["autoregression"] = ("site", "state"), predictor.dynamics.coefficients
-        variables["innovation"] = ("site", "other_site"), predictor.dynamics.innovation
-        return record | {"kernel": "autoregressive"}
+        sites, weights, dynamics = zip(*predictor.tiles, strict=True)
+        coefficients = [tile.coefficients.ravel() for tile in dynamics]
+        innovations = [tile.innovation.ravel() for tile in dynamics]
+        variables["tile_sites"] = "tile_site", np.concatenate(sites)
+        variables["tile_weights"] = "tile_site", np.concatenate(weights)
+        variables["tile_coefficients"] = "coefficient", np.concatenate(coefficients)
+        variables["tile_innovations"] = "innovation_entry", np.concatenate(innovations)
+        return record | {"kernel": "autoregressive", "tiles": [len(tile) for tile in sites]}
     assert isinstance(predictor, LocalisedPredictor)
-    settings = {name: getattr(predictor.settings, name).tolist() for name in _SETTINGS}
-    return record | {"kernel": "localised", "window": predictor.reach.window, **settings}
+    numbers = {key: getattr(predictor.parameters, name).tolist() for key, name in _KERNEL.items()}
+    sizes = {name: int(getattr(predictor.neighbourhood, name)) for name in _NEIGHBOURHOOD}
+    periods = predictor.parameters.periods
+    return record | numbers | {"kernel": "localised", "neighbourhood": sizes, "periods": periods}
 
 
-def _rebuild(record: dict[str, Any], sites: Sites, dataset: xr.Dataset) -> Calibrated:
+def _rebuild(record: dict[str, Any], sites: Sites, arrays: dict[Any, Any]) -> Calibrated:
     predictor: Predictor
     if record["kernel"] == "correlation":
         predictor = CorrelationPredictor(record["d"], record["gamma"])
     elif record["kernel"] == "autoregressive":
-        arrays = dataset["autoregression"].to_numpy(), dataset["innovation"].to_numpy()
-        predictor = AutoregressivePredictor(Dynamics(*arrays))
+        predictor = AutoregressivePredictor(_tiles(np.array(record["tiles"]), arrays))
     else:
-        settings = Settings(**{name: np.array(record[name], float) for name in _SETTINGS})
-        window = record["window"]
-        reach = Reach.of_series(len(sites.positions), window) if window else Reach()
-        predictor = LocalisedPredictor(sites, settings, reach)
-    numbers = record["calibration"]
-    weights, limits, widths = (np.array(numbers[name], float) for name in _CALIBRATION)
-    calibration = Calibration(weights, limits, widths, numbers["unit"], numbers["high_misfit"])
+        numbers = {name: np.array(record[key], float) for key, name in _KERNEL.items()}
+        parameters = KernelParameters(**numbers, periods=tuple(record["periods"]))
+        predictor = LocalisedPredictor(sites, parameters, Neighbourhood(**record["neighbourhood"]))
+    stored = record["calibration"]
+    weights, limits, widths = (np.array(stored[name], float) for name in _CALIBRATION)
+    calibration = Calibration(weights, limits, widths, stored["unit"], stored["high_misfit"])
     return Calibrated(predictor, calibration)
+
+
+def _tiles(sizes: Any, arrays: dict[Any, Any]) -> tuple[DynamicTile, ...]:
+    """The tiles of an autoregression, whose arrays are stored end to end."""
+    order = len(arrays["tile_coefficients"]) // len(arrays["tile_innovations"])
+    lengths = {
+        "sites": sizes,
+        "weights": sizes,
+        "coefficients": order * sizes**2,
+        "innovations": sizes**2,
+    }
+    parts = (
+        np.split(arrays[f"tile_{name}"], np.cumsum(each)[:-1]) for name, each in lengths.items()
+    )
+    return tuple(
+        DynamicTile(sites, weights, Dynamics(*(m.reshape(len(sites), -1) for m in matrices)))
+        for sites, weights, *matrices in zip(*parts, strict=True)
+    )

@@ -1,0 +1,191 @@
+"""Every choice that learning makes by the size of an archive, and the seed of its draws.
+
+Each is a smooth function of the size, or else switches where the choice cannot show in a result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._solve.patches import Neighbourhood
+
+SEED = 0
+DEFAULT_RANK = 512
+WORTHWHILE = 0.98  # anything optional must cut the held-out error to this share
+
+LONE = Neighbourhood(tile=128, neighbours=200, exact=600)
+LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
+# A first refill only has to mend the first fill, so it is rough.
+ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)
+REFILL = Neighbourhood(tile=176, neighbours=110, variances=False)
+COMPARED_STEPS = 3000  # on which an autoregression is tried
+DYNAMIC_TILE = 48  # sites that share an autoregression, before the tiles' overlap
+
+
+def generator(*stream: int) -> np.random.Generator:
+    """Random numbers that depend on the `stream` alone."""
+    return np.random.default_rng([SEED, *stream])
+
+
+def sample_rows(count: int, sites: int, times: Floats | None = None) -> Ints:
+    """The signals to learn from: all, or stretches if they would not fit the budget.
+
+    Evenly spaced stretches can all fall in one season,
+    so each starts anywhere in its share of the archive, and of several such samples the one most
+    even over the year and the day is taken. `times` are in seconds.
+    """
+    affordable = np.clip(1.8e10 / sites**2, 2000, 50_000)  # by the work of the spectrum
+    most = int(np.clip(2**25 // sites, 16, affordable))
+    if count <= most:
+        return np.arange(count)
+    stretches = int(np.clip(most // 4, 1, 24))
+    length, edges = most // stretches, np.arange(stretches + 1) * count // stretches
+    starts = generator().integers(edges[:-1], edges[1:] - length + 1, (200, stretches))
+    if times is not None:
+        periods = 86400 * np.array([365.2425, 365.2425 / 2, 1])
+        phases = np.cumsum(np.exp(2j * np.pi * np.append(0, times)[:, None] / periods), axis=0)
+        lean = (phases[starts + length] - phases[starts]).sum(axis=1) / (stretches * length)
+        usual = (phases[-1] - phases[0]) / count
+        starts = starts[np.argsort(np.abs(lean - usual).sum(axis=1), kind="stable")]
+    return np.asarray(starts[0, :, None] + np.arange(length)).ravel()
+
+
+def own_gap_share(missing: float) -> float:
+    """How much of the trials copy the archive's own gaps, given the share of cells `missing`.
+
+    The rest are synthetic, since a nearly complete archive says little of the gaps to come.
+    """
+    return min(1.0, missing / 0.02)
+
+
+def first_rank(count: int, sites: int, seen: int) -> int:
+    """The rank of the first fill: as much as the `seen` cells of a typical site can teach."""
+    return int(np.clip(np.sqrt(seen / sites), 1, max(1, min(16, count // 2, sites // 2))))
+
+
+def hidden_cells(count: int, sites: int, seen: int) -> float:
+    """How many of a gappy archive's `seen` cells to hide from learning."""
+    return min(0.2 * seen, max(20_000, 4 * count, sites))
+
+
+def regions(stretches: int, sites: int) -> int:
+    """Into how many regions to cut the sites, so that held-out cells come in hundreds of blocks."""
+    return int(np.clip(sites // 40, min(sites, 4), max(4, 600 // stretches)))
+
+
+def folds(count: int, sites: int) -> Ints:
+    """The group with which each signal is left out of the moments.
+
+    Groups interleave, so that a signal's neighbours in time stay in. The more signals there are
+    to a site, the less each is missed, and the larger the groups and their runs can be.
+    """
+    run = -(-count // max(60, sites // 2))
+    return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 60))
+
+
+def trial_folds(cells: int) -> int:
+    """How many of those groups are tried. Each takes a downdate, and many copies of its signals."""
+    return int(np.clip(cells // 2**19, 20, 60))
+
+
+def forgets_members(count: int, rank: int) -> bool:
+    """Whether each signal weighs so little in the spectrum that it need not be left out."""
+    return count > 20 * rank
+
+
+def stretches(count: int) -> Ints:
+    """The stretch of each signal. Synthetic trials leave out a whole one, as neighbours leak."""
+    return np.arange(count) * min(count, round(5 + 3 / (1 + (count / 100) ** 2))) // count
+
+
+def trial_signals(count: int, sites: int, in_time: bool) -> int:
+    """How many signals of a stretch of `count` a synthetic trial takes."""
+    most = min(count // 3, 10_000 // sites) + 6 if in_time else 2**21 // sites
+    return min(count, int(np.clip(most, 4, 40)))
+
+
+def trial_repeats(sites: int) -> int:
+    """How often each kind of synthetic gap is drawn, since few sites make few patches."""
+    return int(np.clip(3000 // sites, 1, 12))
+
+
+def takes_svd(count: int, sites: int) -> bool:
+    """Whether the SVD is quick enough. The Gram matrix gives all but the least eigenvalues."""
+    return count * sites * min(count, sites) <= 2e10
+
+
+class Effort(NamedTuple):
+    """How long to tune."""
+
+    probes: int
+    steps: int
+    batch: int  # probes in each step
+
+
+def effort(count: int, sites: int, rank: int, share: float = 1.0) -> Effort:
+    """A `share` of the tuning that an archive is worth.
+
+    A probe takes longer the more sites and components it has.
+    """
+    cost = 0.35 + min(1, sites / 200) ** 2 * (0.3 + rank / 100)
+    evaluations = share * min(1800 / cost**0.7, 600 + count * sites / 20)
+    steps = round(evaluations**0.5 * 3.5)
+    batch = 2 * max(1, round(evaluations / max(1, 2 * steps)))
+    return Effort(round(min(evaluations * 0.4, 2e5 / (rank + 200))), steps, batch)
+
+
+def trust(count: int) -> float:
+    """How far the correlations of `count` signals are believed before any tuning."""
+    return count / (count + 30)
+
+
+def pull(count: int) -> float:
+    """How firmly the kernel is held to the first guess. A few signals cannot pin it all down."""
+    return 1.5 / count**2
+
+
+def stiffness(cells: int) -> float:
+    """How firmly the eigenvalues' weights are held to each other, given the observed `cells`."""
+    return 2e-3 + 4000 / cells
+
+
+def scored_patches(sites: int) -> int:
+    """How many patches make a held-out score. On few sites they hold few cells, and cost little."""
+    return round(200 + 400 / (1 + sites / 200))
+
+
+def windows(count: int) -> list[int]:
+    """The windows worth a trial in a series of `count` steps."""
+    return [window for window in (1, 2, 6, 24) if window <= max(2, count / 10)]
+
+
+def in_series(sites: int, window: int) -> Neighbourhood:
+    """The neighbourhood for a window: the longer it is in time, the narrower in space."""
+    length = np.log2(max(window, 2) / 2)  # 0 for short windows, and 3.6 for one of 24 steps
+    tile = round(160 * (1 + 0.6 * sites / (sites + 2**18)) / (1 + length * 0.7))
+    run = round(np.clip(window / 2, 1, 6 * max(1, 16 / sites)))
+    budget = 56 + 35 * length  # observations on either side
+    others = min(sites, max(20, round(budget / window)))
+    own = max(round(140 / run), round(1.2 * min(tile, 48)))
+    return Neighbourhood(tile, own, 0, window, max(1, round(budget / others)), others, run)
+
+
+def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:
+    """A smaller neighbourhood on which to tune in time, longer the longer the series is."""
+    window = window or round(np.clip(count / 50, 1, 8))
+    run, others = min(3, (window + 1) // 2), min(sites, max(16, 50 // window))
+    return Neighbourhood(48, 100 // run + 10, 0, window, max(2, 80 // others), others, run)
+
+
+def tries_autoregression(count: int, sites: int) -> bool:
+    """Whether there are steps enough that an autoregression could win."""
+    return count >= 30 + 2 * min(sites, DYNAMIC_TILE)
+
+
+def time_helps(ratio: float, count: int) -> bool:
+    """Whether to use time, given the `ratio` of the errors with and without it.
+
+    Time doubles the cost of filling. But few steps make a noisy test, and it gets the doubt.
+    """
+    return ratio < 0.97 + 2.5 / count

@@ -1,0 +1,67 @@
+"""The mean and the spectrum of an archive, and how both change when signals are left out."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._prior.mean import Mean
+from corrkernel._prior.spectrum import EPSILON, Spectrum
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """A class of signals. Eigenvalues are those of the covariance with divisor Q, their number."""
+
+    mean: Mean
+    spectrum: Spectrum
+
+    @classmethod
+    def by_svd(cls, signals: Floats) -> "Moments":
+        """Of complete signals, up to the numerical rank."""
+        level = signals.mean(axis=0)
+        # Centring rounds relative to the values, so an offset raises the floor of the spectrum.
+        floor = 4 * EPSILON * float(np.linalg.norm(level))
+        factor = (signals - level).T / np.sqrt(len(signals))
+        return cls(Mean(level), Spectrum.from_factor(factor, floor, len(signals) - 1))
+
+    @classmethod
+    def by_gram(cls, signals: Floats) -> "Moments":
+        """As `by_svd` at a fraction of the cost, less eigenvalues near 1e-13 of the largest."""
+        level = signals.mean(axis=0)
+        anomalies = (signals - level) / np.sqrt(len(signals))
+        floor = (4 * EPSILON) ** 2 * float(level @ level)
+        if len(signals) > len(level):
+            return cls(Mean(level), Spectrum.from_covariance(anomalies.T @ anomalies, floor))
+        dual = Spectrum.from_covariance(anomalies @ anomalies.T, floor)
+        basis = anomalies.T @ (dual.basis / np.sqrt(dual.eigenvalues))
+        return cls(Mean(level), Spectrum(dual.eigenvalues, basis).signed())
+
+    def truncated(self, rank: int | None) -> "Moments":
+        """With the leading `rank` components alone."""
+        return Moments(self.mean, self.spectrum.truncated(rank))
+
+    def at(self, sites: Ints) -> "Moments":
+        """The same class on some sites alone."""
+        return Moments(self.mean.at(sites), self.spectrum.at(sites))
+
+    def scores(self, signals: Floats, times: Floats | None = None) -> Floats:
+        """The coefficients b of eq. 11 for complete signals."""
+        return signals @ self.spectrum.basis - self.mean(times) @ self.spectrum.basis
+
+    def without(self, scores: Floats, count: int, rank: int | None = None) -> "Moments":
+        """Of an archive of `count` signals less those with these `scores`, up to `rank`.
+
+        This downdate is exact when the spectrum has the archive's full rank.
+        """
+        eigenvalues, basis, rest = (
+            self.spectrum.eigenvalues,
+            self.spectrum.basis,
+            count - len(scores),
+        )
+        shift = -scores.sum(axis=0) / rest
+        moment = (count * np.diag(eigenvalues) - scores.T @ scores) / rest
+        floor = count * len(eigenvalues) * EPSILON * eigenvalues.max(initial=0)
+        rotated = Spectrum.from_covariance(moment - np.outer(shift, shift), floor).truncated(rank)
+        mean = replace(self.mean, level=self.mean.level + basis @ shift)
+        return Moments(mean, Spectrum(rotated.eigenvalues, basis @ rotated.basis))

@@ -1,0 +1,106 @@
+"""What a solve is given, and what it gives back."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from corrkernel._base.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Signals to estimate, in time order. Arrays are (signals, sites)."""
+
+    values: Floats  # read where `seen`; a trial also keeps its answers here
+    seen: Bools
+    wanted: Bools
+    times: Floats | None = None
+    noise: Floats | None = None  # variance of each observation, beyond the kernel's own
+
+    @property
+    def shares_pattern(self) -> bool:
+        """Whether every signal has the same cells seen and wanted."""
+        return bool((self.seen == self.seen[0]).all() and (self.wanted == self.wanted[0]).all())
+
+    def rows(self, signals: Ints) -> Self:
+        """The task for some of the signals."""
+        times, noise = (None if a is None else a[signals] for a in (self.times, self.noise))
+        return type(self)(
+            self.values[signals], self.seen[signals], self.wanted[signals], times, noise
+        )
+
+    def columns(self, sites: Ints) -> Self:
+        """The task for some of the sites."""
+        cells = (part.take(sites, axis=1) for part in (self.values, self.seen, self.wanted))
+        return type(self)(*cells, self.times, None if self.noise is None else self.noise[:, sites])  # type: ignore[call-arg, arg-type]
+
+    def focused(self, signals: Ints, window: int) -> tuple[Self, Ints]:
+        """The task of estimating `signals` alone, and the rows that this takes.
+
+        Those include `window` steps with observations on either side of each.
+        """
+        rows = signals
+        if window:
+            informative = np.flatnonzero(self.seen.any(axis=1))
+            first, last = np.searchsorted(informative, [signals, signals + 1])
+            spans = zip(np.maximum(0, first - window), last + window, strict=True)
+            rows = np.unique(np.concatenate([signals, *(informative[a:b] for a, b in spans)]))
+        part = self if len(rows) == len(self.seen) else self.rows(rows)
+        return replace(part, wanted=part.wanted & np.isin(rows, signals)[:, None]), rows
+
+
+class Estimate(NamedTuple):
+    """The posterior at a task's wanted cells, as flat arrays in C order."""
+
+    mean: Floats
+    variance: Floats  # at an unseen cell it includes the nugget that a reading there would have
+    prior: Floats  # the variance with no observations
+    misfit: Floats
+
+    def at(self, cells: Bools) -> "Estimate":
+        """Some of the estimates."""
+        return Estimate(*(part[cells] for part in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A task less its mean, as solvers take it. The last two axes are (signals, sites)."""
+
+    values: Floats  # (copies, signals, sites): anomalies; every copy has the same gaps
+    seen: Bools
+    wanted: Bools
+    noise: Floats  # variance of each observation, with the nugget
+    times: Floats | None = None  # increasing, in steps
+
+    def patterns(self) -> list[Ints]:
+        """The signals with anything wanted, in groups that can share a factorisation."""
+        groups: dict[tuple[bytes, int], list[int]] = {}
+        for row in np.flatnonzero(self.wanted.any(axis=1)).tolist():
+            cells = np.packbits([self.seen[row], self.wanted[row]]).tobytes()
+            noise = hash(self.noise[row, self.seen[row]].tobytes())
+            groups.setdefault((cells, noise), []).append(row)
+        return [np.array(rows) for rows in groups.values()]
+
+
+class Posterior(NamedTuple):
+    """Estimates of cells, and zero where none was asked for."""
+
+    mean: Floats  # with a first axis for the copies
+    variance: Floats
+    misfit: Floats  # yᵀK⁻¹y / n around the cell; near 1 if the kernel fits
+
+    @classmethod
+    def zeros(cls, copies: int, signals: int, sites: int) -> "Posterior":
+        return cls(np.zeros((copies, signals, sites)), *np.zeros((2, signals, sites)))
+
+    def blend(self, signals: Ints, sites: Ints, part: "Posterior", weights: Floats | float) -> None:
+        """Add one tile's estimates of the cells `[signals, sites]`, with the tile's `weights`."""
+        self.mean[:, signals, sites] += part.mean * weights
+        self.variance[signals, sites] += part.variance * weights
+        self.misfit[signals, sites] += part.misfit * weights
+
+
+def misfit(squares: Floats, observed: int) -> Floats:
+    """The mean of `observed` squared innovations, drawn toward one when they are few."""
+    return (squares + 2) / (observed + 2)
