@@ -1,5 +1,7 @@
 """What users would get without a correlation kernel, on the same held-out cells."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import cKDTree
 
@@ -9,27 +11,35 @@ from corrkernel._solve.task import Task
 
 POD_RANKS = (1, 2, 4, 8, 16, 32, 64)
 MEAN, INTERPOLATION, POD, IN_TIME = "mean", "interpolation", "gappy POD", "linear in time"
+CYCLE, CYCLE_IN_TIME = "mean cycle", "cycle + linear"
 
 
 def baselines(moments: Moments, positions: Floats, task: Task) -> dict[str, Floats]:
     """Estimates at the wanted cells. Gappy POD has a column for each of `POD_RANKS`."""
     rows = np.flatnonzero(task.wanted.any(axis=1))
     interpolated, projected = [], []
+    centre = np.broadcast_to(moments.mean(task.times), task.seen.shape)
     for group in [rows] if task.shares_pattern else rows[:, None]:
         seen, wanted = task.seen[group[0]].nonzero()[0], task.wanted[group[0]].nonzero()[0]
-        anomalies = task.values[np.ix_(group, seen)] - moments.mean.level[seen]
+        anomalies = task.values[np.ix_(group, seen)] - centre[np.ix_(group, seen)]
         interpolated.append(
             _inverse_distance(positions[seen], anomalies, positions[wanted]).ravel()
         )
         basis = moments.spectrum.basis[:, : POD_RANKS[-1]]
         projected.append(_gappy_pod(basis[seen], anomalies, basis[wanted]))
-    mean = moments.mean.level[np.nonzero(task.wanted)[1]]
+    mean = centre[task.wanted]
     found = {
         MEAN: mean,
         INTERPOLATION: mean + np.concatenate(interpolated),
         POD: mean[:, None] + np.concatenate(projected),
     }
-    return found if task.times is None else found | {IN_TIME: _in_time(task, task.times, mean)}
+    if task.times is not None:
+        found[IN_TIME] = _in_time(task, task.times, mean)
+    if task.times is not None and moments.mean.parts:
+        anomalies = replace(task, values=task.values - centre)
+        found[CYCLE], found[MEAN] = mean, moments.mean.level[np.nonzero(task.wanted)[1]]
+        found[CYCLE_IN_TIME] = mean + _in_time(anomalies, task.times, 0 * mean)
+    return found
 
 
 def _inverse_distance(points: Floats, values: Floats, targets: Floats) -> Floats:

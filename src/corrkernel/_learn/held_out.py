@@ -2,129 +2,158 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from corrkernel._base.arrays import Array, Bools, Floats
 from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import baselines
 from corrkernel._learn.splits import Role, Roles
-from corrkernel._learn.trials import EMPTY_STEPS, TrialSet, sampled
-from corrkernel._prior import transforms
+from corrkernel._learn.trials import EMPTY_STEPS, Trial, TrialSet, sampled
+from corrkernel._learn.unseen import kept_apart
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KernelParameters
+from corrkernel._prior.variables import Variables
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.fitted import Calibrated, GapScore
-from corrkernel._solve.predictor import Predictor
-from corrkernel._solve.task import Estimate
+from corrkernel._solve.predictor import LocalisedPredictor, Predictor
+from corrkernel._solve.task import Estimate, Task
 from corrkernel._solve.tiling import Tiling
 
-_RUN = 6  # steps that are sampled together
+ALL_PATCHES = 2**40
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Estimates of held-out cells, and their true values."""
+    """Estimates of held-out cells, and their true values. Every field has an entry for each."""
 
     regimes: Array
     roles: Roles
+    variables: Variables
     truth: Floats
     estimate: Estimate
     baselines: dict[str, Floats]
 
-    def errors(self, transform: str, cells: Bools, estimates: Floats | None = None) -> Floats:
-        """In the user's units: of the predictor, or a row for each column of other `estimates`."""
-        found = (self.estimate.mean if estimates is None else estimates)[cells].T
-        return transforms.inverse(transform, found) - transforms.inverse(
-            transform, self.truth[cells]
-        )
+    def at(self, cells: Bools) -> "HeldOut":
+        """Some of the cells."""
+        others = {name: values[cells] for name, values in self.baselines.items()}
+        labels = self.regimes[cells], self.roles[cells], self.variables.at(np.flatnonzero(cells))
+        return HeldOut(*labels, self.truth[cells], self.estimate.at(cells), others)
 
-    def loss(self, transform: str = "none", power: int = 2) -> float:
-        """RMSE, or MAE for `power` 1, as a geometric mean over the regimes but empty steps.
+    def error(self, power: int = 2, estimates: Floats | None = None) -> float:
+        """RMSE in the user's units, or MAE for `power` 1: of the predictor or other `estimates`.
 
-        A regime counts by the square root of its cells, so that a rare one cannot decide.
+        Of several columns of those it is the least, so that a baseline is shown at its best rank.
         """
-        masks = [self.regimes == name for name in sorted({*self.regimes} - {EMPTY_STEPS})]
-        logs = [np.log(np.mean(np.abs(self.errors(transform, m)) ** power) + 1e-300) for m in masks]
-        weights = [np.sqrt(mask.sum()) for mask in masks]
-        return float(np.exp(np.average(logs, weights=weights) / power)) if logs else 0.0
+        found = (self.estimate.mean if estimates is None else estimates).T
+        with np.errstate(over="ignore"):
+            errors = np.abs(self.variables.inverse(found) - self.variables.inverse(self.truth))
+            return float((errors**power).mean(axis=-1).min() ** (1 / power))
 
-    def scores(self, calibration: Calibration, transform: str, in_time: bool) -> list[GapScore]:
-        """Scores by regime, on the cells that are kept for the report."""
-        reach = calibration.width(0.95) * calibration.std(self.estimate)
-        covered, reported = (
-            np.abs(self.truth - self.estimate.mean) <= reach,
-            self.roles == Role.REPORT,
+    def groups(self) -> list[tuple[str, int, "HeldOut"]]:
+        """The cells of each regime and each variable."""
+        keys = dict.fromkeys(
+            zip(self.regimes.tolist(), self.variables.of_site.tolist(), strict=True)
         )
+        return [
+            (regime, number, self.at((self.regimes == regime) & (self.variables.of_site == number)))
+            for regime, number in keys
+        ]
 
-        def rmse(cells: Bools, estimates: Floats | None = None) -> float:
-            """Of several columns, the best: a baseline is shown at its best rank."""
-            with np.errstate(over="ignore"):
-                squares = self.errors(transform, cells, estimates) ** 2
-            return float(np.sqrt(squares.mean(axis=-1).min()))
+    def loss(self, power: int = 2) -> float:
+        """The geometric mean of `error` over the variables and the regimes but empty steps.
 
+        Each counts by the square root of its cells, so that a rare one cannot decide.
+        """
+        parts = [part for regime, _, part in self.groups() if regime != EMPTY_STEPS]
+        logs = [np.log(part.error(power) + 1e-300) for part in parts]
+        weights = [np.sqrt(len(part.truth)) for part in parts]
+        return float(np.exp(np.average(logs, weights=weights))) if parts else 0.0
+
+    def scores(self, calibration: Calibration, in_time: bool) -> list[GapScore]:
+        """A score for each regime and each variable."""
         scores = []
-        for regime in dict.fromkeys(self.regimes.tolist()):
-            if (cells := reported & (self.regimes == regime)).any():
-                others = {name: rmse(cells, values) for name, values in self.baselines.items()}
-                own = (
-                    rmse(cells),
-                    np.abs(self.errors(transform, cells)).mean(),
-                    covered[cells].mean(),
-                )
-                scores.append(GapScore(regime, in_time, int(cells.sum()), *map(float, own), others))  # type: ignore[call-arg, arg-type]
+        for regime, number, part in self.groups():
+            reach = calibration.width(0.95) * calibration.std(part.estimate)
+            coverage = float(np.mean(np.abs(part.truth - part.estimate.mean) <= reach))
+            others = {name: part.error(2, values) for name, values in part.baselines.items()}
+            own, name = (part.error(2), part.error(1), coverage), self.variables.each[number].name
+            scores.append(GapScore(regime, in_time, len(part.truth), *own, others, name))
         return scores
 
 
-def hold_out(
-    predictor: Predictor,
-    sets: Sequence[TrialSet],
-    tiling: Tiling,
-    patches: int,
-    roles: Sequence[Role] = (Role.TUNE,),
-    label: str = "",
-) -> HeldOut:
-    """Estimate about `patches` random patches of the trials: the same for every predictor."""
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Scores predictors on an archive, all on the same patches."""
 
-    def run(number: int) -> list[HeldOut]:
-        rng, moments, found = policy.generator(5, number), None, []
-        for trial, count in sets[number].shares(patches, roles, rng):
-            task = sampled(trial.task, tiling, _RUN, count, rng)
-            if len(truth := task.values[task.wanted]):
-                moments = moments or sets[number].moments()
-                others = baselines(moments, tiling.positions, task) if Role.REPORT in roles else {}
-                regimes, estimate = (
-                    np.full(len(truth), trial.regime, object),
-                    predictor.estimate(moments, task),
-                )
-                found.append(HeldOut(regimes, trial.roles[task.wanted], truth, estimate, others))
-        return found
+    archive: Archive
+    tiling: Tiling
 
-    parts = [part for found in thread_map(run, range(len(sets)), label) for part in found]
-    if not parts:
-        nothing = np.empty(0, object), np.empty(0, np.int8), np.empty(0)
-        return HeldOut(*nothing, Estimate(*np.empty((4, 0))), {})
-    return HeldOut(
-        np.concatenate([part.regimes for part in parts]),
-        np.concatenate([part.roles for part in parts]),
-        np.concatenate([part.truth for part in parts]),
-        Estimate(*np.hstack([part.estimate for part in parts])),
-        {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
-    )
+    @classmethod
+    def of(cls, archive: Archive, parameters: KernelParameters) -> Self:
+        """With patches that are about round under these `parameters`."""
+        return cls(archive, LocalisedPredictor(archive.sites, parameters, policy.LONE_PROBE).tiling)
 
+    def hold_out(
+        self,
+        predictor: Predictor,
+        sets: Sequence[TrialSet],
+        patches: int,
+        roles: Sequence[Role] = (Role.TUNE,),
+        label: str = "",
+    ) -> HeldOut:
+        """Estimate about `patches` random patches of the trials, in the cells of these `roles`."""
+        variables = self.archive.variables
+        places = kept_apart(self.tiling.positions, variables.of_site)
 
-def calibrate(
-    predictor: Predictor,
-    sets: Sequence[TrialSet],
-    tiling: Tiling,
-    patches: int,
-    variance: float,
-    transform: str,
-) -> tuple[Calibrated, list[GapScore]]:
-    """Learn a predictor's error bars on one set of cells, and score both on another."""
-    held = hold_out(predictor, sets, tiling, patches, (Role.CALIBRATE, Role.REPORT), "Validating")
-    unit = float(held.estimate.prior.mean()) if held.estimate.prior.any() else variance
-    cells = held.roles == Role.CALIBRATE
-    calibration = Calibration.learn(held.estimate.at(cells), held.errors("none", cells), unit)
-    return Calibrated(predictor, calibration), held.scores(
-        calibration, transform, predictor.window > 0
-    )
+        def estimate(moments: Moments, trial: Trial, task: Task) -> HeldOut:
+            others = baselines(moments, places, task) if Role.REPORT in roles else {}
+            found = predictor.estimate(moments, task)
+            truth, sites = task.values[task.wanted], np.nonzero(task.wanted)[1]
+            regimes = np.full(len(truth), trial.regime, object)
+            return HeldOut(
+                regimes, trial.roles[task.wanted], variables.at(sites), truth, found, others
+            )
+
+        def run(number: int) -> list[HeldOut]:
+            rng, run = policy.generator(5, number), policy.scored_run(len(places))
+            shares = sets[number].shares(patches, roles, rng)
+            tasks = [
+                (trial, sampled(trial.task, self.tiling, run, count, rng))
+                for trial, count in shares
+            ]
+            if not (tasks := [(trial, task) for trial, task in tasks if task.wanted.any()]):
+                return []
+            moments = sets[number].moments()
+            return [estimate(moments, trial, task) for trial, task in tasks]
+
+        parts = [part for found in thread_map(run, range(len(sets)), label) for part in found]
+        if not parts:
+            nothing = np.empty(0, object), np.empty(0, np.int8), variables.at(np.empty(0, np.intp))
+            return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((4, 0))), {})
+        return HeldOut(
+            np.concatenate([part.regimes for part in parts]),
+            np.concatenate([part.roles for part in parts]),
+            Variables(variables.each, np.concatenate([part.variables.of_site for part in parts])),
+            np.concatenate([part.truth for part in parts]),
+            Estimate(*np.hstack([part.estimate for part in parts])),
+            {
+                name: np.concatenate([p.baselines[name] for p in parts])
+                for name in parts[0].baselines
+            },
+        )
+
+    def validate(self, predictor: Predictor, sets: Sequence[TrialSet], patches: int) -> HeldOut:
+        """The cells that calibrate and those that report."""
+        return self.hold_out(predictor, sets, patches, (Role.CALIBRATE, Role.REPORT), "Validating")
+
+    def calibrated(self, predictor: Predictor, held: HeldOut) -> tuple[Calibrated, list[GapScore]]:
+        """Learn a predictor's error bars on one set of cells, and score both on another."""
+        prior, cells = held.estimate.prior, held.at(held.roles == Role.CALIBRATE)
+        unit = float(prior.mean()) if prior.any() else self.archive.sites.variance
+        calibration = Calibration.learn(cells.estimate, cells.truth - cells.estimate.mean, unit)
+        scores = held.at(held.roles == Role.REPORT).scores(calibration, predictor.window > 0)
+        return Calibrated(predictor, calibration), scores

@@ -1,28 +1,34 @@
-"""Learn a model from an archive, stage by stage: transform, refill, tune, calibrate, time."""
+"""Learn a model from an archive, stage by stage: transform, cycles, refill, kernel, time."""
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import single_blas
 from corrkernel._learn import policy
-from corrkernel._learn.archive import Archive, final_moments
-from corrkernel._learn.held_out import calibrate, hold_out
+from corrkernel._learn.archive import Archive
+from corrkernel._learn.assembly import Selection, assemble
+from corrkernel._learn.cycles import Clock
+from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.scales import spikes
-from corrkernel._learn.series import learn_series, refined
+from corrkernel._learn.series import learn_series
+from corrkernel._learn.transform import AUTO, open_archive
+from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.tuning import tune
-from corrkernel._learn.unseen import extended
-from corrkernel._prior import transforms
 from corrkernel._prior.parameters import KernelParameters
-from corrkernel._solve.autoregression import AutoregressivePredictor
-from corrkernel._solve.fitted import Calibrated, Fitted, Timing
-from corrkernel._solve.members import Folds, fingerprints, repeats
+from corrkernel._prior.variables import Variables
+from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
-from corrkernel._solve.tiling import Tiling
 
-_ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
+
+class Period(NamedTuple):
+    """The length of a cycle: in the units of the times, or else in the archive's steps."""
+
+    length: float
+    in_steps: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,127 +38,97 @@ class Options:
     d: float | None = None  # given for the paper's kernel alone
     gamma: float | None = None
     rank: int | None = None
-    transform: str | None = None
+    transform: str | None = None  # for every variable that does not name its own
     window: int | None = None
+    cycles: tuple[Period, ...] | None = None
+    correction: bool = True
+    year: float | None = None  # its length in seconds, if the times are seconds since 1970
 
 
 def learn(
-    values: Floats, times: Floats | None, positions: Floats, groups: Ints, options: Options
+    values: Floats,
+    times: Floats | None,
+    positions: Floats,
+    groups: Ints,
+    options: Options,
+    variables: Variables | None = None,
 ) -> Fitted:
-    """Learn from (signals, sites) in time order, with NaN for gaps."""
-    positions, order = _canonical(positions, values)
-    counts, copies = np.isfinite(values).sum(axis=0)[order], repeats(values)
-    # An empty step says nothing about the class, and a copy would give its twin's answers away.
-    rows, known = np.flatnonzero(np.isfinite(values).any(axis=1) & ~copies), order[counts > 0]
-    step, steps = _steps(None if times is None or options.window == 0 else times[rows])
+    """Learn from (signals, sites) in time order and in the user's units, with NaN for gaps.
+
+    The transform of each of the `variables` is its own, or "auto".
+    """
+    paper = options.d is not None
+    # The paper's kernel is that of the data as they are, unless the user asks otherwise.
+    default = options.transform or ("none" if paper else AUTO)
+    variables = variables or Variables.single(len(positions), AUTO)
+    each = [v._replace(transform=default) if v.transform == AUTO else v for v in variables.each]
+    times = None if paper or options.window == 0 else times
+    chosen = Selection.of(values, times, positions, groups, replace(variables, each=tuple(each)))
+    clock = _clock(chosen.times, options)
+    steps = (
+        None if chosen.times is None or not clock else (chosen.times - clock.origin) / clock.step
+    )
+    rank = options.rank or (None if paper else policy.DEFAULT_RANK)
 
     # The matrices are small or thin, and the thread pool does better with them than BLAS.
     with single_blas:
-        cells = values[np.ix_(rows, known)]
-        archive, transform, parameters = _open(cells, steps, positions[known], groups, options)
+        known = chosen.known
+        archive = open_archive(
+            chosen.cells(), steps, chosen.sites.at(known), chosen.variables.at(known), rank
+        )
         _warn_of_spikes(archive)
-        parameters = _refill(archive, parameters)
-        if options.d is None:
-            parameters = tune(
-                archive,
-                parameters,
-                policy.LONE_PROBE,
-                1 - 0.3 * archive.own_share,
-                "Tuning the kernel",
-            )
-        localised = LocalisedPredictor(archive.sites, parameters, policy.LONE)
-        tiling = replace(localised, neighbourhood=policy.LONE_PROBE).tiling
-        predictor = (
-            localised if options.d is None else _papers(archive, tiling, options.d, options.gamma)
-        )
-        patches = policy.scored_patches(len(known))
-        alone, scores = calibrate(
-            predictor, archive.trials(), tiling, patches, archive.sites.variance, transform
-        )
+        if clock:
+            archive.find_cycles(clock)
+        localised = LocalisedPredictor(archive.sites, _tuned(archive, paper), policy.LONE)
+        scorer = Scorer.of(archive, localised.parameters)
+        predictor = localised if options.d is None else _papers(scorer, options.d, options.gamma)
+        held = scorer.validate(predictor, trial_sets(archive), policy.scored_patches(len(known)))
+        alone, scores = scorer.calibrated(predictor, held)
         series = None
-        if step and options.d is None:
+        if clock:
+            whole = len(known) == len(positions)
             series = learn_series(
-                archive, localised, tiling, transform, options.window, bool(counts.all())
+                scorer, localised, clock, options.window, options.correction, whole
             )
+            if archive.parts and isinstance(
+                layered := series.layered.predictor, LocalisedPredictor
+            ):
+                localised = layered  # its numbers suit the anomalies from the cycles
         archive.finish(localised)
-
-    moments, members = archive.folds.moments, _members(archive)
-    count = len(rows)
-    if copies.any() and archive.observed.all():  # the spectrum is that of the archive as given
-        everything = transforms.forward(
-            transform, values[np.ix_(np.isfinite(values).any(axis=1), known)]
-        )
-        moments, count = final_moments(everything).truncated(archive.rank), len(everything)
-    sites = replace(archive.sites, positions=positions[order], ranks=np.arange(len(order)))
-    moments, sites, filled = extended(moments, sites, parameters, counts, archive.filled[members])
-    back = order.argsort()
-    folds = Folds(moments.at(back), count, moments.scores(filled), archive.folds.fold[members])
-    sites = sites.at(back)
-
-    def placed(method: Calibrated) -> Calibrated:
-        return method._replace(predictor=method.predictor.on(sites))
-
-    timing = None
-    if series and step and times is not None:
-        if even := series.autoregressive:
-            assert isinstance(even.predictor, AutoregressivePredictor)
-            final = refined(even.predictor, archive.folds.moments, archive.task)
-            even = placed(even._replace(predictor=final))
-        timing = Timing(step, float(times[rows[0]]), placed(series.layered), even, series.helps)
-        scores += series.scores
-    marks = fingerprints(transforms.forward(transform, values[rows[members]]))
-    return Fitted(folds, marks, sites, placed(alone), timing, transform, scores)
+        return assemble(chosen, archive, localised.parameters, alone, scores, clock, series)
 
 
-def _canonical(positions: Floats, values: Floats) -> tuple[Floats, Ints]:
-    """Positions without their last bits, and an order of the sites that the input's cannot move.
-
-    Every random draw and every tie is settled in this order. Sites at one position go by value.
-    """
-    unit = 2.0 ** (np.frexp(np.ptp(positions, axis=0))[1] - 28)
-    positions = np.round(positions / unit) * unit
-    return positions, np.lexsort([np.fmax.reduce(values), *positions.T[::-1]])
-
-
-def _steps(times: Floats | None) -> tuple[float, Floats | None]:
-    """The usual interval and the times counted in it, or zero and None."""
+def _clock(times: Floats | None, options: Options) -> Clock | None:
+    """What is known of the times, if they advance at all."""
     if times is None or not (lags := np.diff(times)).any():
-        return 0.0, None
-    step = float(np.median(lags[lags > 0]))
-    return step, (times - times[0]) / step
-
-
-def _open(
-    values: Floats, times: Floats | None, positions: Floats, groups: Ints, options: Options
-) -> tuple[Archive, str, KernelParameters]:
-    """The archive under the transform that predicts best in the user's units."""
-    paper = options.d is not None
-    rank = options.rank or (None if paper else policy.DEFAULT_RANK)
-    # The paper's kernel is that of the data as they are, unless the user asks otherwise.
-    asked = options.transform or ("none" if paper else None)
-    names, least = [asked] if asked else transforms.candidates(values), np.inf
-    for name in names:
-        archive = Archive(transforms.forward(name, values), times, positions, groups, rank)
-        parameters = archive.guess
-        if len(names) == 1:
-            return archive, name, parameters
-        parameters = tune(
-            archive, parameters, policy.LONE_PROBE, 2 * _ROUGH, "Choosing a transform"
-        )
-        predictor = LocalisedPredictor(archive.sites, parameters, policy.LONE_PROBE)
-        tiling = Tiling.build(archive.places, policy.LONE_PROBE.tile, archive.sites.ranks)
-        held = hold_out(predictor, archive.trials(), tiling, policy.scored_patches(len(positions)))
-        loss = np.sqrt(held.loss(name, 1) * held.loss(name, 2))
-        if name == "none" or loss < least:
-            best, least = (
-                (archive, name, parameters),
-                loss * (policy.WORTHWHILE if name == "none" else 1),
+        return None
+    step, periods = float(np.median(lags[lags > 0])), None
+    if options.cycles is not None:
+        periods = tuple(length / (1 if in_steps else step) for length, in_steps in options.cycles)
+        if short := [period for period in periods if period < 1.99]:
+            raise ValueError(
+                f"A cycle of {short[0]:.3g} steps is too short for the archive's steps to show. "
+                "Leave it out of the cycles; each must last two steps or more."
             )
-    return best
+    return Clock(step, float(times[0]), options.year, periods)
+
+
+def _tuned(archive: Archive, paper: bool) -> KernelParameters:
+    """Tune roughly, fill the gaps again with that kernel, and tune it for lone signals."""
+    parameters, share, label = archive.guess, archive.own_share(False), "Tuning the kernel"
+    if archive.gaps.any():
+        parameters = tune(archive, parameters, policy.LONE_PROBE, policy.ROUGH * share, label)
+        archive.refill(LocalisedPredictor(archive.sites, parameters, policy.ROUGH_REFILL))
+    share = 0.0 if paper else policy.lone_effort(share, bool(archive.parts))
+    return tune(archive, parameters, policy.LONE_PROBE, share, label)
 
 
 def _warn_of_spikes(archive: Archive) -> None:
-    if far := spikes(archive.task.values, archive.observed):
+    if len(archive.rows) > 1 and (
+        far := spikes(
+            *(a[:, archive.variables.targets] for a in (archive.task.values, archive.observed))
+        )
+    ):
         warnings.warn(
             f"About {far:,} of the archive's values stand far apart from all others. If they "
             "are faults they spoil the model, and spread into gaps: mark them as missing.",
@@ -160,36 +136,18 @@ def _warn_of_spikes(archive: Archive) -> None:
         )
 
 
-def _refill(archive: Archive, parameters: KernelParameters) -> KernelParameters:
-    """Tune roughly, and fill the gaps again with that kernel."""
-    if not archive.observed.all():
-        share = _ROUGH * archive.own_share
-        parameters = tune(archive, parameters, policy.LONE_PROBE, share, "Tuning the kernel")
-        archive.refill(LocalisedPredictor(archive.sites, parameters, policy.ROUGH_REFILL))
-    return parameters
-
-
-def _papers(archive: Archive, tiling: Tiling, d: float, gamma: float | None) -> Predictor:
+def _papers(scorer: Scorer, d: float, gamma: float | None) -> Predictor:
     """The paper's kernel, with the γ that was given, or lowered while the held-out error falls."""
     if gamma is not None:
         return CorrelationPredictor(d, gamma)
-    sets = archive.trials()
+    archive = scorer.archive
+    sets = trial_sets(archive)
     sets = [trials._replace(weight=0.5) for trials in sets[:: max(1, len(sets) // 2)]]
     scale = archive.folds.moments.spectrum.truncated(archive.rank).kernel(d).diagonal().mean()
     tried = [CorrelationPredictor(d, float(scale or 1.0) * 10.0**k) for k in range(0, -10, -1)]
     best, least = tried[0], np.inf
     for predictor in tried:
-        if (loss := hold_out(predictor, sets, tiling, 20).loss()) >= least:
+        if (loss := scorer.hold_out(predictor, sets, 20).loss()) >= least:
             break
         best, least = predictor, loss
     return best
-
-
-def _members(archive: Archive) -> Ints:
-    """The signals that the model must know again, to leave them out when it fills them.
-
-    Those with gaps are. Where they are the rule the clear ones are too, as users try gaps on them.
-    """
-    gappy = np.count_nonzero(~archive.observed, axis=1) > 0
-    forgets = policy.forgets_members(len(gappy), archive.folds.moments.spectrum.rank)
-    return np.flatnonzero((gappy | (gappy.mean() > 0.5)) & (not forgets))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._solve.patches import Neighbourhood
 
 SEED = 0
@@ -19,7 +19,8 @@ LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
 # A first refill only has to mend the first fill, so it is rough.
 ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)
 REFILL = Neighbourhood(tile=176, neighbours=110, variances=False)
-COMPARED_STEPS = 3000  # on which an autoregression is tried
+MOST_DRAWS = 16  # of fresh gaps, from which a correction learns
+ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
 DYNAMIC_TILE = 48  # sites that share an autoregression, before the tiles' overlap
 
 
@@ -51,12 +52,12 @@ def sample_rows(count: int, sites: int, times: Floats | None = None) -> Ints:
     return np.asarray(starts[0, :, None] + np.arange(length)).ravel()
 
 
-def own_gap_share(missing: float) -> float:
-    """How much of the trials copy the archive's own gaps, given the share of cells `missing`.
+def own_gap_share(seen: Bools) -> float:
+    """How much of the trials copy the archive's own gaps.
 
     The rest are synthetic, since a nearly complete archive says little of the gaps to come.
     """
-    return min(1.0, missing / 0.02)
+    return min(1.0, (1 - float(seen.mean())) / 0.02)
 
 
 def first_rank(count: int, sites: int, seen: int) -> int:
@@ -155,16 +156,37 @@ def scored_patches(sites: int) -> int:
     return round(200 + 400 / (1 + sites / 200))
 
 
-def windows(count: int) -> list[int]:
+def scored_run(sites: int) -> int:
+    """The steps of one of those patches."""
+    return round(6 * _narrowness(sites))
+
+
+def _narrowness(sites: int) -> float:
+    """How many times longer than usual a patch can be, since it holds so few sites."""
+    return max(1, 16 / sites)
+
+
+def lone_effort(own_share: float, has_cycles: bool) -> float:
+    """The share of the effort for the last tuning of lone signals, which times may supersede."""
+    return (1 - 0.3 * own_share) * (1 - 0.4 * own_share * has_cycles)
+
+
+def series_effort(count: int, sites: int, has_cycles: bool) -> float:
+    """The share for tuning in time. It matters more in a long series, or about another mean."""
+    return 0.15 + 0.2 * has_cycles + 0.5 * count / (count + 100 * sites)
+
+
+def windows(count: int, sites: int) -> list[int]:
     """The windows worth a trial in a series of `count` steps."""
-    return [window for window in (1, 2, 6, 24) if window <= max(2, count / 10)]
+    longest = min(max(2, count / 10), 24 * _narrowness(sites))
+    return [window for window in (1, 2, 6, 24, 64, 150) if window <= longest][-4:]
 
 
 def in_series(sites: int, window: int) -> Neighbourhood:
     """The neighbourhood for a window: the longer it is in time, the narrower in space."""
     length = np.log2(max(window, 2) / 2)  # 0 for short windows, and 3.6 for one of 24 steps
     tile = round(160 * (1 + 0.6 * sites / (sites + 2**18)) / (1 + length * 0.7))
-    run = round(np.clip(window / 2, 1, 6 * max(1, 16 / sites)))
+    run = round(np.clip(window / 2, 1, 6 * _narrowness(sites)))
     budget = 56 + 35 * length  # observations on either side
     others = min(sites, max(20, round(budget / window)))
     own = max(round(140 / run), round(1.2 * min(tile, 48)))
@@ -173,9 +195,26 @@ def in_series(sites: int, window: int) -> Neighbourhood:
 
 def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:
     """A smaller neighbourhood on which to tune in time, longer the longer the series is."""
-    window = window or round(np.clip(count / 50, 1, 8))
-    run, others = min(3, (window + 1) // 2), min(sites, max(16, 50 // window))
+    window = window or round(np.clip(count / 50, 1, 8 * _narrowness(sites)))
+    run = min(round(3 * _narrowness(sites)), (window + 1) // 2)
+    others = min(sites, max(16, 50 // window))
     return Neighbourhood(48, 100 // run + 10, 0, window, max(2, 80 // others), others, run)
+
+
+def compared_steps(sites: int) -> int:
+    """On how many steps an autoregression of so many sites is tried."""
+    return round(3000 * max(1, 32 / sites))
+
+
+def correction_cells(count: int, seen: int) -> int:
+    """How many examples a correction learns from: none where they are too few to show a gain."""
+    cells = min(150_000, 2 * seen, 60 * count)
+    return cells if cells >= 5000 else 0
+
+
+def reach(sites: int) -> int:
+    """How many steps on either side a correction looks at."""
+    return int(np.clip(2**17 // sites, 4, 500))
 
 
 def tries_autoregression(count: int, sites: int) -> bool:

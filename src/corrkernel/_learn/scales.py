@@ -14,8 +14,9 @@ def site_scales(values: Floats, seen: Bools) -> Floats:
 
     It is one at every site whose spread is of the usual size, or unknown.
     """
-    spread = np.std(values, axis=0, where=seen)
-    known = (seen.sum(axis=0) >= 5) & (spread > 0)
+    known, spread = seen.sum(axis=0) >= 5, np.zeros(seen.shape[1])
+    spread[known] = np.std(values[:, known], axis=0, where=seen[:, known])
+    known &= spread > 0
     if not known.any():
         return np.ones(len(spread))
     ratio = np.where(known, spread / np.median(spread[known]), 1.0)

@@ -1,34 +1,22 @@
-"""Learn how steps inform each other: the kernel's terms in time, the window, an autoregression."""
+"""Learn how steps inform each other: the kernel in time, its window, and what adds to them."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools
-from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
-from corrkernel._learn.archive import Archive
-from corrkernel._learn.dynamics import improved, regress
-from corrkernel._learn.held_out import calibrate, hold_out
-from corrkernel._learn.trials import EMPTY_STEPS, Trial, TrialSet
+from corrkernel._learn.correction import learn_correction
+from corrkernel._learn.cycles import Clock, calendar_periods
+from corrkernel._learn.dynamics import try_autoregression
+from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.trial_sets import trial_sets
+from corrkernel._learn.trials import EMPTY_STEPS
 from corrkernel._learn.tuning import tune
-from corrkernel._prior.moments import Moments
-from corrkernel._solve.autoregression import (
-    WINDOW,
-    AutoregressivePredictor,
-    DynamicTile,
-    is_even,
-    lattice,
-)
 from corrkernel._solve.fitted import Calibrated, GapScore
 from corrkernel._solve.predictor import LocalisedPredictor, Predictor
-from corrkernel._solve.task import Task
-from corrkernel._solve.tiling import Tiling
 
-_ALL = 2**40  # patches
-_EFFORT = 0.15  # of that for lone signals, whose parameters are the start
+UNCORRECTED = "without correction"
 
 
 class SeriesMethods(NamedTuple):
@@ -36,107 +24,69 @@ class SeriesMethods(NamedTuple):
 
     layered: Calibrated
     autoregressive: Calibrated | None
+    corrected: Calibrated | None
     helps: bool
     scores: list[GapScore]
 
 
 def learn_series(
-    archive: Archive,
+    scorer: Scorer,
     alone: LocalisedPredictor,
-    tiling: Tiling,
-    transform: str,
+    clock: Clock,
     window: int | None,
+    correct: bool,
     whole: bool,
 ) -> SeriesMethods:
-    """The methods for signals with times. An autoregression needs the `whole` domain to be seen."""
-    count, sites = archive.filled.shape
+    """The methods for signals with times. The optional ones need the `whole` domain to be seen."""
+    archive, patches = scorer.archive, policy.scored_patches(len(scorer.archive.places)) // 2
+    best: Predictor
+    best, helps = _layered(scorer, alone, window, patches // 2)
+    held = scorer.validate(best, trial_sets(archive, best.window), patches)
+    layered, scores = scorer.calibrated(best, held)
+
+    autoregressive = corrected = None
+    if whole and not window and (rival := try_autoregression(scorer, best if helps else alone)):
+        best, helps, patches = rival, True, 10 * patches
+        held = scorer.validate(best, trial_sets(archive, best.window, leave_out=False), patches)
+        autoregressive, scores = scorer.calibrated(best, held)
+
+    periods = sorted(
+        archive.seasonal.moments.mean.periods,
+        key=lambda period: period not in calendar_periods(clock),
+    )
+    periods = list(dict.fromkeys([*periods[:1], *calendar_periods(clock), *periods]))
+    if whole and correct and (better := learn_correction(scorer, best, periods)):
+        sets = trial_sets(archive, better.window, leave_out=not autoregressive)
+        patches = max(patches, 4 * policy.scored_patches(len(archive.places)))
+        held, plain = scorer.validate(better, sets, patches), scorer.validate(best, sets, patches)
+        held = replace(held, baselines={UNCORRECTED: plain.estimate.mean} | held.baselines)
+        (corrected, scores), helps = scorer.calibrated(better, held), True
+    scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
+    return SeriesMethods(layered, autoregressive, corrected, helps, scores)
+
+
+def _layered(
+    scorer: Scorer, alone: LocalisedPredictor, window: int | None, patches: int
+) -> tuple[LocalisedPredictor, bool]:
+    """The kernel in time with the shortest window that is about the best, and whether it helps."""
+    archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
     probe = policy.series_probe(count, sites, window)
-    parameters = tune(archive, alone.parameters, probe, _EFFORT, "Tuning in time")
+    echoes = sorted(p for p in archive.seasonal.moments.mean.periods if p <= probe.window)[-1:]
+    share = policy.series_effort(count, sites, bool(archive.parts))
+    start = alone.parameters.with_echoes(tuple(echoes))
+    parameters = tune(archive, start, probe, share, "Tuning in time")
     rivals = [
         LocalisedPredictor(archive.sites, parameters, policy.in_series(sites, width))
-        for width in ([window] if window else policy.windows(count))
+        for width in ([window] if window else policy.windows(count, sites))
     ]
-    sets, patches = archive.trials(rivals[-1].window), policy.scored_patches(sites) // 2
-    without, *losses = (
-        hold_out(rival, sets, tiling, patches // 2, label="Choosing the window").loss(transform)
-        for rival in (alone, *rivals)
+    sets = trial_sets(archive, rivals[-1].window)
+
+    def loss(predictor: Predictor) -> float:
+        return scorer.hold_out(predictor, sets, patches, label="Choosing the window").loss()
+
+    losses = np.array([loss(rival) for rival in rivals])
+    choice = int(np.argmax(policy.WORTHWHILE * losses <= losses.min()))
+    certain = bool(window or archive.parts)  # the mean's cycles need the times too
+    return rivals[choice], certain or policy.time_helps(
+        losses[choice] / (loss(alone) or 1.0), count
     )
-    choice = int(
-        np.argmax(policy.WORTHWHILE**0.5 * np.array(losses) <= min(losses))
-    )  # the shortest
-    helps = bool(window) or policy.time_helps(losses[choice] / (without or 1.0), count)
-    validate = partial(
-        calibrate, tiling=tiling, variance=archive.sites.variance, transform=transform
-    )
-    layered, scores = validate(rivals[choice], sets, patches=patches)
-
-    autoregressive = None
-    best = rivals[choice] if helps else alone
-    if whole and not window and (rival := _autoregression(archive, best, tiling, transform)):
-        autoregressive, scores = validate(
-            rival, archive.trials(WINDOW, leave_out=False), patches=10 * patches
-        )
-        helps = True
-    scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
-    return SeriesMethods(layered, autoregressive, helps, scores)
-
-
-def refined(
-    predictor: AutoregressivePredictor, moments: Moments, task: Task
-) -> AutoregressivePredictor:
-    """An autoregression after one more round of learning in every tile."""
-
-    def refine(tile: DynamicTile) -> DynamicTile:
-        there = moments.at(tile.sites), task.columns(tile.sites)
-        return tile._replace(dynamics=improved(tile.dynamics, *there))
-
-    tiles = thread_map(refine, predictor.tiles, "Learning an autoregression")
-    return AutoregressivePredictor(tuple(tiles))
-
-
-def _autoregression(
-    archive: Archive, rival: Predictor, tiling: Tiling, transform: str
-) -> AutoregressivePredictor | None:
-    """An autoregression in every tile, if a first regression beats the `rival` in one of them."""
-    rows, moments = archive.unscored(), archive.folds.moments
-    task, ranks = archive.task.rows(rows), archive.sites.ranks
-    if task.times is None or not is_even(task.times):
-        return None
-    slots = lattice(task.times)
-    if not policy.tries_autoregression(int((slots[2:] - slots[:-2] == 2).sum()), len(ranks)):
-        return None
-    tiles = Tiling.build(tiling.positions, policy.DYNAMIC_TILE, ranks)
-    anomalies = archive.filled[rows] - moments.mean(task.times)
-
-    def first(number: int) -> DynamicTile:
-        sites, weights = tiles.tile(number)
-        return DynamicTile(sites, weights, regress(anomalies[:, sites], slots))
-
-    tested = int(np.bincount(tiles.home, archive.task.wanted.sum(axis=0) + 1.0).argmax())
-    tile, asked = first(tested), tiles.home == tested
-    trial = AutoregressivePredictor((tile._replace(weights=np.ones(len(tile.sites))),))
-    last = task.times[: policy.COMPARED_STEPS][-1] if len(rows) > policy.COMPARED_STEPS else np.inf
-    ours, theirs = (
-        hold_out(predictor, _within(sets, asked, last), tiling, _ALL).loss(transform)
-        for predictor, sets in (
-            (trial, archive.trials(WINDOW, leave_out=False)),
-            (rival, archive.trials(max(1, rival.window))),
-        )
-    )
-    if not ours < theirs:
-        return None
-    start = AutoregressivePredictor(tuple(thread_map(first, range(len(tiles)))))
-    return refined(start, moments, task)
-
-
-def _within(sets: list[TrialSet], sites: Bools, last: float) -> list[TrialSet]:
-    """The main trials, asking about some `sites` alone, and no time after the `last`."""
-
-    def narrowed(trials: TrialSet) -> list[Trial]:
-        return [
-            replace(trial, roles=trial.roles * np.outer(trial.task.times <= last, sites))
-            for trial in trials.trials()
-            if trial.weight == 1 and trial.task.times is not None
-        ]
-
-    return [trials._replace(trials=partial(narrowed, trials)) for trials in sets]

@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn import policy
+from corrkernel._learn.unseen import kept_apart
+from corrkernel._prior.variables import Variables
 from corrkernel._solve.tiling import compact_parts
 
 Roles = NDArray[np.int8]
-_GOLDEN = (5**0.5 - 1) / 2
 _STRETCHES = 60  # of steps, each of which borrows the gaps of another
+_FEWEST_PARTS = 4  # of the domain, so that a hidden cloud leaves something of its signal
+# Multiples of these irrational numbers spread evenly, and fall in step with no season.
+_GOLDEN, _PLASTIC = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
 
 
 class Role(IntEnum):
@@ -29,49 +33,79 @@ _TURNS = np.array([Role.TUNE, Role.CALIBRATE, Role.TUNE, Role.REPORT], np.int8)
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Observed cells that are hidden from all learning, in the shapes of the archive's own gaps.
-
-    Each stretch of steps borrows the gaps of another, so that gaps keep their real shape, in time
-    as well. They are hidden whole within large quarters of the domain: a smaller part of a gap
-    would be given away by the rest of it, through the fills of other signals.
-    """
+    """Observed cells that are hidden from all learning, in the shapes of the archive's own gaps."""
 
     hidden: Roles  # (signals, sites): the role of each hidden cell, and zero elsewhere
     region: Ints  # (sites,): small parts of the domain, among which the roles take turns
 
     @classmethod
-    def of(cls, seen: Bools, positions: Floats, cells: float) -> "Split":
-        """Hide about so many `cells`."""
-        rng, (count, sites) = policy.generator(1), seen.shape
-        stretches = np.array_split(np.arange(count), min(count, _STRETCHES))
-        quarters = compact_parts(positions, min(sites, 4))
-        split = cls(np.zeros(seen.shape, np.int8), np.empty(sites, np.intp))
-        for number, part in enumerate(
-            compact_parts(positions, policy.regions(len(stretches), sites))
-        ):
-            split.region[part] = number
-        # Multiples of the golden ratio spread evenly, and fall in step with no season.
-        spread = np.arange(1, len(stretches) + 1) * _GOLDEN % 1
-        lags = 1 + (spread * (count - 1)).astype(np.intp)
-        gaps = seen & ~seen[(np.arange(count) + np.repeat(lags, list(map(len, stretches)))) % count]
-        if gaps.sum() < min(cells / 2, 2000):  # real gaps are too rare; clouds make up the number
-            for row in rng.permutation(count)[: round(cells / 0.3 / sites)]:
-                gaps[row] |= seen[row] & ~observed_pattern(positions, True, 0.7, rng)
-        # The stretches take turns, or the clearest signals would supply nearly all the cells.
-        order = spread.argsort()
-        for turn, (place, stretch) in product(range(len(quarters)), enumerate(order)):
-            quarter = quarters[(turn + place) % len(quarters)]
-            block = np.ix_(stretches[stretch], quarter)
-            if (size := gaps[block].sum()) <= 2 * cells:
-                split.hidden[block] = gaps[block] * split.roles_in(place // len(quarters))[quarter]
-                cells -= size
-        # Every site keeps an observation, or its mean could not be learned at all.
-        split.hidden[:, ~(seen & (split.hidden == 0)).any(axis=0)] = 0
-        return split
+    def of(cls, seen: Bools, places: Floats, variables: Variables) -> "Split":
+        """Hide cells of the targets, the more the more gaps they have."""
+        (count, sites), scored = seen.shape, seen[:, variables.targets]
+        budget = policy.own_gap_share(scored) * policy.hidden_cells(count, sites, int(scored.sum()))
+        region = _labels(compact_parts(places, policy.regions(min(count, _STRETCHES), sites)))
+        hidden = borrowed_gaps(seen, places, variables, budget)
+        # Roles turn with the stretches that have hidden cells, so that each gets its share.
+        stretch = _stretches(count)
+        turn = np.cumsum(np.bincount(stretch, hidden.any(axis=1)) > 0)[stretch] % len(_TURNS)
+        turns = _TURNS[(np.arange(len(_TURNS))[:, None] + region) % len(_TURNS)]
+        return cls(hidden * turns[turn], region)
 
     def roles_in(self, stretch: int) -> Roles:
-        """The role of each site's held-out cells in a stretch."""
+        """The role of each site's other cells, in a stretch that is left out."""
         return _TURNS[(stretch + self.region) % len(_TURNS)]
+
+
+def borrowed_gaps(
+    seen: Bools, places: Floats, variables: Variables, cells: float, draw: int = 0
+) -> Bools:
+    """About so many `cells` of the targets, which are seen but are gaps at another time.
+
+    Each stretch of steps borrows the gaps of another, so that gaps keep their real shape, in time
+    as well. A lone signal borrows from its own far side. Of these gaps, whole blocks are kept that
+    are as long and as wide as gaps tend to be: part of a gap would be given away by the rest of
+    it, whereas hiding all of many scattered ones would leave the data far sparser than they are.
+    """
+    (count, sites), rng = seen.shape, policy.generator(1, draw)
+    if cells < 1:
+        return np.zeros_like(seen)
+    stretch, apart = _stretches(count), kept_apart(places, variables.of_site)
+    spread = (1 + stretch + draw * _STRETCHES) * _GOLDEN % 1
+    donors = seen[(np.arange(count) + 1 + (spread * (count - 1)).astype(np.intp)) % count]
+    gaps = seen & ~(donors if count > 1 else seen[:, ::-1]) & variables.targets
+    if gaps.sum() < min(cells / 2, 2000):  # real gaps are too rare; clouds make up the number
+        for row in rng.permutation(count)[: round(cells / 0.3 / variables.targets.sum())]:
+            gaps[row] |= seen[row] & variables.targets & ~observed_pattern(places, True, 0.7, rng)
+
+    tested = np.flatnonzero(variables.targets)
+    tested = tested[:: 1 + len(tested) // 5000]
+    beside = cKDTree(apart).query(apart[tested], [min(2, sites)])[1][:, 0]
+    length = min(_extent(seen[1:, tested], seen[:-1, tested]), -(-count // _STRETCHES))
+    width = _extent(seen[:, tested], seen[:, beside]) ** 2
+    parts = int(np.clip(sites // width, min(sites, _FEWEST_PARTS), 2000))
+    start = np.searchsorted(stretch, stretch)  # blocks begin anew with every stretch
+    block = np.cumsum((np.arange(count) - start) % length == 0) + draw
+    chance = (block[:, None] * _PLASTIC[0] + np.arange(parts) * _PLASTIC[1]) % 1
+    gaps &= (chance < cells / max(1, gaps.sum()))[:, _labels(compact_parts(apart, parts))]
+    # Every site keeps an observation, or its mean could not be learned at all.
+    return np.asarray(gaps & ((seen & ~gaps).any(axis=0) | (count == 1)))
+
+
+def _extent(here: Bools, beside: Bools) -> int:
+    """A few times the length of a typical gap, in cells, from how often neighbours differ."""
+    if not here.size:
+        return 1
+    by_chance = 2 * here.mean() * (1 - here.mean())
+    return max(1, round(4 * (by_chance / max(np.mean(here != beside), 1e-9) - 1)))
+
+
+def _stretches(count: int) -> Ints:
+    return np.arange(count) * min(count, _STRETCHES) // count
+
+
+def _labels(parts: list[Ints]) -> Ints:
+    """For each site, the number of the part that holds it."""
+    return np.repeat(np.arange(len(parts)), list(map(len, parts)))[np.concatenate(parts).argsort()]
 
 
 def observed_pattern(

@@ -86,7 +86,7 @@ def own_gap_trials(own: Trial, rng: np.random.Generator) -> list[Trial]:
     cells = {"seen": task.seen | given, "wanted": task.wanted & ~given}
     trials = [own, own.changed("own gaps, 10% of their cells observed", 0.25, **cells)]
     if task.times is not None:
-        return [*trials, _emptied(own)]
+        return [*trials, _emptied(own)] if task.seen.shape[1] > 1 else trials
     for share in 0.2, 0.03:
         regime = f"own gaps, {share:.0%} of the rest observed"
         trials.append(own.changed(regime, 0.15, seen=task.seen & (chance < share)))

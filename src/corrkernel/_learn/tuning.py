@@ -12,6 +12,7 @@ from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.objective import Probe, ProbeScore, score
 from corrkernel._learn.splits import Role
+from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import Trial, sampled
 from corrkernel._prior.memory import Lags
 from corrkernel._prior.moments import Moments
@@ -92,7 +93,7 @@ def _bounded(parameters: KernelParameters) -> KernelParameters:
 
 def _probes(archive: Archive, predictor: LocalisedPredictor, count: int) -> list[Probe]:
     """About `count` patches of the archive's trials, cut as `predictor` would cut them."""
-    sets, tiling = archive.trials(predictor.window), predictor.tiling
+    sets, tiling = trial_sets(archive, predictor.window), predictor.tiling
     # Errors at sites in larger units than the rest are scaled down.
     worth = np.maximum(1, archive.scales) ** -2.0
 
@@ -122,12 +123,13 @@ def _cut(
     task, tiling, neighbourhood = trial.task, predictor.tiling, predictor.neighbourhood
     patches = Patches(tiling, neighbourhood, task.seen, task.wanted)
     step, site = np.nonzero(task.wanted)
+    mean = np.broadcast_to(moments.mean(task.times), task.seen.shape)
     for run, tile in np.unique([step // neighbourhood.run, tiling.home[site]], axis=1).T:
         steps, sites, observed, _ = patches.patch(run, tile)
         targets = np.sort(rng.permutation(np.arange(observed, len(sites)))[:_PROBE_TARGETS])
         steps, sites = (np.append(part[:observed], part[targets]) for part in (steps, sites))
         values = task.values[steps, sites, None] if signals is None else signals[:, sites].T
-        values = np.ascontiguousarray(values - moments.mean.level[sites, None])
+        values = np.ascontiguousarray(values - mean[steps, sites, None])
         distinct, cells, lags = sites, np.arange(len(sites)), None
         if task.times is not None:
             (distinct, cells), lags = (

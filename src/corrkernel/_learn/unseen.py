@@ -36,20 +36,31 @@ class Extension:
         return out
 
 
-def short_records(counts: Ints) -> Bools:
-    """The sites seen under half as often as the site of a typical observation."""
-    ordered = np.sort(counts)
-    return np.asarray(counts < ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)] / 2)
+def kept_apart(positions: Floats, variables: Ints) -> Floats:
+    """Positions with one more axis, along which each variable lies far from all others."""
+    if not variables.any():
+        return positions
+    return np.column_stack([positions, 1e3 * (np.ptp(positions, axis=0).sum() or 1.0) * variables])
 
 
-def borrow(filled: Floats, seen: Bools, positions: Floats, rank: int) -> Floats:
+def short_records(counts: Ints, variables: Ints) -> Bools:
+    """The sites seen under half as often as that of a typical observation of their variable."""
+    typical = np.zeros(variables.max() + 1)
+    for number in np.unique(variables):
+        ordered = np.sort(counts[variables == number])
+        typical[number] = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)]
+    return np.asarray(counts < np.maximum(typical[variables] / 2, 1))
+
+
+def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank: int) -> Floats:
     """Mend a first fill in place: short records follow their neighbours, at their own level.
 
     A few values cannot teach how a site varies, and later passes keep what the first one gave it.
     A record is trusted by itself once it has several values for each of the fill's `rank` patterns.
     """
     counts = np.count_nonzero(seen, axis=0)
-    if (short := short_records(counts)).any():
+    if (short := short_records(counts, variables)).any():
+        positions = kept_apart(positions, variables)
         kriged = (Extension.build(positions, ~short).matrix @ filled[:, ~short].T).T
         kriged += np.mean(filled[:, short] - kriged, axis=0, where=seen[:, short])
         share = 1 / (1 + (counts[short] / (3 * rank)) ** 2)
@@ -64,11 +75,11 @@ def extended(
 
     `counts` are the observations at each site. The moments and `signals` lack those with none.
     """
-    if not short_records(counts).any():
-        return moments, replace(sites, extra=np.zeros(len(counts))), signals
-    places = sites.stretched(parameters.anisotropy)
+    if not (short := short_records(counts, sites.variables)).any():
+        return moments, sites, signals
+    places = kept_apart(sites.stretched(parameters.anisotropy), sites.variables)
     fields = np.column_stack([moments.mean.level, moments.spectrum.kernel().factor])
-    sites = replace(sites, extra=kriging_variance(places, counts, fields))
+    sites = replace(sites, extra=kriging_variance(places, counts, short, fields))
     if counts.all():
         return moments, sites, signals
     extend = Extension.build(places, counts > 0)
@@ -77,14 +88,13 @@ def extended(
     return moments, sites, extend(signals.T).T
 
 
-def kriging_variance(positions: Floats, counts: Ints, fields: Floats) -> Floats:
-    """The variance to add at sites with short records or none.
+def kriging_variance(positions: Floats, counts: Ints, short: Bools, fields: Floats) -> Floats:
+    """The variance to add at the sites with `short` records, or none.
 
     `fields` are the mean and the columns of the kernel's factor, at the sites ever seen.
     Held-out cells come from the sites seen most, so calibration does not cover these. A site
     never seen has its mean kriged too, and one seen takes it from values that each err.
     """
-    short = short_records(counts)
     level, swings = _kriging_error(positions, ~short, fields[~short[counts > 0]])
     seen = np.maximum(counts, 1)
     share = np.minimum(1, _LONG / seen) * np.maximum(0, 1 - seen / counts[~short].min())

@@ -1,21 +1,63 @@
-"""The mean of a class of signals."""
+"""The mean of a class of signals: a level at each site, a trend, and cycles."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 
 
+class Cycle(NamedTuple):
+    """A part of the mean that repeats, as a sum of harmonics. Times are in steps."""
+
+    name: str
+    period: float
+    harmonics: int
+    weekend: float | None = None  # if given, it is zero but for two turns in seven from this time
+
+    def functions(self, times: Floats) -> Floats:
+        """A constant, then the cosine and the sine of each harmonic: (times, functions)."""
+        turn = np.exp(2j * np.pi * (times / self.period % 1))
+        waves = np.cumprod(np.repeat(turn[:, None], self.harmonics, axis=1), axis=1)
+        found = np.column_stack([np.ones(len(times)), waves.view(float)])
+        if self.weekend is not None:
+            found *= ((times - self.weekend + 1e-6) / self.period % 7 < 2)[:, None]
+        return found
+
+
+class Trend(NamedTuple):
+    """A straight line through the archive, which stays level before and after it."""
+
+    span: float  # the archive's last time; its first is zero
+
+    def functions(self, times: Floats) -> Floats:
+        """A constant and the line: (times, 2)."""
+        return np.column_stack([np.ones(len(times)), 2 * np.clip(times / self.span, 0, 1) - 1])
+
+
 @dataclass(frozen=True, eq=False)
 class Mean:
-    """What a site holds on average."""
+    """What a site holds on average, at any time."""
 
     level: Floats  # (sites,)
+    parts: tuple[Cycle | Trend, ...] = ()
+    # (sites, functions): the weight of each function of the parts
+    loadings: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+    @property
+    def periods(self) -> tuple[float, ...]:
+        """Of the cycles."""
+        return tuple(dict.fromkeys(part.period for part in self.parts if isinstance(part, Cycle)))
 
     def __call__(self, times: Floats | None) -> Floats:
-        """The mean at `times`, which broadcasts to (signals, sites)."""
-        return self.level[None]
+        """The mean at `times`, which broadcasts to (signals, sites). Without times, the level."""
+        if times is None or not self.parts:
+            return self.level[None]
+        functions = np.hstack([part.functions(times) for part in self.parts])
+        return np.asarray(self.level + functions @ self.loadings.T)
 
     def at(self, sites: Ints) -> Self:
         """The mean on some of the sites."""
-        return replace(self, level=self.level[sites])
+        loadings = self.loadings[sites] if self.parts else self.loadings
+        return replace(self, level=self.level[sites], loadings=loadings)

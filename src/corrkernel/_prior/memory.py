@@ -12,7 +12,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 
-DECAY_LENGTHS = (1e-3, 1.0, 3.0, 10.0, 40.0, 400.0)
+DECAY_LENGTHS = (1e-3, 1.0, 3.0, 10.0, 40.0, 400.0, 1e4)  # the last is a level that drifts
 _ECHO_TURNS = (1.5, 12.0)  # the lengths of a cycle's echoes, in its periods
 _OVERTONES = 0.35  # ρ: the variance of each harmonic of an echo, relative to the one before
 

@@ -5,7 +5,8 @@
 These are its four terms: global, local, stationary, and a site's own. R₀ and R₁ are the archive's
 R = Φ Λ Φᵀ with its eigenvalues reweighted, s² is the diagonal of a third such R plus a floor, and
 T₁ and T₂ are tapers. The constant c lets a whole signal shift even where an archive is too short
-for R₀ to be trusted. A reading also has the nugget γ(x), a noise that is new at every step.
+for R₀ to be trusted. The stationary term joins sites of one variable alone.
+A reading also has the nugget γ(x), a noise that is new at every step.
 """
 
 from collections.abc import Sequence
@@ -39,16 +40,18 @@ class Sites:
     variance: float  # the archive's mean variance, which gives the floors their units
     extra: Floats  # (sites,): variance added where the archive says little about a site
     ranks: Ints  # (sites,): each site's place in the canonical order, which settles all ties
+    variables: Ints  # (sites,): the number of the variable that each holds
 
     @classmethod
     def in_order(cls, positions: Floats, groups: Ints, variance: float) -> Self:
-        """Sites that come in the canonical order, all well known."""
-        return cls(positions, groups, variance, np.zeros(len(positions)), np.arange(len(positions)))
+        """Sites that come in the canonical order, all well known and of one variable."""
+        ranks = np.arange(len(positions))
+        return cls(positions, groups, variance, np.zeros(len(ranks)), ranks, 0 * ranks)
 
     def at(self, sites: Ints) -> Self:
         """Some of the sites."""
         parts = self.positions[sites], self.groups, self.variance, self.extra[sites]
-        return type(self)(*parts, self.ranks[sites])
+        return type(self)(*parts, self.ranks[sites], self.variables[sites])
 
     def stretched(self, anisotropy: Floats) -> Floats:
         """Positions in the metric of the tapers."""
@@ -137,10 +140,12 @@ class KernelParameters:
         floors, shares = np.exp(self.floors) * sites.variance, np.exp(self.shares)
         power = weighted_squares(basis, weights[2]) + floors[0]
         own, one = shares[0] * power + sites.extra, np.ones(1)
+        amplitudes = np.zeros((len(power), sites.variables.max(initial=0) + 1))
+        amplitudes[np.arange(len(power)), sites.variables] = np.sqrt(power)
         terms = (
             Term(basis, weights[0], EVERYWHERE, float(np.exp(self.constant[0]) * sites.variance)),
             Term(basis, weights[1], self.taper_pair[0]),
-            Term(np.sqrt(power).reshape(-1, 1), one, self.taper_pair[1]),
+            Term(amplitudes, np.ones(amplitudes.shape[1]), self.taper_pair[1]),
             Term(np.sqrt(own).reshape(-1, 1), one, SAME_SITE),
         )
         kernel = SumKernel(terms, sites.stretched(self.anisotropy), self.mixtures, self.periods)
@@ -157,7 +162,7 @@ class KernelParameters:
     ) -> Floats:
         """Carry a gradient in what `kernel` returned back to `vector`."""
         in_global, in_local, in_stationary, in_own = in_terms
-        power, own = (term.basis[:, 0] ** 2 for term in kernel.terms[2:])
+        power, own = ((term.basis**2).sum(axis=1) for term in kernel.terms[2:])
         in_diagonals, shares = np.array([in_own.scales / own, in_nugget]), np.exp(self.shares)
         in_power = in_stationary.scales / power + shares @ in_diagonals
         in_third = self.weights(spectrum.eigenvalues)[2] * (in_power @ spectrum.basis**2)

@@ -102,7 +102,7 @@ class FillJob:
         fitted = self.model.fitted
         if fitted.timing is None or self.signals.layout.times is None or self.method != "ridge":
             return 0
-        return max(fitted.window, fitted.timing.layered.predictor.window)
+        return fitted.timing.reach
 
     @cached_property
     def spans(self) -> list[range]:

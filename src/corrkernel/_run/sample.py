@@ -39,7 +39,9 @@ def take_sample(archive: Signals, mask: Any, options: Options) -> TrainingSample
     ever_seen, lows = compute("Checking the archive", cells, np.isfinite(matrix).any(axis=0), lows)
     check_positions(grid, np.where(ever_seen, 0.0, np.nan)[None])
     inside = _domain(allowed, ever_seen)
-    rows = archive.order[np.isfinite(lows[archive.order])]
+    rows, with_data = archive.order, np.flatnonzero(np.isfinite(lows[archive.order]))
+    # In a series the empty steps are kept, to show what its outages are like.
+    rows = rows[with_data if times is None else slice(with_data[0], with_data[-1] + 1)]
     rows = rows[
         _chosen(lows[rows], None if times is None else times[rows], int(inside.sum()), options)
     ]

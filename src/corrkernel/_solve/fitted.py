@@ -14,6 +14,7 @@ from corrkernel._prior.kernel import Kernel
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.parameters import Sites
 from corrkernel._prior.spectrum import Spectrum
+from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.members import Folds
@@ -34,6 +35,7 @@ class GapScore(NamedTuple):
     mae: float
     coverage: float  # of 95% intervals
     baselines: dict[str, float]  # RMSE
+    variable: str = ""  # its name, in a model of several
 
 
 class Calibrated(NamedTuple):
@@ -49,9 +51,25 @@ class Timing:
 
     step: float  # the archive's usual interval, in the units of its times
     origin: float  # its first time
+    folds: Folds  # the moments about the mean with its trend and cycles
     layered: Calibrated  # the localised kernel in time, which takes any times
     autoregressive: Calibrated | None  # better, where there is one and the times are even
+    corrected: Calibrated | None  # the better of those with a learned correction, if that gains
     helps: bool  # if not, time is used for nearly empty steps alone
+
+    def method(self, times: Floats, causal: bool) -> Calibrated:
+        """The best method that can take these times. The correction looks at later steps."""
+        usual = self.autoregressive or self.layered
+        method = usual if is_even(times) else self.layered
+        if causal:
+            return method._replace(predictor=method.predictor.causal())
+        return self.corrected if self.corrected and method is usual else method
+
+    @property
+    def reach(self) -> int:
+        """The most steps on either side that any of the methods looks at."""
+        methods = self.layered, self.autoregressive, self.corrected
+        return max(method.predictor.window for method in methods if method)
 
     def in_steps(self, times: Floats) -> Floats | None:
         """Increasing times in steps of the archive, or None if they cannot be of its kind."""
@@ -99,10 +117,15 @@ class Fitted:
     folds: Folds  # the moments of the archive
     fingerprints: NDArray[np.uint64]  # of the members of those folds
     sites: Sites
+    variables: Variables
     alone: Calibrated
     timing: Timing | None
-    transform: str
     validation: list[GapScore]
+
+    @property
+    def transform(self) -> str:
+        """That of the first variable, for the jobs that take only one."""
+        return self.variables.each[0].transform
 
     @property
     def mean(self) -> Mean:
@@ -175,11 +198,9 @@ class Fitted:
         needed = np.count_nonzero(task.wanted, axis=1) > 0
         methods = [(self.alone, self.folds, needed)]
         if (timing := self.timing) and task.times is not None and len(task.times) > 1:
-            method = (timing.autoregressive if is_even(task.times) else None) or timing.layered
-            if causal:
-                method = method._replace(predictor=method.predictor.causal())
+            method = timing.method(task.times, causal)
             in_time = needed & (timing.helps | (task.seen.mean(axis=1) < _NEARLY_EMPTY))
-            methods = [(self.alone, self.folds, needed & ~in_time), (method, self.folds, in_time)]
+            methods = [(self.alone, self.folds, needed & ~in_time), (method, timing.folds, in_time)]
         return [
             _Part(method, folds, fold, rows[chosen[rows]])
             for fold, rows in self.groups(task.values)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.arrays import Floats
 from corrkernel._base.parallel import compiled
 from corrkernel._solve.systems import factorise, whiten
 from corrkernel._solve.task import Problem
@@ -56,75 +56,61 @@ def smooth(
 
     Without `variances` only the mean is smoothed, which takes half the time.
     """
-    model = dynamics.coefficients, dynamics.innovation, dynamics.stationary
-    data = problem.values.transpose(1, 2, 0), problem.noise, scale
-    arrays = [np.require(array, float, ["C", "W"]) for array in (*model, *data)]
-    mean, *rest = _smooth(*arrays, np.require(problem.seen, bool, ["C", "W"]), causal, variances)  # type: ignore[call-arg, arg-type]
-    return Smoothed(mean.transpose(2, 0, 1), *rest)
-
-
-@compiled
-def _smooth(
-    coefficients: Floats,
-    innovation: Floats,
-    covariance: Floats,
-    values: Floats,
-    noise: Floats,
-    scale: Floats,
-    seen: Bools,
-    causal: bool,
-    variances: bool,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """`values` and the mean are (steps, sites, copies)."""
+    coefficients, innovation, covariance = (
+        dynamics.coefficients,
+        dynamics.innovation,
+        dynamics.stationary,
+    )
+    values, noise, seen = problem.values.transpose(1, 2, 0), problem.noise, problem.seen
     steps, sites, copies = values.shape
     mean, variance = np.empty(values.shape), np.empty((steps, sites))
     squares, freedom = np.zeros(steps), np.zeros(steps)
     state, identity, kept = np.zeros((len(covariance), copies)), np.eye(sites), []
     for step in range(steps):
         given = np.flatnonzero(seen[step])
-        upper = factorise(np.ascontiguousarray(covariance[given][:, given]), noise[step][given])
+        upper = factorise(covariance.take(given, 0).take(given, 1), noise[step][given])
         picker = whiten(upper, identity[given])
         gain, surprise = (
             picker @ covariance[:sites],
-            whiten(upper, values[step][given] - state[given]),
+            picker[:, given] @ (values[step, given] - state[given]),
         )
         kept.append((state[:sites], covariance[:sites].copy(), picker, gain, surprise))
         state, covariance = state + gain.T @ surprise, covariance - gain.T @ gain
-        mean[step], variance[step] = state[:sites], np.diag(covariance)[:sites]
+        mean[step], variance[step] = state[:sites], covariance.diagonal()[:sites]
         squares[step], freedom[step] = (surprise[:, 0] ** 2).sum(), len(given)
         state = _advance(coefficients, state)
-        covariance = _advance(coefficients, _advance(coefficients, covariance).T.copy())
+        covariance = _advance(coefficients, _advance(coefficients, covariance).T)
         covariance = _symmetric(covariance, innovation, scale[min(step + 1, steps - 1)])
     if causal:
-        return mean, variance, squares, freedom
+        return Smoothed(mean.transpose(2, 0, 1), variance, squares, freedom)
 
     adjoint, information = np.zeros_like(state), np.zeros_like(covariance)
-    for step in range(steps - 1, -1, -1):
+    for step in reversed(range(steps)):
         forecast, spread, picker, gain, surprise = kept.pop()
         adjoint = _retreat(coefficients, adjoint)
         adjoint[:sites] += picker.T @ (surprise - gain @ adjoint)
         mean[step] = forecast + spread @ adjoint
         if not variances:
             continue
-        information = _retreat(coefficients, _retreat(coefficients, information).T.copy())
+        information = _retreat(coefficients, _retreat(coefficients, information).T)
         carried = gain @ information
         own = picker.T @ ((carried @ gain.T + np.eye(len(gain))) @ picker)
         information[:sites] -= 2 * (picker.T @ carried)
         information = _symmetric(information, own, 1.0)
-        variance[step] = np.diag(spread) - ((spread @ information) * spread).sum(axis=1)
-        first = adjoint[:sites, 0].copy()
+        variance[step] = spread.diagonal() - ((spread @ information) * spread).sum(axis=1)
+        first = adjoint[:sites, 0]
         squares[step] = scale[step] ** 2 * (first @ innovation @ first)
         freedom[step] = scale[step] * (innovation * information[:sites, :sites]).sum()
-    return mean, variance, squares, freedom
+    return Smoothed(mean.transpose(2, 0, 1), variance, squares, freedom)
 
 
-@compiled
 def _advance(coefficients: Floats, columns: Floats) -> Floats:
     """The transition matrix times `columns`."""
-    return np.concatenate((coefficients @ columns, columns[: -len(coefficients)]))
+    sites, out = len(coefficients), np.empty(columns.shape)
+    out[:sites], out[sites:] = coefficients @ columns, columns[:-sites]
+    return out
 
 
-@compiled
 def _retreat(coefficients: Floats, columns: Floats) -> Floats:
     """The transpose of the transition matrix times `columns`."""
     sites = len(coefficients)

@@ -6,6 +6,7 @@ change the format.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,21 @@ import numpy as np
 from corrkernel._archive.grid import Grid
 from corrkernel._base.arrays import Bools
 from corrkernel._io.container import VERSION, read_container, write_container
-from corrkernel._prior.mean import Mean
+from corrkernel._prior.mean import Cycle, Mean, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
+from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.autoregression import AutoregressivePredictor, DynamicTile
 from corrkernel._solve.calibration import Calibration
+from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.fitted import Calibrated, Fitted, GapScore, Timing
+from corrkernel._solve.forest import Forest
 from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.members import Folds
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
+from corrkernel._solve.surroundings import Surroundings
 from corrkernel._store.format1.model import upgraded
 
 # The stored name of each field of `KernelParameters`.
@@ -34,29 +39,32 @@ _KERNEL = {
 }  # fmt: skip
 _NEIGHBOURHOOD = ("tile", "neighbours", "exact", "window", "steps", "others", "run")
 _CALIBRATION = ("weights", "limits", "widths")
-_SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines")
+_SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines", "variable")
+_VARIABLE = ("name", "target", "transform", "centre", "scale")
+_SURROUNDINGS = ("spread", "peers", "slopes", "companions")
 Limits = tuple[float, float]
 
 
 def write_model(path: Path, fitted: Fitted, grid: Grid, inside: Bools, limits: Limits) -> None:
     """Write a model's file, whole or not at all."""
     folds, sites, timing = fitted.folds, fitted.sites, fitted.timing
-    variables: dict[str, Any] = {
+    arrays: dict[str, Any] = {
         "domain": ("cell", inside.astype(np.int8)),
         "mean": ("site", fitted.mean.level),
         "eigenvalues": ("component", fitted.spectrum.eigenvalues),
         "components": (("site", "component"), fitted.spectrum.basis),
         "positions": (("site", "axis"), sites.positions),
         "extra_variance": ("site", sites.extra),
+        "site_variables": ("site", sites.variables.astype(np.int16)),
         "ranks": ("site", sites.ranks.astype(np.int32)),
     }
     parameters: dict[str, Any] = {
         "signals": fitted.signals,
-        "transform": fitted.transform,
+        "variables": [dict(zip(_VARIABLE, each, strict=True)) for each in fitted.variables.each],
         "bounds": limits,
         "axis_groups": sites.groups.tolist(),
         "variance": sites.variance,
-        "alone": _describe(fitted.alone, variables),
+        "alone": _describe(fitted.alone, arrays),
         "validation": [dict(zip(_SCORE, score, strict=True)) for score in fitted.validation],
     }
     if timing:
@@ -64,14 +72,16 @@ def write_model(path: Path, fitted: Fitted, grid: Grid, inside: Bools, limits: L
             "step": timing.step,
             "origin": timing.origin,
             "helps": bool(timing.helps),
-            "layered": _describe(timing.layered, variables),
-            "autoregressive": timing.autoregressive and _describe(timing.autoregressive, variables),
+            "layered": _describe(timing.layered, arrays),
+            "autoregressive": timing.autoregressive and _describe(timing.autoregressive, arrays),
+            "corrected": timing.corrected and _describe(timing.corrected, arrays),
+            "parts": _describe_cycles(timing.folds, fitted.spectrum, arrays),
         }
     if len(folds.fold):
-        variables["member_fingerprints"] = "member", fitted.fingerprints
-        variables["member_scores"] = ("member", "component"), folds.scores
-        variables["member_folds"] = "member", folds.fold
-    dataset = grid.to_dataset().assign(variables).assign_attrs(parameters=json.dumps(parameters))
+        arrays["member_fingerprints"] = "member", fitted.fingerprints
+        arrays["member_scores"] = ("member", "component"), folds.scores
+        arrays["member_folds"] = "member", folds.fold
+    dataset = grid.to_dataset().assign(arrays).assign_attrs(parameters=json.dumps(parameters))
     write_container(path, "model", dataset, version=2)
 
 
@@ -95,41 +105,62 @@ def read_model(path: Path) -> tuple[Fitted, Grid, Bools, Limits]:
         parameters["variance"],
         arrays["extra_variance"],
         arrays["ranks"],
+        arrays["site_variables"].astype(np.intp),
     )
     timing = None
     if time := parameters.get("time"):
         layered = _rebuild(time["layered"], sites, arrays)
         even = time["autoregressive"] and _rebuild(time["autoregressive"], sites, arrays)
-        timing = Timing(time["step"], time["origin"], layered, even, time["helps"])
+        gaussian, corrected = (even or layered).predictor, time.get("corrected")
+        corrected = corrected and _rebuild(corrected, sites, arrays, gaussian)
+        seasonal = _rebuild_cycles(time.get("parts"), folds, arrays)
+        timing = Timing(
+            time["step"], time["origin"], seasonal, layered, even, corrected, time["helps"]
+        )
     fitted = Fitted(
         folds,
         arrays.get("member_fingerprints", np.empty(0, np.uint64)),
         sites,
+        Variables(tuple(Variable(**each) for each in parameters["variables"]), sites.variables),
         _rebuild(parameters["alone"], sites, arrays),
         timing,
-        parameters["transform"],
-        [GapScore(*(score[name] for name in _SCORE)) for score in parameters["validation"]],
+        [GapScore(*(score.get(name, "") for name in _SCORE)) for score in parameters["validation"]],
     )
     lower, upper = parameters["bounds"]
     return fitted, Grid.from_dataset(dataset), arrays["domain"] == 1, (lower, upper)
 
 
-def _describe(method: Calibrated, variables: dict[str, Any]) -> dict[str, Any]:
-    """A method's small numbers. Its large arrays are added to `variables`."""
+def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
+    """A method's small numbers. Its large arrays are added to `arrays`."""
     predictor, calibration = method.predictor, method.calibration
     record: dict[str, Any] = {name: getattr(calibration, name).tolist() for name in _CALIBRATION}
     record |= {"unit": calibration.unit, "high_misfit": calibration.high_misfit}
     record = {"calibration": record}
     if isinstance(predictor, CorrelationPredictor):
         return record | {"kernel": "correlation", "d": predictor.d, "gamma": predictor.gamma}
+    if isinstance(predictor, CorrectedPredictor):
+        for name, values in (
+            *zip(_SURROUNDINGS, predictor.around, strict=False),
+            ("traits", predictor.traits),
+        ):
+            arrays[f"correction_{name}"] = (
+                ("site", f"correction_{name}_column")[: np.ndim(values)],
+                values,
+            )
+        for name, values in zip(
+            ("features", "thresholds", "leaves"), predictor.forest, strict=True
+        ):
+            arrays[f"tree_{name}"] = ("tree", "leaf" if name == "leaves" else "node"), values
+        around = {"periods": predictor.around.periods.tolist(), "reach": predictor.around.reach}
+        return record | around | {"kernel": "corrected"}
     if isinstance(predictor, AutoregressivePredictor):
         sites, weights, dynamics = zip(*predictor.tiles, strict=True)
         coefficients = [tile.coefficients.ravel() for tile in dynamics]
         innovations = [tile.innovation.ravel() for tile in dynamics]
-        variables["tile_sites"] = "tile_site", np.concatenate(sites)
-        variables["tile_weights"] = "tile_site", np.concatenate(weights)
-        variables["tile_coefficients"] = "coefficient", np.concatenate(coefficients)
-        variables["tile_innovations"] = "innovation_entry", np.concatenate(innovations)
+        arrays["tile_sites"] = "tile_site", np.concatenate(sites)
+        arrays["tile_weights"] = "tile_site", np.concatenate(weights)
+        arrays["tile_coefficients"] = "coefficient", np.concatenate(coefficients)
+        arrays["tile_innovations"] = "innovation_entry", np.concatenate(innovations)
         return record | {"kernel": "autoregressive", "tiles": [len(tile) for tile in sites]}
     assert isinstance(predictor, LocalisedPredictor)
     numbers = {key: getattr(predictor.parameters, name).tolist() for key, name in _KERNEL.items()}
@@ -138,10 +169,19 @@ def _describe(method: Calibrated, variables: dict[str, Any]) -> dict[str, Any]:
     return record | numbers | {"kernel": "localised", "neighbourhood": sizes, "periods": periods}
 
 
-def _rebuild(record: dict[str, Any], sites: Sites, arrays: dict[Any, Any]) -> Calibrated:
+def _rebuild(
+    record: dict[str, Any], sites: Sites, arrays: dict[Any, Any], gaussian: Any = None
+) -> Calibrated:
     predictor: Predictor
     if record["kernel"] == "correlation":
         predictor = CorrelationPredictor(record["d"], record["gamma"])
+    elif record["kernel"] == "corrected":
+        spread, peers, slopes, companions = (arrays[f"correction_{name}"] for name in _SURROUNDINGS)
+        around = Surroundings(
+            spread, peers, slopes, companions, np.array(record["periods"], float), record["reach"]
+        )
+        forest = Forest(arrays["tree_features"], arrays["tree_thresholds"], arrays["tree_leaves"])
+        predictor = CorrectedPredictor(gaussian, around, arrays["correction_traits"], forest)
     elif record["kernel"] == "autoregressive":
         predictor = AutoregressivePredictor(_tiles(np.array(record["tiles"]), arrays))
     else:
@@ -170,3 +210,30 @@ def _tiles(sizes: Any, arrays: dict[Any, Any]) -> tuple[DynamicTile, ...]:
         DynamicTile(sites, weights, Dynamics(*(m.reshape(len(sites), -1) for m in matrices)))
         for sites, weights, *matrices in zip(*parts, strict=True)
     )
+
+
+def _describe_cycles(seasonal: Folds, spectrum: Spectrum, arrays: dict[str, Any]) -> list[Any]:
+    """The parts of the mean. Its arrays lie in the span of `spectrum`, and are stored in that."""
+    mean, own, basis = seasonal.moments.mean, seasonal.moments.spectrum, spectrum.basis
+    if mean.parts:
+        arrays["cycle_level"] = "site", mean.level
+        arrays["cycle_loadings"] = ("component", "function"), basis.T @ mean.loadings
+        arrays["anomaly_eigenvalues"] = "anomaly", own.eigenvalues
+        arrays["anomaly_components"] = ("component", "anomaly"), basis.T @ own.basis
+        arrays["anomaly_scores"] = ("anomaly_member", "anomaly"), seasonal.scores
+    return [
+        {"span": part.span}
+        if isinstance(part, Trend)
+        else dict(zip(("name", "period", "harmonics", "weekend"), part, strict=True))
+        for part in mean.parts
+    ]
+
+
+def _rebuild_cycles(records: list[Any] | None, folds: Folds, arrays: dict[Any, Any]) -> Folds:
+    if not records:
+        return folds
+    parts = tuple(Trend(**record) if "span" in record else Cycle(**record) for record in records)
+    basis = folds.moments.spectrum.basis
+    mean = Mean(arrays["cycle_level"], parts, basis @ arrays["cycle_loadings"])
+    spectrum = Spectrum(arrays["anomaly_eigenvalues"], basis @ arrays["anomaly_components"])
+    return replace(folds, moments=Moments(mean, spectrum), scores=arrays["anomaly_scores"])

@@ -20,6 +20,8 @@ def upgraded(dataset: xr.Dataset) -> xr.Dataset:
     if "member_scores" in dataset:
         members = dataset.sizes["member"]
         added["member_folds"] = "member", np.arange(members) % min(members, _FOLDS)
+    parameters["variables"] = [{"transform": parameters["transform"]}]
+    added["site_variables"] = "site", np.zeros(sites, np.intp)
     methods = [parameters["alone"]]
     if time := parameters.get("time"):
         time["origin"] = 0.0  # only lags mattered
@@ -33,6 +35,7 @@ def upgraded(dataset: xr.Dataset) -> xr.Dataset:
     for method in methods:
         if method["kernel"] == "localised":
             method |= {"neighbourhood": _neighbourhood(sites, method["window"]), "periods": []}
+            method["memory"] = [[*term, -np.inf] for term in method["memory"]]  # none drifts
     return dataset.assign(added).assign_attrs(parameters=json.dumps(parameters))
 
 

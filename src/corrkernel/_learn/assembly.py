@@ -1,0 +1,131 @@
+"""From the user's sites and signals to those that are learned from, and from those to a model."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive, final_moments
+from corrkernel._learn.cycles import Clock, with_parts
+from corrkernel._learn.dynamics import refined
+from corrkernel._learn.series import SeriesMethods
+from corrkernel._learn.unseen import extended
+from corrkernel._prior.parameters import KernelParameters, Sites
+from corrkernel._prior.variables import Variables
+from corrkernel._solve.autoregression import AutoregressivePredictor
+from corrkernel._solve.correction import CorrectedPredictor
+from corrkernel._solve.fitted import Calibrated, Fitted, GapScore, Timing
+from corrkernel._solve.members import Folds, fingerprints, repeats
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The user's archive, with its sites in an order that the input's cannot move.
+
+    Every random draw and every tie is settled in this canonical order.
+    """
+
+    values: Floats  # as given
+    rows: Ints  # the signals to learn from
+    times: Floats | None  # of those
+    order: Ints  # the user's number of each site
+    sites: Sites
+    variables: Variables
+    counts: Ints  # observations at each site
+
+    @classmethod
+    def of(
+        cls,
+        values: Floats,
+        times: Floats | None,
+        positions: Floats,
+        groups: Ints,
+        variables: Variables,
+    ) -> Self:
+        unit = 2.0 ** (np.frexp(np.ptp(positions, axis=0))[1] - 28)
+        positions = np.round(positions / unit) * unit  # less the bits that rounding can change
+        names = np.array([variable.name for variable in variables.each]).argsort().argsort()
+        order = np.lexsort([np.fmax.reduce(values), names[variables.of_site], *positions.T[::-1]])
+        seen = np.isfinite(values)
+        # A copy would give its twin's answers away. An empty step tells only of the gaps' shapes.
+        rows = np.flatnonzero(~repeats(values) & (seen.any(axis=1) | (times is not None)))
+        sites = Sites.in_order(positions[order], groups, 1.0)
+        sites = replace(sites, variables=variables.of_site[order])
+        counts = seen.sum(axis=0)[order]
+        return cls(
+            values,
+            rows,
+            None if times is None else times[rows],
+            order,
+            sites,
+            variables.at(order),
+            counts,
+        )
+
+    @property
+    def known(self) -> Ints:
+        """The sites that are learned from: those ever seen, or all of a lone signal's."""
+        return np.flatnonzero(self.counts + (len(self.rows) == 1))
+
+    def cells(self, rows: Ints | None = None) -> Floats:
+        """The values at those sites, of the signals to learn from or of other `rows`."""
+        return self.values[np.ix_(self.rows if rows is None else rows, self.order[self.known])]
+
+
+def assemble(
+    chosen: Selection,
+    archive: Archive,
+    parameters: KernelParameters,
+    alone: Calibrated,
+    scores: list[GapScore],
+    clock: Clock | None,
+    series: SeriesMethods | None,
+) -> Fitted:
+    """The model of a finished archive, on all the user's sites and in the user's order."""
+    moments, count, filled = archive.folds.moments, len(archive.rows), archive.filled
+    given = np.flatnonzero(np.isfinite(chosen.values).any(axis=1))
+    if len(given) > count and not archive.gaps.any():  # the spectrum is of the copies too
+        everything = archive.variables.forward(chosen.cells(given))
+        moments, count = final_moments(everything).truncated(archive.rank), len(given)
+    sites, back = replace(chosen.sites, variance=archive.sites.variance), chosen.order.argsort()
+    if count > 1:
+        moments, sites, filled = extended(moments, sites, parameters, chosen.counts, filled)
+    members, coefficients = _members(archive), moments.scores(filled)
+    folds = Folds(moments.at(back), count, coefficients[members], archive.folds.fold[members])
+    sites, variables = (
+        sites.at(back),
+        Variables(archive.variables.each, chosen.variables.of_site[back]),
+    )
+
+    def placed(method: Calibrated) -> Calibrated:
+        return method._replace(predictor=method.predictor.on(sites))
+
+    timing = None
+    if series and clock and archive.task.times is not None:
+        seasonal = folds
+        if archive.parts:
+            times = archive.task.times[archive.rows]
+            moments, coefficients = with_parts(moments, coefficients, times, archive.parts)
+            seasonal = replace(folds, moments=moments.at(back), scores=coefficients[members])
+        even, corrected = series.autoregressive, series.corrected
+        if even and isinstance(even.predictor, AutoregressivePredictor):
+            even = even._replace(predictor=refined(even.predictor, moments, archive.task))
+            if corrected and isinstance(trees := corrected.predictor, CorrectedPredictor):
+                corrected = corrected._replace(predictor=replace(trees, gaussian=even.predictor))
+        methods = placed(series.layered), even and placed(even), corrected and placed(corrected)
+        timing = Timing(clock.step, clock.origin, seasonal, *methods, series.helps)
+        scores = scores + series.scores
+    marks = fingerprints(variables.forward(chosen.values[chosen.rows[archive.rows[members]]]))
+    return Fitted(folds, marks, sites, variables, placed(alone), timing, scores)
+
+
+def _members(archive: Archive) -> Ints:
+    """The signals that the model must know again, to leave them out when it fills them.
+
+    Those with gaps are. Where they are the rule the clear ones are too, as users try gaps on them.
+    """
+    gappy = np.count_nonzero(archive.gaps, axis=1) > 0
+    forgets = policy.forgets_members(len(gappy), archive.folds.moments.spectrum.rank)
+    return np.flatnonzero((gappy | (gappy.mean() > 0.5)) & (len(gappy) > 1 and not forgets))

@@ -1,0 +1,170 @@
+"""Learn the correction, and keep it if held-out cells show a gain.
+
+Its trees learn from fresh gaps, borrowed again and again among the cells that are not held out.
+The cells held out for tuning then say how many trees to keep, if any.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.parallel import thread_map
+from corrkernel._base.progress import track
+from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive
+from corrkernel._learn.boosting import boost
+from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.splits import Role, borrowed_gaps
+from corrkernel._learn.trial_sets import own_gap_sets
+from corrkernel._learn.trials import TrialSet, sampled
+from corrkernel._solve.autoregression import AutoregressivePredictor
+from corrkernel._solve.correction import CorrectedPredictor
+from corrkernel._solve.forest import Forest, predict
+from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.surroundings import Surroundings
+
+_PEERS, _CANDIDATES = 6, 150  # a site's peers are chosen among this many nearest sites
+_MOST_COMPANIONS = 16
+_STAGE, _MOST_STAGES, _PATIENCE = 20, 25, 4  # trees that are added between two checks
+_NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
+
+
+class Examples(NamedTuple):
+    """Cells with known answers, as the forest sees them."""
+
+    rows: Floats
+    errors: Floats  # of the Gaussian estimate, in the forest's unit
+    worth: Floats  # that unit in the user's, relative to the variable's usual one
+
+
+def learn_correction(
+    scorer: Scorer, gaussian: Predictor, periods: Sequence[float]
+) -> CorrectedPredictor | None:
+    """The corrected predictor, or None if it gains too little. A small pilot goes first."""
+    archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
+    budget = policy.correction_cells(
+        count, int(archive.task.seen[:, archive.variables.targets].sum())
+    )
+    if not budget or not archive.task.wanted.any():
+        return None
+    blank = CorrectedPredictor(
+        gaussian, _surroundings(archive, periods), _traits(archive), _NO_FOREST
+    )
+    leave_out = not isinstance(gaussian, AutoregressivePredictor)
+    tuning = own_gap_sets(archive, archive.task, archive.split.hidden, blank.window, leave_out)
+    check, taught = _examples(scorer, blank, tuning, budget // 4), list[Examples]()
+    for share, needed in (0.2, policy.WORTHWHILE**0.25), (1.0, policy.WORTHWHILE**0.5):
+        while (left := share * budget - sum(len(e.errors) for e in taught)) > 0.05 * budget and len(
+            taught
+        ) < policy.MOST_DRAWS:
+            cells = policy.hidden_cells(
+                count, sites, int(archive.observed[:, archive.variables.targets].sum())
+            )
+            gaps = borrowed_gaps(
+                archive.observed, archive.places, archive.variables, cells, 1 + len(taught)
+            )
+            task = replace(
+                archive.task, seen=archive.observed & ~gaps, wanted=gaps & archive.task.seen
+            )
+            sets = own_gap_sets(
+                archive, task, task.wanted * np.int8(Role.TUNE), blank.window, leave_out
+            )
+            taught.append(_examples(scorer, blank, sets, int(left)))
+        forest, ratio = _grown(Examples(*map(np.concatenate, zip(*taught, strict=True))), check)
+        if not ratio < needed:
+            return None
+    return replace(blank, forest=forest)
+
+
+def _examples(
+    scorer: Scorer, predictor: CorrectedPredictor, sets: list[TrialSet], most: int
+) -> Examples:
+    """About the `most` cells that the main trials ask about for tuning."""
+    archive, run = scorer.archive, policy.scored_run(len(scorer.tiling.positions))
+
+    def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints]]:
+        trial = sets[number].trials()[0]
+        task = replace(trial.task, wanted=trial.task.wanted & (trial.roles == Role.TUNE))
+        step, site = np.nonzero(task.wanted)
+        if not len(step):
+            return []
+        patches = len(np.unique(step // run * len(scorer.tiling) + scorer.tiling.home[site]))
+        patches = int(np.ceil(patches * most * sets[number].weight / len(step)))
+        task = sampled(task, scorer.tiling, run, patches, policy.generator(10, number))
+        found, rows, unit = predictor.inputs(sets[number].moments(), task)
+        variables = archive.variables.at(np.nonzero(task.wanted)[1])
+        errors = (task.values[task.wanted] - found.mean) / unit
+        return [(rows, errors, variables.spread(found.mean, unit), variables.of_site)]
+
+    parts = [
+        part
+        for found in thread_map(of_set, range(len(sets)), "Learning a correction")
+        for part in found
+    ]
+    if not parts:
+        return Examples(np.empty((0, 0)), np.empty(0), np.empty(0))
+    rows, errors, worth, variable = map(np.concatenate, zip(*parts, strict=True))
+    usual = np.bincount(variable, worth) / np.maximum(1, np.bincount(variable))
+    return Examples(rows, errors, worth / (usual[variable] + 1e-300))
+
+
+def _grown(taught: Examples, check: Examples) -> tuple[Forest, float]:
+    """The forest that does best on `check`, and the share of the error that it leaves there."""
+    if not len(taught.errors) or not len(check.errors):
+        return _NO_FOREST, 1.0
+
+    def size(errors: Floats) -> float:
+        """Between the MAE and the RMSE, in the user's units."""
+        sizes = np.abs(errors * check.worth)
+        return float(np.sqrt(sizes.mean() * np.sqrt(np.mean(sizes**2)))) + 1e-300
+
+    trees, left, kept = boost(*taught), check.errors.copy(), list[Forest]()
+    sizes = [size(left)]
+    for _ in track(range(_MOST_STAGES), "Growing trees", _MOST_STAGES):
+        kept.append(_joined(list(islice(trees, _STAGE))))
+        left -= predict(kept[-1], check.rows)
+        sizes.append(size(left))
+        if len(sizes) - np.argmin(sizes) > _PATIENCE:
+            break
+    best = max(1, int(np.argmin(sizes)))
+    return _joined(kept[:best]), sizes[best] / sizes[0]
+
+
+def _joined(forests: list[Forest]) -> Forest:
+    return Forest(*map(np.concatenate, zip(*forests, strict=True)))
+
+
+def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
+    """Each site's peers, by the correlation of their anomalies, and the variables at its place."""
+    spectrum, sites = archive.seasonal.moments.spectrum.truncated(archive.rank), len(archive.places)
+    spread = np.sqrt(spectrum.variance + 1e-6 * archive.sites.variance)
+    factor, variable = spectrum.kernel().factor / spread[:, None], archive.sites.variables
+    apart, near = cKDTree(archive.places).query(
+        archive.places, np.arange(min(sites, _CANDIDATES)) + 1
+    )
+    slopes = np.column_stack([np.einsum("ik,ik->i", factor, factor[column]) for column in near.T])
+    others = near != np.arange(sites)[:, None]
+    best = np.argsort(-(np.abs(slopes) * others).round(9), axis=1, kind="stable")[:, :_PEERS]
+    peers = np.take_along_axis(np.where(others, near, -1), best, axis=1)
+    kinds = len(archive.variables.each)
+    companions = np.full((sites, kinds), -1)
+    site, slot = np.nonzero((apart == 0) & (variable[near] != variable[:, None]))
+    companions[site, variable[near[site, slot]]] = near[site, slot]
+    companions = np.ascontiguousarray(
+        companions[:, (companions >= 0).any(axis=0)][:, -_MOST_COMPANIONS:]
+    )
+    slopes = np.take_along_axis(slopes * others, best, axis=1)
+    return Surroundings(
+        spread, peers, slopes, companions, np.array(periods, float), policy.reach(sites)
+    )
+
+
+def _traits(archive: Archive) -> Floats:
+    """A site's variable, its place in the canonical order, and how much it varies."""
+    spread = archive.folds.moments.spectrum.variance / archive.sites.variance
+    return np.column_stack([archive.sites.variables, archive.sites.ranks, spread])

@@ -1,0 +1,77 @@
+"""Choose each variable's transform, and bring several variables to one scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats
+from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive
+from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.trial_sets import trial_sets
+from corrkernel._learn.tuning import tune
+from corrkernel._prior import transforms
+from corrkernel._prior.parameters import Sites
+from corrkernel._prior.variables import Variables
+from corrkernel._solve.predictor import LocalisedPredictor
+
+AUTO = "auto"
+
+
+def open_archive(
+    values: Floats, times: Floats | None, sites: Sites, variables: Variables, rank: int | None
+) -> Archive:
+    """The archive under the transforms that predict best in the user's units.
+
+    Each transform is tried once, on all the variables that it may suit together. A helper has no
+    error to judge by, and takes the mildest transform that its skew calls for.
+    """
+    options = []
+    for number, variable in enumerate(variables.each):
+        names = [variable.transform]
+        if variable.transform == AUTO:
+            names = transforms.candidates(values[:, variables.of_site == number])
+        options.append(names if variable.target else names[:2][-1:])
+
+    def under(names: list[str]) -> Archive:
+        scaled = _scaled(variables, names, values)
+        return Archive(scaled.forward(values), times, sites, scaled, rank)
+
+    if (trials := max(map(len, options))) == 1:
+        return under([names[0] for names in options])
+    tried = [[names[: trial + 1][-1] for names in options] for trial in range(trials)]
+    losses = np.array([_losses(under(names)) for names in tried])
+    losses[0] *= policy.WORTHWHILE
+    return under([tried[best][number] for number, best in enumerate(losses.argmin(axis=0))])
+
+
+def _scaled(variables: Variables, names: list[str], values: Floats) -> Variables:
+    """The variables under these transforms and, if there are several, each of unit variance."""
+    each = [
+        variable._replace(transform=name)
+        for variable, name in zip(variables.each, names, strict=True)
+    ]
+    for number, variable in enumerate(each if len(each) > 1 else []):
+        own = transforms.forward(variable.transform, values[:, variables.of_site == number])
+        if own.size:
+            centre, scale = (
+                np.nanmean(own),
+                np.sqrt(np.nanvar(own, axis=0).mean()) or np.nanstd(own),
+            )
+            each[number] = variable._replace(centre=float(centre), scale=float(scale or 1.0))
+    return replace(variables, each=tuple(each))
+
+
+def _losses(archive: Archive) -> list[float]:
+    """Each variable's held-out error after a short tuning: between its MAE and its RMSE."""
+    count, sites = archive.observed.shape
+    in_time = archive.task.times is not None
+    probe = policy.series_probe(count, sites, None) if in_time else policy.LONE_PROBE
+    parameters = tune(archive, archive.guess, probe, 2 * policy.ROUGH, "Choosing a transform")
+    predictor = LocalisedPredictor(archive.sites, parameters, probe)
+    scorer = Scorer.of(archive, archive.guess)
+    held = scorer.hold_out(
+        predictor, trial_sets(archive, probe.window), policy.scored_patches(sites)
+    )
+    parts = (held.at(held.variables.of_site == n) for n in range(len(archive.variables.each)))
+    return [float(np.sqrt(part.loss(1) * part.loss(2))) for part in parts]

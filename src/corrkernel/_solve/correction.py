@@ -1,0 +1,83 @@
+"""A learned correction on top of the Gaussian estimate.
+
+A Gaussian is linear in its observations and the same at every level. Trees, which see the
+estimate and its surroundings, add what is neither: a response to drivers that saturates, or a
+station that has drifted from its peers.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats
+from corrkernel._prior.kernel import Kernel
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import Sites
+from corrkernel._prior.spectrum import Spectrum
+from corrkernel._solve.forest import Forest, predict
+from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.surroundings import Surroundings, features
+from corrkernel._solve.task import Estimate, Posterior, Problem, Task
+
+_NOISY = 0.1  # of its site's variance: a reading with more noise than this is not looked at
+
+
+@dataclass(frozen=True, eq=False)
+class CorrectedPredictor(Predictor):
+    """A predictor of series, plus what a forest expects its error to be."""
+
+    gaussian: Predictor
+    around: Surroundings
+    traits: Floats  # (sites, traits): features that belong to a site
+    forest: Forest
+
+    @property
+    def window(self) -> int:
+        return max(self.gaussian.window, self.around.reach)
+
+    def on(self, sites: Sites) -> Self:
+        """The same predictor on its sites in another order. Its own is the canonical one."""
+        spread, peers, slopes, companions = (part[sites.ranks] for part in self.around[:4])
+        moved = np.append(sites.ranks.argsort(), -1)
+        around = Surroundings(spread, moved[peers], slopes, moved[companions], *self.around[4:])
+        return type(self)(self.gaussian.on(sites), around, self.traits[sites.ranks], self.forest)
+
+    def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
+        found, rows, scale = self.inputs(moments, task, label)
+        change = scale * predict(self.forest, rows) * ~task.seen[task.wanted]
+        return found._replace(mean=found.mean + change)
+
+    def inputs(
+        self, moments: Moments, task: Task, label: str = ""
+    ) -> tuple[Estimate, Floats, Floats]:
+        """The Gaussian estimate, the forest's features, and the unit in which it gives errors."""
+        near, _ = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.window)
+        found, seen, spread = (
+            self.gaussian.estimate(moments, near, label),
+            task.seen,
+            self.around.spread,
+        )
+        if task.noise is not None:
+            seen = seen & (task.noise < _NOISY * spread**2)
+        assert task.times is not None
+        steps, sites = np.nonzero(task.wanted)
+        values, mean = np.where(seen, task.values, np.nan), moments.mean(task.times)
+        seen_around = features(self.around, values, mean, task.times, steps, sites, found.mean)
+        std = np.sqrt(found.variance)
+        rows = np.column_stack([seen_around, std / spread[sites], found.misfit, self.traits[sites]])
+        return found, rows, std * found.misfit**0.3
+
+    def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
+        return self.gaussian.split(spectrum)
+
+    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
+        return self.gaussian.solve(kernel, problem, label)
+
+    def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
+        return self.gaussian.draw(kernel, task, rng)
+
+    def errors(
+        self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
+    ) -> Floats:
+        return self.gaussian.errors(spectrum, task, count, rng)
