@@ -10,8 +10,11 @@ from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
 from corrkernel._learn.first_fill import first_fill
 from corrkernel._learn.splits import Role, Split
+from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.unseen import Extension, kriging_variance
 from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import Sites
+from corrkernel._prior.variables import Variables
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.kalman import Dynamics, smooth
 from corrkernel._solve.task import Estimate, Problem, Task
@@ -47,7 +50,8 @@ def test_the_first_fill_recovers_a_matrix_of_low_rank():
     rng = np.random.default_rng(0)
     truth = 5 + rng.normal(size=(80, 3)) @ rng.normal(size=(3, 40)) + rng.normal(size=40)
     seen = rng.random(truth.shape) < 0.6
-    np.testing.assert_allclose(first_fill(np.where(seen, truth, np.nan), seen, 4), truth, atol=0.05)
+    filled = first_fill(np.where(seen, truth, np.nan), seen, 4)
+    assert (filled - truth)[~seen].std() < 0.01 * truth.std()
 
 
 def test_calibration_corrects_a_wrong_scale_and_heavy_tails():
@@ -85,7 +89,7 @@ def test_kriging_on_a_line_is_linear_and_less_sure_far_from_data():
     extend = Extension.build(np.arange(60.0)[:, None], seen)
     np.testing.assert_allclose(extend(walk[seen])[25], (walk[19] + walk[31]) / 2, atol=0.15)
     # A Brownian bridge over 12 unit steps has variance 3 in its middle.
-    variance = kriging_variance(np.arange(60.0)[:, None], 9 * seen, walk[seen])
+    variance = kriging_variance(np.arange(60.0)[:, None], 9 * seen, ~seen, walk[seen])
     assert variance[25] / 200 == pytest.approx(3, rel=0.25)
     assert not variance[seen].any()
 
@@ -94,9 +98,9 @@ def test_held_out_cells_keep_the_length_of_real_outages():
     seen = np.ones((3000, 10), bool)
     for start, site in np.random.default_rng(0).integers([3000, 10], size=(300, 2)):
         seen[start : start + 20, site] = False
-    hidden = Split.of(seen, np.arange(10.0)[:, None], 0.1 * seen.sum()).hidden > 0
+    hidden = Split.of(seen, np.arange(10.0)[:, None], Variables.single(10)).hidden > 0
     assert not (hidden & ~seen).any()
-    assert 0.05 < hidden.sum() / seen.sum() < 0.15
+    assert 0.05 < hidden.sum() / seen.sum() < 0.2
     assert hidden.sum() / (hidden[1:] & ~hidden[:-1]).sum() > 10
 
 
@@ -104,9 +108,15 @@ def test_held_out_cells_keep_the_length_of_real_outages():
 def test_no_cell_is_asked_about_in_two_roles(missing):
     values = hide(fields(40, (8, 9)), missing).reshape(40, -1)
     positions = np.indices((8, 9)).reshape(2, -1).T.astype(float)
-    archive = Archive(values, np.arange(40.0), positions, np.arange(2), None)
+    archive = Archive(
+        values,
+        np.arange(40.0),
+        Sites.in_order(positions, np.arange(2), 1.0),
+        Variables.single(72),
+        None,
+    )
     asked = {role: set() for role in Role}
-    for trials in (*archive.trials(), *archive.trials(2)):
+    for trials in (*trial_sets(archive), *trial_sets(archive, 2)):
         for role, answers in asked.items():
             for trial, _ in trials.shares(10**4, [role], np.random.default_rng(0)):
                 answers.update(trial.task.values[trial.task.wanted])

@@ -78,8 +78,8 @@ class Archive:
             self.parts = choose_parts(self.folds.scores, self.task.times[self.rows], clock)
             self._take(self.folds.moments)
 
-    def refill(self, predictor: LocalisedPredictor) -> None:
-        """Fill each signal's gaps again under the kernel of the others.
+    def refill(self, predictor: LocalisedPredictor, share: float = 1.0) -> None:
+        """Fill the gaps of a `share` of the signals again, each under the kernel of the others.
 
         A signal inside its own kernel would only confirm its first guess. The signals go in waves,
         each of which learns from those before it.
@@ -94,6 +94,7 @@ class Archive:
             self.filled[own[row], site] = predictor.estimate(moments, task).mean
 
         gappy = np.unique(fold_of[gaps.any(axis=1)]).tolist() if len(self.rows) > 1 else []
+        gappy = gappy[: round(share * len(gappy))]
         waves = min(_WAVES, -(-len(gappy) // 2))
         for wave in track(range(waves), "Learning from gaps", waves):
             list(thread_map(refill, gappy[wave::waves]))

@@ -30,7 +30,10 @@ from corrkernel._solve.surroundings import Surroundings
 
 _PEERS, _CANDIDATES = 6, 150  # a site's peers are chosen among this many nearest sites
 _MOST_COMPANIONS = 16
+_STRETCHES = 60
 _STAGE, _MOST_STAGES, _PATIENCE = 20, 25, 4  # trees that are added between two checks
+# The share of the examples in each attempt, and the standard errors by which it must gain.
+_PILOT, _WHOLE = (0.2, 0.0), (1.0, 2.0)
 _NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
 
 
@@ -40,6 +43,7 @@ class Examples(NamedTuple):
     rows: Floats
     errors: Floats  # of the Gaussian estimate, in the forest's unit
     worth: Floats  # that unit in the user's, relative to the variable's usual one
+    stretch: Ints  # of time; errors in one stretch are far from independent
 
 
 def learn_correction(
@@ -58,7 +62,7 @@ def learn_correction(
     leave_out = not isinstance(gaussian, AutoregressivePredictor)
     tuning = own_gap_sets(archive, archive.task, archive.split.hidden, blank.window, leave_out)
     check, taught = _examples(scorer, blank, tuning, budget // 4), list[Examples]()
-    for share, needed in (0.2, policy.WORTHWHILE**0.25), (1.0, policy.WORTHWHILE**0.5):
+    for share, deviations in _PILOT, _WHOLE:
         while (left := share * budget - sum(len(e.errors) for e in taught)) > 0.05 * budget and len(
             taught
         ) < policy.MOST_DRAWS:
@@ -75,8 +79,10 @@ def learn_correction(
                 archive, task, task.wanted * np.int8(Role.TUNE), blank.window, leave_out
             )
             taught.append(_examples(scorer, blank, sets, int(left)))
-        forest, ratio = _grown(Examples(*map(np.concatenate, zip(*taught, strict=True))), check)
-        if not ratio < needed:
+        forest, ratio, error = _grown(
+            Examples(*map(np.concatenate, zip(*taught, strict=True))), check
+        )
+        if not ratio + deviations * error < policy.WORTHWHILE**0.5:
             return None
     return replace(blank, forest=forest)
 
@@ -87,7 +93,7 @@ def _examples(
     """About the `most` cells that the main trials ask about for tuning."""
     archive, run = scorer.archive, policy.scored_run(len(scorer.tiling.positions))
 
-    def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints]]:
+    def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints, Ints]]:
         trial = sets[number].trials()[0]
         task = replace(trial.task, wanted=trial.task.wanted & (trial.roles == Role.TUNE))
         step, site = np.nonzero(task.wanted)
@@ -97,9 +103,12 @@ def _examples(
         patches = int(np.ceil(patches * most * sets[number].weight / len(step)))
         task = sampled(task, scorer.tiling, run, patches, policy.generator(10, number))
         found, rows, unit = predictor.inputs(sets[number].moments(), task)
-        variables = archive.variables.at(np.nonzero(task.wanted)[1])
+        step, site = np.nonzero(task.wanted)
+        variables = archive.variables.at(site)
         errors = (task.values[task.wanted] - found.mean) / unit
-        return [(rows, errors, variables.spread(found.mean, unit), variables.of_site)]
+        assert task.times is not None and archive.task.times is not None
+        stretch = (task.times[step] * _STRETCHES / archive.task.times[-1]).astype(np.intp)
+        return [(rows, errors, variables.spread(found.mean, unit), variables.of_site, stretch)]
 
     parts = [
         part
@@ -107,23 +116,23 @@ def _examples(
         for part in found
     ]
     if not parts:
-        return Examples(np.empty((0, 0)), np.empty(0), np.empty(0))
-    rows, errors, worth, variable = map(np.concatenate, zip(*parts, strict=True))
+        return Examples(np.empty((0, 0)), np.empty(0), np.empty(0), np.empty(0, np.intp))
+    rows, errors, worth, variable, stretch = map(np.concatenate, zip(*parts, strict=True))
     usual = np.bincount(variable, worth) / np.maximum(1, np.bincount(variable))
-    return Examples(rows, errors, worth / (usual[variable] + 1e-300))
+    return Examples(rows, errors, worth / (usual[variable] + 1e-300), stretch)
 
 
-def _grown(taught: Examples, check: Examples) -> tuple[Forest, float]:
-    """The forest that does best on `check`, and the share of the error that it leaves there."""
+def _grown(taught: Examples, check: Examples) -> tuple[Forest, float, float]:
+    """The forest that does best on `check`, the share of the error left, and its standard error."""
     if not len(taught.errors) or not len(check.errors):
-        return _NO_FOREST, 1.0
+        return _NO_FOREST, 1.0, 0.0
 
     def size(errors: Floats) -> float:
         """Between the MAE and the RMSE, in the user's units."""
         sizes = np.abs(errors * check.worth)
         return float(np.sqrt(sizes.mean() * np.sqrt(np.mean(sizes**2)))) + 1e-300
 
-    trees, left, kept = boost(*taught), check.errors.copy(), list[Forest]()
+    trees, left, kept = boost(*taught[:3]), check.errors.copy(), list[Forest]()
     sizes = [size(left)]
     for _ in track(range(_MOST_STAGES), "Growing trees", _MOST_STAGES):
         kept.append(_joined(list(islice(trees, _STAGE))))
@@ -132,7 +141,11 @@ def _grown(taught: Examples, check: Examples) -> tuple[Forest, float]:
         if len(sizes) - np.argmin(sizes) > _PATIENCE:
             break
     best = max(1, int(np.argmin(sizes)))
-    return _joined(kept[:best]), sizes[best] / sizes[0]
+    forest = _joined(kept[:best])
+    before = np.abs(check.errors * check.worth)
+    after = np.abs((check.errors - predict(forest, check.rows)) * check.worth)
+    changes = np.bincount(check.stretch, after - before * after.sum() / (before.sum() + 1e-300))
+    return forest, sizes[best] / sizes[0], float(np.linalg.norm(changes) / (before.sum() + 1e-300))
 
 
 def _joined(forests: list[Forest]) -> Forest:

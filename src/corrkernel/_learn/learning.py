@@ -119,6 +119,8 @@ def _tuned(archive: Archive, paper: bool) -> KernelParameters:
     if archive.gaps.any():
         parameters = tune(archive, parameters, policy.LONE_PROBE, policy.ROUGH * share, label)
         archive.refill(LocalisedPredictor(archive.sites, parameters, policy.ROUGH_REFILL))
+        again = policy.second_refill(archive.filled.size)
+        archive.refill(LocalisedPredictor(archive.sites, parameters, policy.REFILL), again)
     share = 0.0 if paper else policy.lone_effort(share, bool(archive.parts))
     return tune(archive, parameters, policy.LONE_PROBE, share, label)
 

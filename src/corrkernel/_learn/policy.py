@@ -60,6 +60,14 @@ def own_gap_share(seen: Bools) -> float:
     return min(1.0, (1 - float(seen.mean())) / 0.02)
 
 
+def second_refill(cells: int) -> float:
+    """The share of the signals that are refilled twice while cells are hidden.
+
+    The final model gets two refills, so trials after one overstate its errors somewhat.
+    """
+    return min(1.0, 100_000 / cells)
+
+
 def first_rank(count: int, sites: int, seen: int) -> int:
     """The rank of the first fill: as much as the `seen` cells of a typical site can teach."""
     return int(np.clip(np.sqrt(seen / sites), 1, max(1, min(16, count // 2, sites // 2))))
@@ -67,7 +75,12 @@ def first_rank(count: int, sites: int, seen: int) -> int:
 
 def hidden_cells(count: int, sites: int, seen: int) -> float:
     """How many of a gappy archive's `seen` cells to hide from learning."""
-    return min(0.2 * seen, max(20_000, 4 * count, sites))
+    return min(0.15 * seen, max(20_000, 4 * count, sites))
+
+
+def fewest_parts(sites: int) -> int:
+    """Into how many parts the domain is cut at least, so that hidden clouds are many."""
+    return min(4, 1 + sites // 300)
 
 
 def regions(stretches: int, sites: int) -> int:
@@ -179,7 +192,8 @@ def series_effort(count: int, sites: int, has_cycles: bool) -> float:
 def windows(count: int, sites: int) -> list[int]:
     """The windows worth a trial in a series of `count` steps."""
     longest = min(max(2, count / 10), 24 * _narrowness(sites))
-    return [window for window in (1, 2, 6, 24, 64, 150) if window <= longest][-4:]
+    fitting = [window for window in (1, 2, 6, 24, 64, 150) if window <= longest]
+    return fitting[-1 - round(3 / _narrowness(sites)) :]  # on few sites, short ones save nothing
 
 
 def in_series(sites: int, window: int) -> Neighbourhood:

@@ -55,6 +55,8 @@ def learn_series(
         key=lambda period: period not in calendar_periods(clock),
     )
     periods = list(dict.fromkeys([*periods[:1], *calendar_periods(clock), *periods]))
+    # The phase of a cycle that turns only once would let the trees learn the dates by heart.
+    periods = [period for period in periods if 2 * period < len(archive.observed)]
     if whole and correct and (better := learn_correction(scorer, best, periods)):
         sets = trial_sets(archive, better.window, leave_out=not autoregressive)
         patches = max(patches, 4 * policy.scored_patches(len(archive.places)))

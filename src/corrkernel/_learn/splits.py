@@ -15,7 +15,6 @@ from corrkernel._solve.tiling import compact_parts
 
 Roles = NDArray[np.int8]
 _STRETCHES = 60  # of steps, each of which borrows the gaps of another
-_FEWEST_PARTS = 4  # of the domain, so that a hidden cloud leaves something of its signal
 # Multiples of these irrational numbers spread evenly, and fall in step with no season.
 _GOLDEN, _PLASTIC = 0.6180339887498949, (0.7548776662466927, 0.5698402909980532)
 
@@ -82,7 +81,7 @@ def borrowed_gaps(
     beside = cKDTree(apart).query(apart[tested], [min(2, sites)])[1][:, 0]
     length = min(_extent(seen[1:, tested], seen[:-1, tested]), -(-count // _STRETCHES))
     width = _extent(seen[:, tested], seen[:, beside]) ** 2
-    parts = int(np.clip(sites // width, min(sites, _FEWEST_PARTS), 2000))
+    parts = int(np.clip(sites // width, policy.fewest_parts(sites), 2000))
     start = np.searchsorted(stretch, stretch)  # blocks begin anew with every stretch
     block = np.cumsum((np.arange(count) - start) % length == 0) + draw
     chance = (block[:, None] * _PLASTIC[0] + np.arange(parts) * _PLASTIC[1]) % 1

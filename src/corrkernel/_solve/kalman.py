@@ -2,7 +2,8 @@
 
     z[t] = A₁ z[t−1] + ... + Aₚ z[t−p] + e[t],   e[t] ~ N(0, scale[t] · S)
 
-The backward pass is Bryson and Frazier's, which inverts no state covariance.
+Observations enter one at a time, and the backward pass is Bryson and Frazier's, so no matrix is
+inverted.
 """
 
 from dataclasses import dataclass
@@ -12,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Bools, Floats
 from corrkernel._base.parallel import compiled
-from corrkernel._solve.systems import factorise, whiten
 from corrkernel._solve.task import Problem
 
 
@@ -56,76 +56,147 @@ def smooth(
 
     Without `variances` only the mean is smoothed, which takes half the time.
     """
-    coefficients, innovation, covariance = (
-        dynamics.coefficients,
-        dynamics.innovation,
-        dynamics.stationary,
+    model = dynamics.transition, dynamics.innovation, dynamics.stationary
+    arrays = [np.array(part, float, order="C") for part in (*model, problem.noise, scale)]
+    values, seen = (
+        np.array(problem.values.transpose(1, 0, 2), order="C"),
+        np.array(problem.seen, order="C"),
     )
-    values, noise, seen = problem.values.transpose(1, 2, 0), problem.noise, problem.seen
-    steps, sites, copies = values.shape
-    mean, variance = np.empty(values.shape), np.empty((steps, sites))
-    squares, freedom = np.zeros(steps), np.zeros(steps)
-    state, identity, kept = np.zeros((len(covariance), copies)), np.eye(sites), []
+    transition, innovation, stationary, noise, scale = arrays
+    copies, steps, sites = problem.values.shape
+    out = Smoothed(
+        np.zeros((steps, copies, sites)), np.zeros((steps, sites)), *np.zeros((2, steps))
+    )
+    kept = _filter(transition, innovation, stationary, values, seen, noise, scale, causal, out)
+    if not causal:
+        _smooth_back(transition, innovation, seen, scale, kept, variances, out)
+    return out._replace(mean=out.mean.transpose(1, 0, 2))
+
+
+class _Filtered(NamedTuple):
+    """What the filter keeps for the backward pass. The first two axes are (steps, sites)."""
+
+    spread: Floats  # the covariance of a site's forecast with the whole state
+    gains: Floats  # how far an observation moved the state, for each unit of its surprise
+    surprises: Floats  # of each copy, times the precision
+    precisions: Floats  # one over the variance of the surprise
+
+
+@compiled
+def _filter(
+    transition: Floats,
+    innovation: Floats,
+    covariance: Floats,
+    values: Floats,
+    seen: Bools,
+    noise: Floats,
+    scale: Floats,
+    causal: bool,
+    out: Smoothed,
+) -> _Filtered:
+    """Write each step's forecast into `out` or, if `causal`, its posterior given the past."""
+    (steps, copies, sites), size = values.shape, len(transition)
+    spread, gains = np.empty((steps, sites, size)), np.empty((steps, sites, size))
+    kept = _Filtered(spread, gains, np.empty((steps, sites, copies)), np.empty((steps, sites)))
+    state, column, forward = np.zeros((copies, size)), np.empty(size), transition.T.copy()
     for step in range(steps):
-        given = np.flatnonzero(seen[step])
-        upper = factorise(covariance.take(given, 0).take(given, 1), noise[step][given])
-        picker = whiten(upper, identity[given])
-        gain, surprise = (
-            picker @ covariance[:sites],
-            picker[:, given] @ (values[step, given] - state[given]),
-        )
-        kept.append((state[:sites], covariance[:sites].copy(), picker, gain, surprise))
-        state, covariance = state + gain.T @ surprise, covariance - gain.T @ gain
-        mean[step], variance[step] = state[:sites], covariance.diagonal()[:sites]
-        squares[step], freedom[step] = (surprise[:, 0] ** 2).sum(), len(given)
-        state = _advance(coefficients, state)
-        covariance = _advance(coefficients, _advance(coefficients, covariance).T)
-        covariance = _symmetric(covariance, innovation, scale[min(step + 1, steps - 1)])
-    if causal:
-        return Smoothed(mean.transpose(2, 0, 1), variance, squares, freedom)
-
-    adjoint, information = np.zeros_like(state), np.zeros_like(covariance)
-    for step in reversed(range(steps)):
-        forecast, spread, picker, gain, surprise = kept.pop()
-        adjoint = _retreat(coefficients, adjoint)
-        adjoint[:sites] += picker.T @ (surprise - gain @ adjoint)
-        mean[step] = forecast + spread @ adjoint
-        if not variances:
-            continue
-        information = _retreat(coefficients, _retreat(coefficients, information).T)
-        carried = gain @ information
-        own = picker.T @ ((carried @ gain.T + np.eye(len(gain))) @ picker)
-        information[:sites] -= 2 * (picker.T @ carried)
-        information = _symmetric(information, own, 1.0)
-        variance[step] = spread.diagonal() - ((spread @ information) * spread).sum(axis=1)
-        first = adjoint[:sites, 0]
-        squares[step] = scale[step] ** 2 * (first @ innovation @ first)
-        freedom[step] = scale[step] * (innovation * information[:sites, :sites]).sum()
-    return Smoothed(mean.transpose(2, 0, 1), variance, squares, freedom)
+        for site in range(sites):
+            for i in range(size):
+                spread[step, site, i] = covariance[site, i]
+        _record(state, covariance, out, step)
+        for site in range(sites):
+            if not seen[step, site]:
+                continue
+            precision = 1 / (max(covariance[site, site], 0.0) + noise[step, site] + 1e-300)
+            for i in range(size):
+                column[i], gains[step, site, i] = (
+                    covariance[site, i],
+                    covariance[site, i] * precision,
+                )
+            for copy in range(copies):
+                surprise = (values[step, copy, site] - state[copy, site]) * precision
+                kept.surprises[step, site, copy] = surprise
+                for i in range(size):
+                    state[copy, i] += column[i] * surprise
+            for i in range(size):
+                gain = gains[step, site, i]
+                for j in range(size):
+                    covariance[i, j] -= gain * column[j]
+            kept.precisions[step, site] = precision
+            out.squares[step] += kept.surprises[step, site, 0] ** 2 / precision
+            out.freedom[step] += 1
+        if causal:
+            _record(state, covariance, out, step)
+        state, covariance = state @ forward, _sandwich(transition, covariance, forward)
+        for i in range(sites):
+            for j in range(sites):
+                covariance[i, j] += scale[min(step + 1, steps - 1)] * innovation[i, j]
+    return kept
 
 
-def _advance(coefficients: Floats, columns: Floats) -> Floats:
-    """The transition matrix times `columns`."""
-    sites, out = len(coefficients), np.empty(columns.shape)
-    out[:sites], out[sites:] = coefficients @ columns, columns[:-sites]
-    return out
+@compiled
+def _smooth_back(
+    transition: Floats,
+    innovation: Floats,
+    seen: Bools,
+    scale: Floats,
+    kept: _Filtered,
+    variances: bool,
+    out: Smoothed,
+) -> None:
+    """Turn the forecasts in `out` into posteriors given all the steps."""
+    (steps, copies, sites), size, backward = out.mean.shape, len(transition), transition.T.copy()
+    adjoint, information = np.zeros((copies, size)), np.zeros((size, size))
+    for step in range(steps - 1, -1, -1):
+        adjoint, spread = adjoint @ transition, kept.spread[step]
+        if variances:
+            information = _sandwich(backward, information, transition)
+        for site in range(sites - 1, -1, -1):
+            if not seen[step, site]:
+                continue
+            gain = kept.gains[step, site]
+            for copy in range(copies):
+                adjoint[copy, site] += kept.surprises[step, site, copy] - _dot(gain, adjoint[copy])
+            if variances:
+                carried = information @ gain
+                for i in range(size):
+                    information[site, i] -= carried[i]
+                    information[i, site] -= carried[i]
+                information[site, site] += _dot(gain, carried) + kept.precisions[step, site]
+        for site in range(sites):
+            for copy in range(copies):
+                out.mean[step, copy, site] += _dot(spread[site], adjoint[copy])
+        if variances:
+            explained, squares, freedom = spread @ information, 0.0, 0.0
+            for site in range(sites):
+                out.variance[step, site] -= _dot(explained[site], spread[site])
+                squares += adjoint[0, site] * _dot(innovation[site], adjoint[0])
+                freedom += _dot(innovation[site], information[site])
+            out.squares[step], out.freedom[step] = scale[step] ** 2 * squares, scale[step] * freedom
 
 
-def _retreat(coefficients: Floats, columns: Floats) -> Floats:
-    """The transpose of the transition matrix times `columns`."""
-    sites = len(coefficients)
-    out = coefficients.T @ columns[:sites]
-    out[:-sites] += columns[sites:]
+@compiled
+def _record(state: Floats, covariance: Floats, out: Smoothed, step: int) -> None:
+    for site in range(out.variance.shape[1]):
+        out.variance[step, site] = covariance[site, site]
+        for copy in range(len(state)):
+            out.mean[step, copy, site] = state[copy, site]
+
+
+@compiled
+def _sandwich(left: Floats, middle: Floats, right: Floats) -> Floats:
+    """The product of the three, made exactly symmetric."""
+    out = left @ middle @ right
+    for i in range(len(out)):
+        for j in range(i):
+            out[i, j] = out[j, i] = (out[i, j] + out[j, i]) / 2
     return out
 
 
 @compiled
-def _symmetric(matrix: Floats, corner: Floats, factor: float) -> Floats:
-    """The symmetric part of `matrix` with `factor` times `corner` added at its top left."""
-    for i in range(len(corner)):
-        for j in range(len(corner)):
-            matrix[i, j] += factor * corner[i, j]
-    for i in range(len(matrix)):
-        for j in range(i):
-            matrix[i, j] = matrix[j, i] = (matrix[i, j] + matrix[j, i]) / 2
-    return matrix
+def _dot(short: Floats, other: Floats) -> float:
+    """The sum of products over the entries of `short`."""
+    total = 0.0
+    for i in range(len(short)):
+        total += short[i] * other[i]
+    return total
