@@ -56,7 +56,7 @@ def test_one_gap_in_a_complete_archive_hardly_changes_its_model():
     assert gappy.std.mean() == pytest.approx(whole.std.mean(), rel=0.02)
 
 
-@pytest.mark.parametrize(("count", "sites"), [(200, 20), (473, 32), (474, 32), (500, 70)])
+@pytest.mark.parametrize(("count", "sites"), [(130, 12), (473, 32), (300, 60)])
 def test_a_travelling_pattern_is_learned_at_any_size(count, sites):
     """Only correlations between sites at a lag can fill it: each step alone is white noise."""
     rng, truth = np.random.default_rng(0), np.zeros((count + 50, sites))

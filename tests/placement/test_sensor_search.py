@@ -70,8 +70,8 @@ def test_the_rehearsal_is_the_error_of_rebuilding_its_held_out_signals():
     rehearsal, basis = Rehearsal(fitted, np.arange(20), weights), fitted.spectrum.basis
     expected = np.zeros((2, 4))
     for (rest, held), count in itertools.product(rehearsal._folds, range(4)):
-        factor, seen = basis @ rest.kernel().factor, sensors[:count]
-        kernel, truth = factor @ factor.T + 0.1 * np.eye(20), (held - rest.mean) @ basis.T
+        factor, seen = basis @ rest.spectrum.kernel().factor, sensors[:count]
+        kernel, truth = factor @ factor.T + 0.1 * np.eye(20), (held - rest.mean.level) @ basis.T
         gain = np.linalg.solve(kernel[np.ix_(seen, seen)] + np.diag(noise[:count]), kernel[seen])
         missed = np.eye(20) - np.eye(20)[:, seen] @ gain
         squares = ((truth @ missed) ** 2).mean(axis=0) + noise[:count] @ gain**2

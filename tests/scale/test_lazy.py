@@ -123,7 +123,7 @@ def learned(monkeypatch):
 @pytest.mark.usefixtures("learned")
 @pytest.mark.parametrize("held", [np.asarray, da.from_array])
 def test_the_sample_is_bounded_but_the_domain_and_the_signs_are_those_of_all(monkeypatch, held):
-    monkeypatch.setattr(sample, "sample_rows", lambda count, _: np.arange(count - 288, count))
+    monkeypatch.setattr(sample, "sample_rows", lambda count, *_: np.arange(count - 288, count))
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 2**18)
     values = 1 + np.random.default_rng(0).random((3000, 700))
     values[:, :2] = np.nan
@@ -195,7 +195,7 @@ def test_lazy_noise_is_matched_by_time(archive, model):
 
 
 def test_a_zero_outside_the_sample_rules_out_the_log_in_memory_and_in_blocks(monkeypatch):
-    monkeypatch.setattr(sample, "sample_rows", lambda count, _: np.arange(30))
+    monkeypatch.setattr(sample, "sample_rows", lambda count, *_: np.arange(30))
     monkeypatch.setattr(transforms, "candidates", lambda v: ["sqrt" if (v == 0).any() else "log"])
     values = hide(np.exp(fields(40, (3, 4))), 0.1)
     assert ck.fit(values).transform == "log"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from corrkernel._learn.series import UNCORRECTED
 from corrkernel._learn.trials import OWN_GAPS
 from corrkernel._solve.fitted import GapScore
 
@@ -47,6 +48,7 @@ class Validation:
         self.baselines = {
             name: pooled([row.baselines[name] for row in main], 2)
             for name in (main[0].baselines if main else ())
+            if name != UNCORRECTED
         }
 
     @property

@@ -19,7 +19,7 @@ LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
 # A first refill only has to mend the first fill, so it is rough.
 ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)
 REFILL = Neighbourhood(tile=176, neighbours=110, variances=False)
-MOST_DRAWS = 16  # of fresh gaps, from which a correction learns
+MOST_DRAWS = 10  # of fresh gaps, from which a correction learns
 ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
 DYNAMIC_TILE = 48  # sites that share an autoregression, before the tiles' overlap
 
@@ -57,7 +57,7 @@ def own_gap_share(seen: Bools) -> float:
 
     The rest are synthetic, since a nearly complete archive says little of the gaps to come.
     """
-    return min(1.0, (1 - float(seen.mean())) / 0.02)
+    return float(np.interp(1 - seen.mean(), [0.001, 0.02], [0, 1]))
 
 
 def second_refill(cells: int) -> float:

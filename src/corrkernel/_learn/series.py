@@ -59,8 +59,10 @@ def learn_series(
     periods = [period for period in periods if 2 * period < len(archive.observed)]
     if whole and correct and (better := learn_correction(scorer, best, periods)):
         sets = trial_sets(archive, better.window, leave_out=not autoregressive)
-        patches = max(patches, 4 * policy.scored_patches(len(archive.places)))
-        held, plain = scorer.validate(better, sets, patches), scorer.validate(best, sets, patches)
+        if not autoregressive:  # whose trials were these already
+            patches *= 4
+            held = scorer.validate(best, sets, patches)
+        plain, held = held, scorer.validate(better, sets, patches)
         held = replace(held, baselines={UNCORRECTED: plain.estimate.mean} | held.baselines)
         (corrected, scores), helps = scorer.calibrated(better, held), True
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]

@@ -63,7 +63,11 @@ def _scaled(variables: Variables, names: list[str], values: Floats) -> Variables
 
 
 def _losses(archive: Archive) -> list[float]:
-    """Each variable's held-out error after a short tuning: between its MAE and its RMSE."""
+    """Each variable's held-out error after a short tuning: between its MAE and its RMSE.
+
+    A transform gives medians, which cost RMSE as long as the errors are large. Later stages make
+    those of a series far smaller than here, so it is judged by the MAE alone.
+    """
     count, sites = archive.observed.shape
     in_time = archive.task.times is not None
     probe = policy.series_probe(count, sites, None) if in_time else policy.LONE_PROBE
@@ -74,4 +78,4 @@ def _losses(archive: Archive) -> list[float]:
         predictor, trial_sets(archive, probe.window), policy.scored_patches(sites)
     )
     parts = (held.at(held.variables.of_site == n) for n in range(len(archive.variables.each)))
-    return [float(np.sqrt(part.loss(1) * part.loss(2))) for part in parts]
+    return [float(np.sqrt(part.loss(1) * part.loss(1 if in_time else 2))) for part in parts]

@@ -59,7 +59,8 @@ def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
     # The median ignores the outliers that support vectors expect among the held-out cells too.
     level = 0.95 if name == "pca" else 0.5
     usual = fitted.alone.calibration.width(level)
-    scale = float(np.quantile(np.append(sizes, [usual] * 3), level)) / usual
+    # Cells that the model learned from can flatter a method, but none beats the kernel's own.
+    scale = max(1.0, float(np.quantile(np.append(sizes, [usual] * 3), level)) / usual)
     return shape._replace(
         mean=mean,
         std=scale * shape.std,
