@@ -56,11 +56,11 @@ def _grow(
         first = 2**depth - 1
         sums = np.zeros((2**depth, len(tried), _BINS, 2))
         for i, row in enumerate(rows):
-            node = np.uintp(nodes[i] - first)
+            place = np.uintp(nodes[i] - first)
             for j in range(len(tried)):
                 at = bins[row, np.uintp(tried[j])]
-                sums[node, j, at, 0] += pulls[i]
-                sums[node, j, at, 1] += masses[i]
+                sums[place, j, at, 0] += pulls[i]
+                sums[place, j, at, 1] += masses[i]
         for node in range(2**depth):
             j, cuts[first + node] = _best_cut(sums[node])
             features[first + node] = tried[j]

@@ -53,6 +53,19 @@ class HeldOut:
             errors = np.abs(self.variables.inverse(found) - self.variables.inverse(self.truth))
             return float((errors**power).mean(axis=-1).min() ** (1 / power))
 
+    def width(self) -> float:
+        """The geometric mean of the error bars in the user's units, once scaled to the errors.
+
+        They are measured at the true values, so the lower it is, the higher the likelihood.
+        """
+        if not len(self.truth):
+            return 0.0
+        std = np.sqrt(self.estimate.variance)
+        std *= np.sqrt(np.mean(((self.truth - self.estimate.mean) / std) ** 2))
+        return (
+            float(np.exp(np.log(self.variables.spread(self.truth, std / 10) + 1e-300).mean())) * 10
+        )
+
     def groups(self) -> list[tuple[str, int, "HeldOut"]]:
         """The cells of each regime and each variable."""
         keys = dict.fromkeys(

@@ -126,11 +126,9 @@ def _tuned(archive: Archive, paper: bool) -> KernelParameters:
 
 
 def _warn_of_spikes(archive: Archive) -> None:
-    if len(archive.rows) > 1 and (
-        far := spikes(
-            *(a[:, archive.variables.targets] for a in (archive.task.values, archive.observed))
-        )
-    ):
+    scored = archive.variables.targets
+    values, seen = archive.task.values[:, scored], archive.observed[:, scored]
+    if len(archive.rows) > 1 and (far := spikes(values, seen)):
         warnings.warn(
             f"About {far:,} of the archive's values stand far apart from all others. If they "
             "are faults they spoil the model, and spread into gaps: mark them as missing.",

@@ -40,9 +40,11 @@ def open_archive(
     if (trials := max(map(len, options))) == 1:
         return under([names[0] for names in options])
     tried = [[names[: trial + 1][-1] for names in options] for trial in range(trials)]
-    losses = np.array([_losses(under(names)) for names in tried])
-    losses[0] *= policy.WORTHWHILE
-    return under([tried[best][number] for number, best in enumerate(losses.argmin(axis=0))])
+    errors, widths = np.array([_losses(under(names)) for names in tried]).T.transpose(0, 2, 1)
+    # Of the transforms that lower the error, the one with the likeliest error bars is taken.
+    worthwhile = errors < policy.WORTHWHILE * errors[0]
+    best = np.where(worthwhile, widths, np.inf).argmin(axis=0)
+    return under([tried[trial][number] for number, trial in enumerate(best)])
 
 
 def _scaled(variables: Variables, names: list[str], values: Floats) -> Variables:
@@ -62,11 +64,12 @@ def _scaled(variables: Variables, names: list[str], values: Floats) -> Variables
     return replace(variables, each=tuple(each))
 
 
-def _losses(archive: Archive) -> list[float]:
-    """Each variable's held-out error after a short tuning: between its MAE and its RMSE.
+def _losses(archive: Archive) -> list[tuple[float, float]]:
+    """Each variable's held-out error after a short tuning, and the width of its error bars.
 
-    A transform gives medians, which cost RMSE as long as the errors are large. Later stages make
-    those of a series far smaller than here, so it is judged by the MAE alone.
+    The error lies between the MAE and the RMSE. A transform gives medians, which cost RMSE as long
+    as the errors are large. Later stages make those of a series far smaller than they are here,
+    so it is judged by the MAE alone.
     """
     count, sites = archive.observed.shape
     in_time = archive.task.times is not None
@@ -78,4 +81,4 @@ def _losses(archive: Archive) -> list[float]:
         predictor, trial_sets(archive, probe.window), policy.scored_patches(sites)
     )
     parts = (held.at(held.variables.of_site == n) for n in range(len(archive.variables.each)))
-    return [float(np.sqrt(part.loss(1) * part.loss(1 if in_time else 2))) for part in parts]
+    return [(np.sqrt(p.loss(1) * p.loss(1 if in_time else 2)), p.width()) for p in parts]

@@ -54,11 +54,11 @@ def own_gap_sets(
 
 def unscored(archive: Archive) -> Ints:
     """The signals about which no synthetic trial in time will ask."""
-    stretches = policy.stretches(len(archive.rows)) if archive.own_share(True) < 1 else []
-    asked = [_tried(archive, stretch, True) for stretch in np.unique(stretches)]
-    return np.setdiff1d(
-        np.arange(len(archive.observed)), archive.rows[np.concatenate([*asked, []]).astype(int)]
-    )
+    kept = np.ones(len(archive.observed), bool)
+    if archive.own_share(True) < 1:
+        for stretch in np.unique(policy.stretches(len(archive.rows))):
+            kept[archive.rows[_tried(archive, stretch, True)]] = False
+    return np.flatnonzero(kept)
 
 
 def _synthetic_sets(archive: Archive, window: int) -> list[TrialSet]:

@@ -38,9 +38,13 @@ class CorrectedPredictor(Predictor):
 
     def on(self, sites: Sites) -> Self:
         """The same predictor on its sites in another order. Its own is the canonical one."""
-        spread, peers, slopes, companions = (part[sites.ranks] for part in self.around[:4])
-        moved = np.append(sites.ranks.argsort(), -1)
-        around = Surroundings(spread, moved[peers], slopes, moved[companions], *self.around[4:])
+        old, order, moved = self.around, sites.ranks, np.append(sites.ranks.argsort(), -1)
+        around = old._replace(
+            spread=old.spread[order],
+            peers=moved[old.peers[order]],
+            slopes=old.slopes[order],
+            companions=moved[old.companions[order]],
+        )
         return type(self)(self.gaussian.on(sites), around, self.traits[sites.ranks], self.forest)
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:

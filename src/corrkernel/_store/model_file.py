@@ -139,14 +139,10 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
     if isinstance(predictor, CorrelationPredictor):
         return record | {"kernel": "correlation", "d": predictor.d, "gamma": predictor.gamma}
     if isinstance(predictor, CorrectedPredictor):
-        for name, values in (
-            *zip(_SURROUNDINGS, predictor.around, strict=False),
-            ("traits", predictor.traits),
-        ):
-            arrays[f"correction_{name}"] = (
-                ("site", f"correction_{name}_column")[: np.ndim(values)],
-                values,
-            )
+        by_site = {name: getattr(predictor.around, name) for name in _SURROUNDINGS}
+        for name, values in (by_site | {"traits": predictor.traits}).items():
+            axes = ("site", f"correction_{name}_column")[: values.ndim]
+            arrays[f"correction_{name}"] = axes, values
         for name, values in zip(
             ("features", "thresholds", "leaves"), predictor.forest, strict=True
         ):
