@@ -75,18 +75,30 @@ def test_a_table_there_and_back(run):
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv("in.csv"), rtol=0, atol=0.1)
 
 
+def test_compact_codes_there_and_back(run, sea_model, sea):
+    sea_model.save("model.nc"), sea.to_netcdf("sea.nc")
+    run("encode sea.nc --model model.nc --epsilon 0.2 --method compact -o code.nc --report r.html")
+    assert "Compact codes" in Path("r.html").read_text("utf-8")
+    assert xr.load_dataset("code.nc").attrs["format_version"] == 2
+    assert f"{ck.load_code('code.nc').nbytes / 4:.0f} bytes per signal" in run("info code.nc")
+    assert "2 signals" in run("decode code.nc --model model.nc --signal 3 --signal 1 -o out.nc")
+    xr.testing.assert_allclose(xr.load_dataset("out.nc")["sst"], sea[[3, 1]], rtol=0, atol=0.2)
+    assert "no signal 4" in run("decode code.nc --model model.nc --signal 4 -o new.nc", status=1)
+
+
+@pytest.mark.parametrize("method", ["reweighted", "compact"])
 @pytest.mark.parametrize("epsilon", [0.3, 5.8])
-def test_rounding_to_pixels_keeps_the_bound(run, epsilon):
+def test_rounding_to_pixels_keeps_the_bound(run, epsilon, method):
     pixels = np.clip(128 + 40 * fields(12, (8, 9)), 0, 255).astype(np.uint8)
     Path("in").mkdir()
     for number, image in enumerate(pixels):
         Image.fromarray(image).save(f"in/{number}.png")
     run(f"fit in -o model.nc --rank 5 {PAPER}")
-    run(f"encode in --model model.nc --epsilon {epsilon} -o code.nc")
+    run(f"encode in --model model.nc --epsilon {epsilon} --method {method} -o code.nc")
     run("decode code.nc --model model.nc -o out")
     restored = np.array([Image.open(f"out/{number}.png") for number in range(12)], float)
     assert np.abs(restored - pixels).max() == int(epsilon)
 
 
 def test_the_command_offers_every_method():
-    assert list(EncodingMethod) == list(METHODS)
+    assert list(EncodingMethod) == [*METHODS, "compact"]

@@ -16,6 +16,7 @@ from corrkernel._api.code import encoded_of
 from corrkernel._api.model import parts_of
 from corrkernel._io.container import read_container, write_container
 from corrkernel._run import blocks, encoding
+from corrkernel._run.coder import Coder
 from corrkernel._run.signals import signals_on
 
 
@@ -119,19 +120,20 @@ def test_tiles_are_cut_across_the_longest_axis(sea_model, sea):
 def test_tiles_and_blocks(sea_model, sea, tmp_path, monkeypatch, tile, options):
     sea[:, 6:, 6:] = np.nan
     parts = parts_of(sea_model)
+    coder = Coder(parts)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 2 * parts.grid.size)
     held, lazy = (signals_on(parts.grid, data, None) for data in (sea, sea.chunk()))
-    plan = encoding.plan(parts, held.layout, **options)
+    plan = encoding.plan(coder, held.layout, **options)
     codec = replace(plan.codec, recipe=replace(plan.codec.recipe, tile=tile))
     plan = pickle.loads(pickle.dumps(replace(plan, codec=codec)))
     assert len(lazy.spans()) > 1
-    ck.Code(encoding.encode(parts, plan, lazy)).save(tmp_path / "code.nc")
+    ck.Code(encoding.encode(coder, plan, lazy)).save(tmp_path / "code.nc")
     code = ck.load_code(tmp_path / "code.nc")
-    whole = encoding.encode(parts, plan, held).signals
+    whole = encoding.encode(coder, plan, held).signals.codes
     assert code.n_support.tolist() == [signal.terms for signal in whole]
     assert code.support["kind"].eq("kernel").mean() > 0.5
     assert code.error.max() <= options.get("epsilon", 0.5)
-    part = [sea_model.decode(ck.Code(encoded_of(code).only(n))).values.ravel() for n in (1, 2)]
+    part = sea_model.decode(code, signals=[1, 2]).values.reshape(2, -1)
     errors = np.nanmax(np.abs(part - held.stored[1:3]), axis=1)
     np.testing.assert_allclose(errors, code.error[1:3], rtol=1e-5)
 

@@ -1,45 +1,40 @@
-"""Encoded signals, and format 1 of the file that holds them."""
+"""Encoded signals, as users hold them."""
 
-import json
-from dataclasses import asdict
+from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from corrkernel._api.types import Field, FileName
-from corrkernel._archive.grid import Grid
-from corrkernel._archive.layout import Layout
-from corrkernel._archive.record import from_record, to_record
+from corrkernel._api.types import FileName
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.checks import position
-from corrkernel._base.limits import check_memory
-from corrkernel._io.container import read_container, write_container
-from corrkernel._run.encoding import Encoded
-from corrkernel._store.format1.codec import edges_of, flags_of
-from corrkernel._store.format1.output import OutputRule
-from corrkernel._store.format1.packing import pack, unpack
-from corrkernel._store.format1.recipe import Recipe
+from corrkernel._run.coder import Coder, support_table, to_bytes
+from corrkernel._run.parts import ModelParts
+from corrkernel._store.code_file import Encoded, read_code, write_code
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from corrkernel._show.panels import Panel
 
-_BYTES_PER_SIGNAL = 2000  # in memory, before any of its terms
 
+class CodeOwner(ABC):
+    """The base of `Model`, which is all that a code needs of it."""
 
-class Decoder(Protocol):
-    """A `Model`, of which a code needs only this."""
+    @property
+    @abstractmethod
+    def _parts(self) -> ModelParts: ...
 
-    def decode(self, code: "Code") -> Field: ...
+    @cached_property
+    def _coder(self) -> Coder:
+        return Coder(self._parts)
 
 
 class Code:
-    """Signals as a few kernels each. Make one with `Model.encode` or `load_code`.
+    """Encoded signals. Make one with `Model.encode`, `load_code` or `Code.from_bytes`.
 
     It is of no use without its model, whose `decode` gives the signals back.
 
@@ -56,23 +51,29 @@ class Code:
     (2, True)
     """
 
-    def __init__(self, encoded: Encoded, model: Decoder | None = None) -> None:
+    def __init__(self, encoded: Encoded, model: CodeOwner | None = None) -> None:
         self.method, self._encoded, self._model = encoded.method, encoded, model
 
     @property
     def n_support(self) -> Ints:
         """For each signal, the number of its kernels and of the cells that are corrected."""
-        return self._encoded.n_support
+        counts = self._encoded.signals.n_support
+        if counts is None:
+            return np.bincount(self.support["signal"], minlength=len(self))
+        return counts.copy()
 
     @property
     def error(self) -> Floats:
-        """For each signal, the largest error that decoding leaves in any observed cell."""
-        return np.array([signal.error for signal in self._encoded.signals])
+        """For each signal, the largest error that decoding leaves in any observed cell.
+
+        A compact code rounds it up to a 255th of epsilon or, if it came from bytes, to epsilon.
+        """
+        return self._encoded.signals.error
 
     @property
     def nbytes(self) -> int:
         """The size of the compressed signals. A file adds its header and the labels."""
-        return len(self._packed)
+        return len(self._encoded.signals.packed)
 
     @property
     def support(self) -> pd.DataFrame:
@@ -80,12 +81,13 @@ class Code:
 
         The columns are ``signal``, counting from 0; ``index``, flat in C order into the model's
         grid; the site's coordinates or name; ``kind``, "kernel" or "correction"; and, if the
-        kernels are R_d, their ``d``.
+        kernels are R_d, their ``d``. A compact code needs its model for this: see `load_code`.
         """
-        return self._encoded.support()
+        coder = _coder_of(self._model) if self._model else None
+        return support_table(self._encoded, np.arange(len(self)), coder)
 
     def plot(
-        self, signal: int = 0, *, model: Decoder | None = None, figure: "Figure | None" = None
+        self, signal: int = 0, *, model: CodeOwner | None = None, figure: "Figure | None" = None
     ) -> "Figure":
         """Draw one decoded signal with its support points, and every signal's number of them.
 
@@ -105,7 +107,7 @@ class Code:
         signal, model = position(signal, "signal", len(self)), model or self._model
         if model is None:
             raise ValueError("A code read from a file needs its model to be drawn. Pass model=.")
-        return panels.compose(decoded_panels(self._encoded, signal, model), figure)
+        return panels.compose(decoded_panels(self, signal, model), figure)
 
     def save(self, path: FileName) -> None:
         """Write the code as one NetCDF file, which appears whole or not at all.
@@ -114,23 +116,47 @@ class Code:
         --------
         >>> code.save("code.nc")
         """
-        code = self._encoded
-        parameters = {
-            "method": self.method,
-            "recipe": asdict(code.recipe),
-            "output": asdict(code.output),
-        }
-        dataset = xr.Dataset(
-            {"codes": ("byte", np.frombuffer(self._packed, np.uint8))},
-            attrs={"model": code.fingerprint, "parameters": json.dumps(parameters)},
-        )
-        domain = to_record({"edges": edges_of(code.inside)}, "domain_")
-        for labels in (code.layout.grid.to_dataset(), code.layout.to_dataset(), domain):
-            dataset = dataset.assign(labels.variables).assign_attrs(labels.attrs)
-        write_container(Path(path), "code", dataset)
+        write_code(Path(path), self._encoded, self.n_support)
+
+    def to_bytes(self) -> bytes:
+        """The code without its labels, for a radio link or a database.
+
+        Returns
+        -------
+        bytes
+            `nbytes` of them and 18 more; for a sparse code 15 more, and 8 for each power d.
+
+        Examples
+        --------
+        >>> len(code.to_bytes()) - code.nbytes <= 24
+        True
+        """
+        return to_bytes(self._encoded)
+
+    @classmethod
+    def from_bytes(cls, data: bytes | bytearray | memoryview, model: CodeOwner) -> Self:
+        """The inverse of `to_bytes`, given the `Model` that encoded the signals.
+
+        Returns
+        -------
+        Code
+            It decodes to the model's grid and labels, after an axis ``signal`` unless a lone
+            signal was encoded.
+
+        Examples
+        --------
+        >>> data = model.encode(archive[0], 0.1, method="compact").to_bytes()
+        >>> model.decode(ck.Code.from_bytes(data, model)).shape
+        (8,)
+        """
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise ValueError(
+                f"from_bytes needs what `to_bytes` returned, not {type(data).__name__}."
+            )
+        return cls(_coder_of(model).from_bytes(bytes(data)), model)
 
     def __len__(self) -> int:
-        return len(self._encoded.signals)
+        return self._encoded.layout.n_signals
 
     def __repr__(self) -> str:
         return (
@@ -139,27 +165,33 @@ class Code:
             f"and {self.nbytes / len(self):,.0f} bytes each, error at most {self.error.max():.4g}>"
         )
 
-    @cached_property
-    def _packed(self) -> bytes:
-        return pack(self._encoded.signals)
-
 
 def encoded_of(code: Code) -> Encoded:
     """What a code consists of, for the model that decodes it and the commands that explain it."""
     return code._encoded  # noqa: SLF001
 
 
-def decoded_panels(code: Encoded, signal: int, model: Decoder) -> list["Panel"]:
+def _coder_of(model: CodeOwner) -> Coder:
+    if not isinstance(model, CodeOwner):
+        raise ValueError(
+            f"model must be a Model, not {type(model).__name__}. Read one with `load`."
+        )
+    return model._coder  # noqa: SLF001
+
+
+def decoded_panels(code: Code, signal: int, model: CodeOwner) -> list["Panel"]:
     """The picture of one signal of a code."""
     from corrkernel._show import pictures
 
-    one = code.only(signal)
-    values = one.layout.to_matrix(np.asarray(model.decode(Code(one))))
-    return pictures.of_code(code, signal, values[0])
+    encoded, coder, rows = encoded_of(code), _coder_of(model), np.array([signal])
+    values, marks = coder.decode(encoded, rows)[0], support_table(encoded, rows, coder)["index"]
+    return pictures.of_code(encoded, signal, values, marks.to_numpy(), code.n_support)
 
 
-def load_code(path: FileName) -> Code:
+def load_code(path: FileName, model: CodeOwner | None = None) -> Code:
     """Read a code that `Code.save` or ``corrkernel encode`` wrote.
+
+    With its `model`, the code can be drawn, and a compact one can list its `support`.
 
     Returns
     -------
@@ -172,17 +204,4 @@ def load_code(path: FileName) -> Code:
     >>> len(ck.load_code("code.nc"))
     2
     """
-    dataset = read_container(Path(path), "code")
-    grid = Grid.from_dataset(dataset)
-    layout = Layout.from_dataset(dataset, grid)
-    check_memory(grid.size + layout.n_signals * _BYTES_PER_SIGNAL, path)
-    try:
-        parameters = json.loads(dataset.attrs["parameters"])
-        recipe, output = Recipe(**parameters["recipe"]), OutputRule(**parameters["output"])
-        inside = flags_of(from_record(dataset, "domain_")["edges"], grid.size)
-        packed = dataset["codes"].to_numpy().tobytes()
-        signals = unpack(packed, layout.n_signals, grid.size * recipe.layers)
-        model = str(dataset.attrs["model"])
-        return Code(Encoded(parameters["method"], signals, layout, inside, recipe, output, model))
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise ValueError(f"The code file {path} is damaged ({error}). Make it again.") from error
+    return Code(read_code(Path(path)), model)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._api import observation, placement
-from corrkernel._api.code import Code, encoded_of
+from corrkernel._api.code import Code, CodeOwner, encoded_of
 from corrkernel._api.placement import Placement
 from corrkernel._api.reconstruction import Reconstruction
 from corrkernel._api.types import (
@@ -31,6 +31,7 @@ from corrkernel._base.checks import choice
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import Kernel
 from corrkernel._run import encoding
+from corrkernel._run.coder import chosen_signals
 from corrkernel._run.fill import METHODS, FillJob
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import run
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Model:
+class Model(CodeOwner):
     """A class of signals, learned from an archive. Make one with `fit` or `load`.
 
     Fields come back like one signal of the archive, with NaN outside the domain. Under a
@@ -261,7 +262,7 @@ class Model:
         scales: float | Sequence[float] | None = None,
         dim: str | int | None = None,
     ) -> Code:
-        """Write each signal as a few kernels, within a guaranteed maximum error.
+        """Write each signal as a few kernels, or in few bytes, within a guaranteed maximum error.
 
         Parameters
         ----------
@@ -273,7 +274,8 @@ class Model:
         max_support : int
             Instead of `epsilon`: the most support points for each signal. The code's ``error``
             tells what they reached.
-        method : {"reweighted", "svr", "bpdn", "kmp", "omp", "lp"}, optional
+        method : {"reweighted", "svr", "bpdn", "kmp", "omp", "lp", "compact"}, optional
+            "compact" aims at few bytes, and takes `epsilon` alone. The rest aim at few kernels.
             "svr" is support vector regression, which is basis pursuit in the kernel's norm (eq.
             21-24). "reweighted", the default, repeats it to shed weak points. The others are basis
             pursuit de-noising in L2 (eq. 25), and kernel and orthogonal matching pursuit, each for
@@ -294,13 +296,18 @@ class Model:
         True
         """
         given = signals_on(self._grid, signals, dim)
-        plan = encoding.plan(self._parts, given.layout, epsilon, max_support, method, scales)
-        return Code(encoding.encode(self._parts, plan, given), self)
+        plan = encoding.plan(self._coder, given.layout, epsilon, max_support, method, scales)
+        return Code(encoding.encode(self._coder, plan, given), self)
 
-    def decode(self, code: Code) -> Field:
+    def decode(self, code: Code, *, signals: int | slice | Sequence[int] | None = None) -> Field:
         """The signals of a `code` that this model made.
 
         Cells that were missing are missing again; `reconstruct` fills them.
+
+        Parameters
+        ----------
+        signals : int, slice or sequence of int, optional
+            Decode only these, counting from 0. The axis of the signals stays, even for one.
 
         Returns
         -------
@@ -316,7 +323,10 @@ class Model:
             raise ValueError(
                 f"decode needs a Code, not {type(code).__name__}. Read a file with `load_code`."
             )
-        return cast(Field, encoding.decode(self._parts, encoded_of(code)))
+        encoded = encoded_of(code)
+        rows = chosen_signals(encoded.layout, signals)
+        values = self._coder.decode(encoded, rows, "Decoding")
+        return cast(Field, encoded.layout.part(rows).restore(values))
 
     def place(
         self,

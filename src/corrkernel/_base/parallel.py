@@ -30,7 +30,16 @@ _thread = threading.local()
 
 def compiled(function: F) -> F:
     """Compile a loop with Numba, keeping the machine code on disk where that is possible."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FASTMATH, "error_model": "numpy"}
+    return _compile(function, _FASTMATH)
+
+
+def reproducible(function: F) -> F:
+    """As `compiled`, but every operation is rounded as written, and so alike on every machine."""
+    return _compile(function, False)
+
+
+def _compile(function: F, fastmath: set[str] | bool) -> F:
+    options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no writable cache folder

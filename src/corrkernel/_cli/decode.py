@@ -27,6 +27,12 @@ def decode(
             help="A .nc, .csv, .tsv, .txt, .xlsx, .npy or .npz file, or a folder for images.",
         ),
     ],
+    signals: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--signal", metavar="N", help="Decode only this signal, from 0. May be repeated."
+        ),
+    ] = None,
     force: options.Force = False,
 ) -> None:
     """Turn a code back into signals."""
@@ -34,13 +40,16 @@ def decode(
 
     from corrkernel._api.code import encoded_of
     from corrkernel._io.formats import plan_output
+    from corrkernel._run.coder import chosen_signals
 
     code, model = ck.load_code(code_file), ck.load(model_file)
-    labels = encoded_of(code).layout.labels
+    layout = encoded_of(code).layout
+    rows = chosen_signals(layout, signals or None)
+    labels = layout.part(rows).labels
     planned = plan_output(output, labels.attach(np.broadcast_to(np.float32(0), labels.shape)), [""])
     check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
     with progress_bars():
-        planned.write({"": model.decode(code)})
-    signals = f"{len(code):,} signal{'s' * (len(code) != 1)}"
-    typer.echo(f"Decoded {signals}, with errors of at most {code.error.max():.6g}.")
+        planned.write({"": model.decode(code, signals=signals or None)})
+    count = f"{len(rows):,} signal{'s' * (len(rows) != 1)}"
+    typer.echo(f"Decoded {count}, with errors of at most {code.error[rows].max():.6g}.")
     typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")

@@ -20,6 +20,7 @@ class EncodingMethod(StrEnum):
     kmp = "kmp"
     omp = "omp"
     lp = "lp"
+    compact = "compact"
 
 
 def encode(
@@ -40,7 +41,9 @@ def encode(
     ] = None,
     method: Annotated[
         EncodingMethod | None,
-        typer.Option(help="Default: reweighted, or with several scales kmp."),
+        typer.Option(
+            help="Default: reweighted, or with several scales kmp. For fewest bytes: compact."
+        ),
     ] = None,
     scales: Annotated[
         list[float] | None,
@@ -61,7 +64,7 @@ def encode(
     report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
-    """Store signals as a few kernels each, within a maximum error."""
+    """Store signals as a few kernels each, or in few bytes, within a maximum error."""
     if (epsilon is None) == (max_support is None):
         raise ValueError("Give either --epsilon or --max-support, and not both.")
     check_outputs([output], force, model=model_file)
@@ -93,19 +96,19 @@ def encode(
 def code_facts(code: "ck.Code") -> list[tuple[str, str]]:
     """What a code holds, as pairs of a heading and a text."""
     from corrkernel._api.code import encoded_of
+    from corrkernel._store.code_file import SparseSignals
 
     encoded = encoded_of(code)
     counts, grid, scales = code.n_support, encoded.layout.grid, encoded.recipe.scales
-    corrections = counts.sum() - sum(len(signal.atoms) for signal in encoded.signals)
+    support = f"{counts.mean():,.1f} points per signal, from {counts.min():,} to {counts.max():,}"
+    if isinstance(encoded.signals, SparseSignals):
+        corrections = counts.sum() - sum(len(signal.atoms) for signal in encoded.signals.codes)
+        support += f"; {corrections / max(1, counts.sum()):.0%} are corrections"
     powers = f", on R_d with d = {', '.join(f'{d:g}' for d in scales)}" if scales else ""
     return [
         ("Signals", f"{len(code):,} on {encoded.inside.sum():,} sites of {grid.summary()}"),
         ("Method", code.method + powers),
-        (
-            "Support",
-            f"{counts.mean():,.1f} points per signal, from {counts.min():,} to {counts.max():,}; "
-            f"{corrections / max(1, counts.sum()):.0%} are corrections",
-        ),
+        ("Support", support),
         ("Largest error", f"{code.error.max():.6g} {grid.units or ''}".strip()),
         ("Size", f"{code.nbytes / len(code):,.0f} bytes per signal, beside the header and model"),
         ("Model", encoded.fingerprint[:12]),

@@ -36,7 +36,7 @@ def info(
         return
     if kind:
         from corrkernel._api.model import parts_of
-        from corrkernel._run.encoding import fingerprint
+        from corrkernel._run.coder import Coder
 
         model = ck.load(inputs[0])
         grid = parts_of(model).grid
@@ -46,7 +46,7 @@ def info(
                 ("Variable", "unnamed" if grid.name is None else str(grid.name)),
                 ("Units", grid.units or "not stated"),
                 ("Sites", f"{grid.size:,} {grid.summary()}"),
-                ("Model", fingerprint(parts_of(model))[:12]),
+                ("Model", Coder(parts_of(model)).fingerprint[:12]),
             ]
         )
         typer.echo(f"\n{model!r}\n\n{model.validation}")

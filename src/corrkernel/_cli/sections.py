@@ -56,7 +56,8 @@ def of_code(code: Code, model: Model) -> Section:
         "Each signal is stored as a few kernels, one at each support point. No observed cell is "
         "off by more than the largest error. Decoding needs the model, whose size is not counted."
     )
-    return Section("Sparse codes", text, facts, decoded_panels(encoded, 0, model))
+    title = "Compact codes" if code.method == "compact" else "Sparse codes"
+    return Section(title, text, facts, decoded_panels(code, 0, model))
 
 
 def of_placement(plan: Placement[Model]) -> Section:

@@ -7,7 +7,6 @@ import numpy as np
 from corrkernel._archive.layout import Layout
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._prior import transforms
-from corrkernel._run.encoding import Encoded
 from corrkernel._run.fill import FilledBlock
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import Fill
@@ -15,6 +14,7 @@ from corrkernel._show import charts
 from corrkernel._show.canvas import Scale
 from corrkernel._show.canvases import canvas_of, quantity
 from corrkernel._show.panels import Panel
+from corrkernel._store.code_file import Encoded
 
 _COMPONENTS = 3
 _SERIES_STEPS = 12, 300  # the fewest that make a series, and the most that are drawn
@@ -86,13 +86,13 @@ def of_fill(fill: Fill, signal: int | None = None) -> list[Panel]:
     return panels
 
 
-def of_code(code: Encoded, signal: int, values: Floats) -> list[Panel]:
-    """One signal's decoded `values` with its support points and, of several, how many each has."""
-    grid, marks = code.layout.grid, code.only(signal).support()["index"].to_numpy()
+def of_code(code: Encoded, signal: int, values: Floats, marks: Ints, counts: Ints) -> list[Panel]:
+    """One signal's decoded `values` with its support points, and every signal's count of them."""
+    grid = code.layout.grid
     title = f"{len(marks):,} support points{_signal_title(code.layout, signal)}"
     canvas, scale = canvas_of(grid, code.inside), Scale.of(values, quantity(grid))
-    counts = charts.by_count("Each signal's code", code.n_support, "signal", "support points", 0)
-    return [charts.field(title, canvas, values, scale, marks), *[counts] * (len(code.signals) > 1)]
+    chart = charts.by_count("Each signal's code", counts, "signal", "support points", 0)
+    return [charts.field(title, canvas, values, scale, marks), *[chart] * (len(counts) > 1)]
 
 
 def of_placement(model: ModelParts, sensors: Ints, expected_rmse: Floats) -> list[Panel]:

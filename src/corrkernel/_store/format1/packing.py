@@ -42,18 +42,23 @@ def pack(codes: Sequence[SignalCode]) -> bytes:
 
 def unpack(data: bytes, signals: int, most: int) -> list[SignalCode]:
     """The inverse of `pack`, for codes of which no list is longer than `most`."""
-    reader = _Reader(data)
+    reader = ListReader(data)
     counts = [reader.numbers(signals) for _ in _COUNTED]
     if max(count.max() for count in counts) > most:
         raise ValueError("a list is longer than the grid allows")
     fields = {}
     for name, kind, which in _FIELDS:
         if which is None:
-            fields[name] = _restored(reader.numbers(signals), kind).tolist()
+            fields[name] = reader.read(signals, kind).tolist()
             continue
         ends = counts[which].astype(np.intp).cumsum()
         fields[name] = [_restored(p, kind) for p in np.split(reader.numbers(ends[-1]), ends[:-1])]
     return [SignalCode(**{n: parts[row] for n, parts in fields.items()}) for row in range(signals)]
+
+
+def pack_list(values: Array, kind: str) -> bytes:
+    """One list of the `kind` "real", "signed" or "places"."""
+    return _compress(_unsigned(values, kind))
 
 
 def _unsigned(values: Array, kind: str) -> Array:
@@ -86,23 +91,29 @@ def _deflate(plane: bytes) -> bytes:
     return min((packer.compress(plane) + packer.flush() for packer in packers), key=len)
 
 
-class _Reader:
+class ListReader:
+    """Reads lists one after another. `rest` holds the bytes that follow them."""
+
     def __init__(self, data: bytes) -> None:
-        self._rest = data
+        self.rest = data
+
+    def read(self, count: int, kind: str) -> Array:
+        """The inverse of `pack_list`."""
+        return _restored(self.numbers(count), kind)
 
     def numbers(self, count: int) -> Array:
         """The next list that `_compress` wrote."""
-        if not self._rest or self._rest[0] > 8:
+        if not self.rest or self.rest[0] > 8:
             raise ValueError("a list is missing")
-        width, self._rest = self._rest[0], self._rest[1:]
+        width, self.rest = self.rest[0], self.rest[1:]
         planes = np.zeros((count, 8), np.uint8)
         for index in range(width):
             inflater = zlib.decompressobj(wbits=-15)
             try:
-                plane = inflater.decompress(self._rest, count + 1)
+                plane = inflater.decompress(self.rest, count + 1)
             except zlib.error as error:
                 raise ValueError(str(error)) from error
             if len(plane) != count or not inflater.eof:
                 raise ValueError("a list has the wrong length")
-            planes[:, index], self._rest = np.frombuffer(plane, np.uint8), inflater.unused_data
+            planes[:, index], self.rest = np.frombuffer(plane, np.uint8), inflater.unused_data
         return planes.view("<u8")[:, 0]
