@@ -3,13 +3,15 @@
 Parts: speed, bounded, lasso. Naming data sets runs only those, and publishes nothing.
 
 Every solver gets the same float64 kernel and the same tolerance, 1e-4 of each signal's standard
-deviation; "violation" is the worst that it left, recomputed here, as a multiple of that. Our time
-is one `solve_svr` call with its input checks. scikit-learn runs with its checks off, a cache that
-holds the kernel, and shrinking on or off, whichever is faster. skglm is given the Cholesky factor
-of the kernel for free, and runs the faster of its working-set and Gram solvers.
+deviation; "violation" is the worst that it left, recomputed here, as a multiple of that. Times on
+one thread are processor times, and ours is of one `solve_svr` call with its input checks.
+scikit-learn runs with its checks off, a cache that holds the kernel, and shrinking on or off,
+whichever is faster. skglm is given the Cholesky factor of the kernel for free, and runs the faster
+of its working-set and Gram solvers.
 """
 
 import os
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +20,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from _common import publish, start, timed
+from _common import publish, start
 from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVR
@@ -56,14 +58,15 @@ def build(tasks: ModuleType, name: str) -> tuple[np.ndarray, np.ndarray]:
     return K, test[:SIGNALS, inside] - mean
 
 
-def fastest(function: Callable[[], Any], budget: float = 1.5) -> tuple[Any, float]:
+def fastest(
+    function: Callable[[], Any], budget: float = 1.5, clock: Callable[[], float] = time.process_time
+) -> tuple[Any, float]:
     """A result and its best time, over as many runs as start within `budget` seconds."""
-    result, best = timed(function)
-    spent = best
-    while spent < budget:
-        seconds = timed(function)[1]
-        best, spent = min(best, seconds), spent + seconds
-    return result, best
+    times: list[float] = []
+    while sum(times) < budget:
+        began, result = clock(), function()
+        times.append(clock() - began)
+    return result, min(times)
 
 
 def violation(K, Y, epsilon, C, coef, intercept) -> float:
@@ -76,7 +79,8 @@ def violation(K, Y, epsilon, C, coef, intercept) -> float:
 
 def ours(K, Y, epsilon, C=np.inf, fit_intercept=True, threads=1) -> tuple[ck.Solution, float]:
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    return fastest(partial(ck.solve_svr, K, Y, epsilon, C, fit_intercept))
+    clock = time.process_time if threads == 1 else time.perf_counter
+    return fastest(partial(ck.solve_svr, K, Y, epsilon, C, fit_intercept), clock=clock)
 
 
 def libsvm(K, Y, epsilon, C, shrinking) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ import pytest
 from solver.problems import KINDS, assert_optimal, draw, make_kernel
 
 import corrkernel as ck
-from corrkernel._sparse import SparseSolver, Status, solver
+from corrkernel._sparse import SparseSolver, Status, rows, solver
 from corrkernel._sparse.working import solve_working_set
 
 
@@ -131,6 +131,24 @@ def test_more_free_points_than_a_working_set_holds(problem, monkeypatch):
     found = ck.solve_svr(K, y, 0.01, fit_intercept=True, tol=1e-4)
     assert np.count_nonzero(found.coef) > 150
     assert_optimal(K, y, 0.01, np.inf, True, found.coef, found.intercept, 1e-4)
+
+
+def test_rows_that_are_carried_over_equal_those_of_the_kernel():
+    rng = np.random.default_rng(0)
+    K, scratch, points = rng.normal(size=(90, 90)), rows.new_scratch(70, 8), rng.permutation(90)
+    for size in (5, 9, 9, 30, 31, 70):
+        swapped = rng.permutation(90)[:20]
+        points[swapped] = points[swapped[::-1]]
+        chosen, coef = points[:size].copy(), 1.0 * (rng.random(size) < 0.7)
+        order, width = rows.sorting_order(chosen, 90), size // 8 * 8 + 8
+        np.testing.assert_array_equal(order, chosen.argsort())
+        lazy = rows.LazyRows(K, chosen, order, 0.5, scratch.singles, width, scratch.gathered)
+        rows.carry_over(lazy, scratch.held, chosen, coef)
+        assert scratch.gathered.any() == (size > 5)
+        for row in range(size):
+            rows.gather(lazy, row)
+        expected = np.pad(0.5 * K[np.ix_(chosen, chosen)], [(0, 0), (0, width - size)])
+        np.testing.assert_array_equal(scratch.singles[:size, :width], expected.astype(np.float32))
 
 
 def test_noise_is_given_up_soon_after_the_support_limit():

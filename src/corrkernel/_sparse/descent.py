@@ -17,7 +17,7 @@ from corrkernel._base.arrays import Array, Floats
 from corrkernel._base.parallel import compiled
 from corrkernel._sparse.optimality import allowed, next_stop
 from corrkernel._sparse.outcome import Status
-from corrkernel._sparse.rows import LazyRows, slot
+from corrkernel._sparse.rows import LazyRows, gather
 
 LANES = 64  # rows are padded to a multiple of this, so that no loop ends in scalar code
 _FLAT = np.float32(1e-6)  # curvature below this share of the diagonal is rounding
@@ -43,7 +43,7 @@ def descend(
 
     `rows` and `diagonal` are float32 and scaled; `intercept` and `violation` are those on entry.
     """
-    size, width, store, slots = len(coef), len(diagonal), rows.store, rows.slots
+    size, width, store, gathered = len(coef), len(diagonal), rows.store, rows.gathered
     unit, coef_unit = 1 / violation, violation * rows.scale
     # A point wants to rise where shift + rise > level, and to fall where shift + fall < level.
     shift = np.zeros(width, np.float32)
@@ -62,7 +62,8 @@ def descend(
         mask = np.int32(2 * mask + 1)
 
     status, level = Status.STALLED, _ZERO
-    first = second = slot(rows, np.intp(0))
+    first = second = int(np.intp(0))
+    gather(rows, first)
     move = _ZERO
     for step in range(steps + 1):
         key = np.int32(0)
@@ -82,7 +83,9 @@ def descend(
         sign, value = np.float32(1 if rising else -1), up if rising else down
         opposite, own = np.intp(rising), diagonal[i]
         # Testing first avoids a call, in which Numba would count references to every array.
-        first = second = slots[i] if slots[i] >= 0 else slot(rows, i)
+        if not gathered[i]:
+            gather(rows, i)
+        first = second = i
         key = np.int32(0)
         for k in range(width):
             slope = _larger(sign * (value - shift[k] - edges[opposite, k]), _ZERO)
@@ -118,7 +121,9 @@ def descend(
         if balanced:
             level = np.float32(value - 0.5 * (sign * slope + move * (own - diagonal[j])))
         if j < size:
-            second = slots[j] if slots[j] >= 0 else slot(rows, j)
+            if not gathered[j]:
+                gather(rows, j)
+            second = j
         else:
             for k in range(width):
                 shift[k] -= move * store[first, k]

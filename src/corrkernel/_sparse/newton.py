@@ -14,7 +14,7 @@ from corrkernel._base.lapack import cholesky
 from corrkernel._base.parallel import compiled
 from corrkernel._sparse.optimality import is_free, next_stop
 from corrkernel._sparse.outcome import Status
-from corrkernel._sparse.rows import LazyRows, slot
+from corrkernel._sparse.rows import LazyRows, gather
 
 _ROUNDING = float(np.finfo(float).eps)
 # Shares of the diagonal. The last forgives a singular kernel that was rounded to float32.
@@ -36,7 +36,7 @@ def newton(
 ) -> Status:
     """Minimise over the free entries of `coef`, in place. `residual` is left as it was."""
     free = _free_points(coef, bound, diagonal)
-    size, store, slots = len(free), rows.store, rows.slots
+    size, store = len(free), rows.store
     if size <= balanced:
         return Status.CONVERGED
     # On Σa = 0 a constant added to K changes nothing, but it makes more blocks definite.
@@ -48,7 +48,9 @@ def newton(
     upper, ridge = memory[: size * size].reshape(size, size), np.empty(size)
     for share in _RIDGES:
         for p in range(size):
-            at = slots[free[p]] if slots[free[p]] >= 0 else slot(rows, free[p])
+            at = free[p]
+            if not rows.gathered[at]:
+                gather(rows, at)
             for q in _span(p, size):
                 upper[p, q] = store[at, np.uintp(free[q])] + constant
             ridge[p] = share * (upper[p, p] + 1e-6 * typical)
@@ -122,7 +124,7 @@ def _exact_length(rows: LazyRows, free: Ints, step: Floats, slope: float) -> flo
     """The best multiple of `step` with no ridge; infinite if its curvature is lost in rounding."""
     curvature = noise = 0.0
     for p in range(len(free)):
-        row = rows.store[slot(rows, free[p])]
+        row = rows.store[free[p]]
         noise += step[p] ** 2 * row[free[p]]
         for q in range(len(free)):
             curvature += step[p] * row[free[q]] * step[q]

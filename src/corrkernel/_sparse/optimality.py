@@ -7,10 +7,11 @@ point has C = 0, which allows any residual.
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats
 from corrkernel._base.parallel import compiled
 
 _FEWEST_CANDIDATES = 96
+_MAGNITUDE = np.int64(2**63 - 1)  # all the bits of a float64 but its sign
 
 
 @compiled
@@ -40,14 +41,27 @@ def worst_violation(
     residual: Floats, coef: Floats, epsilon: Floats, bound: Floats, balanced: bool
 ) -> tuple[float, float]:
     """The worst violation, NaN if a residual is not finite, and the intercept that minimises it."""
-    above, below, finite = -np.inf, np.inf, True
+    highest, lowest, finite = _ordered(-np.inf), _ordered(np.inf), True
     for i in range(len(coef)):
         low, high = allowed(coef[i], epsilon[i], bound[i])
-        above = max(above, residual[i] - high)
-        below = min(below, residual[i] - low)
+        highest = max(highest, _ordered(residual[i] - high))
+        lowest = min(lowest, _ordered(residual[i] - low))
         finite &= abs(residual[i]) < np.inf
+    above, below = _number(highest), _number(lowest)
     level = 0.5 * (above + below) if balanced and above > -np.inf and below < np.inf else 0.0
     return max(above - level, level - below, 0.0) if finite else np.nan, level
+
+
+@compiled
+def _ordered(number: float) -> np.int64:
+    """A float as an integer in the same order: a maximum of integers vectorises, of floats not."""
+    bits = np.float64(number).view(np.int64)
+    return np.int64(bits ^ _MAGNITUDE if bits < 0 else bits)
+
+
+@compiled
+def _number(ordered: np.int64) -> float:
+    return float(np.int64(ordered ^ _MAGNITUDE if ordered < 0 else ordered).view(np.float64))
 
 
 @compiled
@@ -76,8 +90,8 @@ def choose_points(
     bound: Floats,
     balanced: bool,
     most: int,
-) -> tuple[Ints, float]:
-    """A sorted working set: the free points, and candidates in proportion to their number.
+) -> tuple[Bools, float]:
+    """The points of a working set: the free points, and candidates in proportion to their number.
 
     The worst violators tend to be neighbours, of which one would do. So the candidates are cut
     into runs, and each run sends its worst. When violators are scarce, points close to violating
@@ -102,49 +116,46 @@ def choose_points(
 
     violators = _count_above(score, 0.0)
     wanted = min(wanted, violators + free // 2 + 16)
-    threshold, candidates = _threshold(score, wanted, epsilon)
-    chosen = np.zeros(size, np.bool_)
-    best, credit = -1, 0
-    rising, falling, above, below = 0, 0, -np.inf, np.inf
+    threshold = 0.0 if violators >= wanted else _threshold(score, wanted, epsilon)
+    chosen, listed, candidates = np.empty(size, np.bool_), np.empty(size + 1, np.uintp), 0
     for i in range(size):
-        if score[i] > threshold:
-            if best < 0 or score[i] > score[best]:
-                best = i
-            credit += wanted
-            if credit >= candidates:
-                chosen[best] = True
-                best, credit = -1, credit - candidates
-            low, high = allowed(coef[i], epsilon[i], bound[i])
-            if residual[i] - high > above:
-                rising, above = i, residual[i] - high
-            if residual[i] - low < below:
-                falling, below = i, residual[i] - low
+        chosen[i] = keep_free & is_free(coef[i], bound[i])
+    for i in range(size):  # without a branch, which could not be predicted
+        listed[np.uintp(candidates)] = i
+        candidates += score[i] > threshold
+    runs = min(wanted, candidates)
+    for run in range(runs):
+        best = listed[run * candidates // runs]
+        top = score[best]
+        for at in range(run * candidates // runs + 1, (run + 1) * candidates // runs):
+            point = listed[np.uintp(at)]
+            best, top = (point, score[point]) if score[point] > top else (best, top)
+        chosen[best] = True
     if balanced:  # progress needs the worst of both directions, even from one run
+        rising, falling, above, below = np.uintp(0), np.uintp(0), -np.inf, np.inf
+        for point in listed[:candidates]:
+            low, high = allowed(coef[point], epsilon[point], bound[point])
+            if residual[point] - high > above:
+                rising, above = point, residual[point] - high
+            if residual[point] - low < below:
+                falling, below = point, residual[point] - low
         chosen[rising] = chosen[falling] = True
-
-    points = np.empty(min(size, most + 3), np.intp)
-    count = 0
-    for i in range(size):
-        if chosen[i] | (keep_free & is_free(coef[i], bound[i])):
-            points[count] = i
-            count += 1
-    return points[:count], violators / (free + 1)
+    return chosen, violators / (free + 1)
 
 
 @compiled
-def _threshold(score: Floats, wanted: int, epsilon: Floats) -> tuple[float, int]:
-    """Zero, or a negative score that about `wanted` points exceed; and how many exceed it."""
-    count = _count_above(score, 0.0)
-    if count >= wanted:
-        return 0.0, count
-    low, high = -0.5 * epsilon.sum() / len(epsilon), 0.0
+def _threshold(score: Floats, wanted: int, epsilon: Floats) -> float:
+    """A negative score that about `wanted` points exceed, no lower than half the mean ε."""
+    low = high = 0.0
+    for i in range(len(epsilon)):
+        low -= epsilon[i] * (0.5 / len(epsilon))
     for _ in range(6):
         middle = 0.5 * (low + high)
         if _count_above(score, middle) >= wanted:
             low = middle
         else:
             high = middle
-    return low, _count_above(score, low)
+    return low
 
 
 @compiled

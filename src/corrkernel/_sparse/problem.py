@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Array, Floats
+from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._base.parallel import compiled
 
 # Coefficients this far above y / K cancel so much that rounding alone breaks the default tol.
@@ -19,11 +19,13 @@ STATE = np.dtype(
         ("violation", float),
         ("intercept", float),
         ("target", float),  # the violation at which to leave the current working set
+        ("scale", float),  # the factor on the kernel in working sets; zero before the first
         ("least_violation", float),
         ("least_objective", float),
         ("max_support", np.intp),
         ("max_working", np.intp),
         ("support", np.intp),
+        ("seated", np.intp),  # the size of the working set
         ("rounds", np.intp),
         ("idle", np.intp),  # rounds since the last progress
         ("status", np.intp),
@@ -44,12 +46,17 @@ class SparseProblem(NamedTuple):
     coef: Floats
     anchor: Floats
     residual: Floats
+    working: Ints  # the working set, in its first `seated` places
     state: Array  # one record of STATE
+
+
+Fields = tuple[Floats, Floats, Floats, Floats, Floats, Floats, Ints, Array]  # of a `SparseProblem`
 
 
 @compiled
 def prepare(
-    problem: SparseProblem,
+    fields: Fields,
+    status: int,
     balanced: bool,
     tol: float,
     peak: float,
@@ -57,6 +64,7 @@ def prepare(
     max_working: int,
 ) -> None:
     """Pin absent points at zero, make `coef` feasible, and set the state; a NaN tol is chosen."""
+    problem = SparseProblem(*fields)
     y, epsilon, bound, coef = problem.y, problem.epsilon, problem.bound, problem.coef
     count, total, largest, positive, negative = 0, 0.0, 0.0, 0.0, 0.0
     for i in range(len(y)):
@@ -80,7 +88,7 @@ def prepare(
         tol = largest * max(1e-4 * math.sqrt(variance), 1e-13 if balanced else 1e-8)
 
     state = problem.state[0]
-    state.balanced, state.tol, state.peak = balanced, tol, peak
+    state.status, state.balanced, state.tol, state.peak = status, balanced, tol, peak
     state.ceiling = _CONDITION * largest / peak
     state.max_support, state.max_working = max_support, max_working
     state.least_violation = state.least_objective = np.inf

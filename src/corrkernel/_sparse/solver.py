@@ -12,15 +12,16 @@ from corrkernel._base.parallel import thread_count, thread_map
 from corrkernel._prior.kernel import Kernel
 from corrkernel._sparse.columns import Columns
 from corrkernel._sparse.descent import LANES
-from corrkernel._sparse.optimality import duality_gap
 from corrkernel._sparse.outcome import Outcome, Status
-from corrkernel._sparse.problem import STATE, SparseProblem, prepare
-from corrkernel._sparse.rounds import dense_rounds, judge, pending
+from corrkernel._sparse.problem import STATE, Fields, SparseProblem, prepare
+from corrkernel._sparse.rounds import conclude, dense_rounds, judge, pending
+from corrkernel._sparse.rows import Scratch, new_scratch
 from corrkernel._sparse.working import solve_working_set
 
 _MEMORY = 2**30
 _LARGEST_WORKING_SET = 6144
 _POINTS_PER_TASK = 8192
+_STATUSES = tuple(Status)  # indexing this is quicker than calling the class
 
 
 class SparseSolver:
@@ -42,12 +43,11 @@ class SparseSolver:
         self._scratch = threading.local()
         diagonal = self._columns.diagonal
         self._peak = float(np.abs(diagonal).max(initial=0)) or 1.0
-        self._state = np.zeros(1, STATE)
-        self._state["status"] = Status.STALLED  # until a solve is certified, or fails otherwise
+        self._status = Status.STALLED.value  # until a solve is certified, or fails otherwise
         if not math.isfinite(self._peak):
-            self._state["status"] = Status.NOT_FINITE
+            self._status = Status.NOT_FINITE.value
         elif diagonal.min(initial=0) < -1e-12 * self._peak:
-            self._state["status"] = Status.INDEFINITE
+            self._status = Status.INDEFINITE.value
 
     def solve(
         self,
@@ -76,32 +76,29 @@ class SparseSolver:
             Give up once an iterate has more support points. Iterates may overshoot the support
             of the solution somewhat.
         """
-        vectors = np.empty((5, len(y)))
-        vectors[0], vectors[1], vectors[2], vectors[3] = y, epsilon, bound, 0
-        values, widths, bounds, anchor, residual = vectors
-        coef = np.zeros(len(y)) if start is None else np.array(start, float)
-        problem = SparseProblem(values, widths, bounds, coef, anchor, residual, self._state.copy())
+        size = len(y)
+        vectors = np.zeros((5, size))
+        vectors[0], vectors[1], vectors[2] = y, epsilon, bound
+        coef = np.zeros(size) if start is None else np.array(start, float)
+        # The fields of a `SparseProblem`. Numba takes in a plain tuple far more quickly.
+        problem = (
+            vectors[0], vectors[1], vectors[2], coef, vectors[3], vectors[4],
+            np.empty(size, np.intp), np.zeros(1, STATE),
+        )  # fmt: skip
         prepare(
             problem,
+            self._status,
             bool(fit_intercept),
             math.nan if tol is None else float(tol),
             self._peak,
-            len(y) if max_support is None else int(max_support),
+            size if max_support is None else int(max_support),
             _LARGEST_WORKING_SET,
         )
-        state = problem.state[0]
-        while not state["done"]:
-            self._advance(problem)
-        intercept = float(state["intercept"])
-        return Outcome(
-            coef,
-            intercept,
-            values - residual + intercept,
-            duality_gap(residual, intercept, coef, widths, bounds),
-            float(state["violation"]),
-            float(state["tol"]),
-            Status(state["status"]),
-        )
+        while not self._advance(problem):
+            pass
+        fitted = np.empty(size)
+        intercept, gap, violation, tol, status = conclude(problem, fitted)
+        return Outcome(coef, intercept, fitted, gap, violation, tol, _STATUSES[status])
 
     def solve_batch(
         self,
@@ -138,28 +135,30 @@ class SparseSolver:
         tasks = [range(len(y))[at : at + step] for at in range(0, len(y), step)]
         return chain.from_iterable(thread_map(lambda rows: [*map(solve_row, rows)], tasks, label))
 
-    def _advance(self, problem: SparseProblem) -> None:
-        """One round, or many if the kernel is a matrix."""
+    def _advance(self, fields: Fields) -> bool:
+        """One round, or many if the kernel is a matrix. Returns whether the solve is done."""
         columns = self._columns
         if columns.matrix is None:
+            problem = SparseProblem(*fields)
             columns.subtract(problem.residual, *pending(problem))
-            points = judge(problem)
+            size, done = len(judge(problem)), bool(problem.state["done"][0])
         else:
-            points = dense_rounds(problem, columns.matrix, columns.diagonal, *self._memory(0))
-        if len(points):
-            _, *memory = self._memory(len(points))
-            solve_working_set(problem, points, *columns.block(points), columns.diagonal, *memory)
+            scratch = tuple(self._memory(0))
+            size, done = dense_rounds(fields, columns.matrix, columns.diagonal, scratch)
+        if size:
+            problem = SparseProblem(*fields)
+            points, memory = problem.working[:size], self._memory(size)
+            solve_working_set(problem, points, *columns.block(points), columns.diagonal, memory)
+        return done
 
-    def _memory(self, points: int) -> tuple[int, Array, Floats]:
-        """How many points this thread's scratch space has room for, and the space itself.
+    def _memory(self, points: int) -> Scratch:
+        """This thread's scratch space, with room for so many points.
 
         It is kept between solves, because touching fresh pages of memory is slow.
         """
-        memory: tuple[int, Array, Floats] | None = getattr(self._scratch, "memory", None)
-        if memory is None or memory[0] < points:
+        memory: Scratch | None = getattr(self._scratch, "memory", None)
+        if memory is None or len(memory.held) < points:
             room = min(max(2 * points, 256), len(self._columns.diagonal))
             room = max(min(room, _LARGEST_WORKING_SET), points)
-            singles = np.empty(room * (room + LANES) + LANES, np.float32)
-            aligned = singles[-singles.ctypes.data % 64 // 4 :]
-            memory = self._scratch.memory = room, aligned, np.empty(2 * room * room)
+            memory = self._scratch.memory = new_scratch(room, LANES)
         return memory

@@ -2,16 +2,24 @@
 
 import numpy as np
 
-from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import compiled
 from corrkernel._sparse.descent import LANES, descend
 from corrkernel._sparse.newton import newton
 from corrkernel._sparse.optimality import is_free, worst_violation
 from corrkernel._sparse.outcome import Status
 from corrkernel._sparse.problem import SparseProblem
-from corrkernel._sparse.rows import LazyRows, gather_support, lazy_rows, slot, subtract_rows
+from corrkernel._sparse.rows import (
+    LazyRows,
+    Scratch,
+    carry_over,
+    gather,
+    sorting_order,
+    subtract_rows,
+)
 
 _CYCLES = 12  # the most turns of descent and Newton's method on one working set
+_SCALE_DRIFT = 16.0  # the factor by which the largest scaled entry may stray from one
 
 
 @compiled
@@ -21,16 +29,15 @@ def solve_working_set(
     matrix: Floats,
     places: Ints,
     all_diagonal: Floats,
-    singles: Array,
-    doubles: Floats,
+    scratch: Scratch,
 ) -> None:
     """Improve the coefficients of `points` until none violates by more than the state's target.
 
-    The points' kernel is ``matrix[places][:, places]``. `singles` and `doubles` are scratch space.
+    The points' kernel is ``matrix[places][:, places]``.
     Only failure is recorded in the state: success is for the next round to judge.
     """
-    _, all_epsilon, all_bound, all_coef, _, all_residual, states = problem
-    state = states[0]
+    all_epsilon, all_bound, all_coef = problem.epsilon, problem.bound, problem.coef
+    all_residual, state, doubles = problem.residual, problem.state[0], scratch.doubles
     balanced, target, tol, ceiling = state.balanced, state.target, state.tol, state.ceiling
     size = len(points)
     width = (size // LANES + 1) * LANES
@@ -42,14 +49,20 @@ def solve_working_set(
         exact[p] = residual[p] = all_residual[i]
         epsilon[p], bound[p] = all_epsilon[i], all_bound[i]
         largest = max(largest, diagonal[p])
-    scale = 1 / largest if largest > 0 else 1.0
+    # The scale need only keep float32 within its range, so it and the rows seldom have to change.
+    if not 1 / _SCALE_DRIFT < largest * state.scale < _SCALE_DRIFT:
+        state.scale = 1 / largest if largest > 0 else 1.0
+        scratch.held[:] = -1
+    scale = state.scale
     rough_diagonal = np.zeros(width, np.float32)
     for p in range(size):
         diagonal[p] *= scale
         rough_diagonal[p] = diagonal[p]
-    rough = lazy_rows(matrix, places, scale, singles, width)
-    fine = lazy_rows(matrix, places, scale, doubles, size)
-    gather_support(rough, coef)
+    order = sorting_order(places, len(matrix))
+    rough = LazyRows(matrix, places, order, scale, scratch.singles, width, scratch.gathered)
+    store = doubles[: size * size].reshape(size, size)
+    fine = LazyRows(matrix, places, order, scale, store, size, np.zeros(size, np.bool_))
+    carry_over(rough, scratch.held, points, coef)
     anchor = coef.copy()  # the coefficients for which `exact` is the residual
 
     status = Status.STALLED
@@ -102,10 +115,11 @@ def _runs_away(coef: Floats, bound: Floats, ceiling: float) -> bool:
 @compiled
 def _refresh(rows: LazyRows, residual: Floats, anchor: Floats, coef: Floats) -> None:
     """Carry a float64 residual from the coefficients `anchor` to `coef`, and `anchor` with it."""
-    slots, changes, count = np.empty(len(coef), np.intp), np.empty(len(coef)), 0
+    moved, changes, count = np.empty(len(coef), np.intp), np.empty(len(coef)), 0
     for p in range(len(coef)):
         if coef[p] != anchor[p]:
-            slots[count], changes[count] = slot(rows, p), (coef[p] - anchor[p]) / rows.scale
+            gather(rows, p)
+            moved[count], changes[count] = p, (coef[p] - anchor[p]) / rows.scale
             anchor[p] = coef[p]
             count += 1
-    subtract_rows(residual, rows.store, slots[:count], changes[:count])
+    subtract_rows(residual, rows.store, moved[:count], changes[:count])
