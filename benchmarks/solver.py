@@ -29,6 +29,7 @@ from threadpoolctl import threadpool_limits
 import corrkernel as ck
 
 SIGNALS = 24
+TURNS = 3  # the two solvers take turns, so that a slow spell of the machine hits both
 LASSO_SIGNALS = 4
 LASSO_SITES = 4096  # beyond this, factoring K for the lasso form takes longer than all the rest
 # name: (epsilon, length of the taper in cells, or None for the bare correlation kernel)
@@ -96,8 +97,11 @@ def libsvm(K, Y, epsilon, C, shrinking) -> tuple[np.ndarray, np.ndarray]:
 def against_libsvm(K, Y, epsilon, C) -> tuple[ck.Solution, list[float], str]:
     """Our solution; milliseconds per signal for the peer and for us; both violations."""
     trials = {s: fastest(partial(libsvm, K, Y[:3], epsilon, C, s), 0.2)[1] for s in (True, False)}
-    theirs, peer = fastest(partial(libsvm, K, Y, epsilon, C, min(trials, key=trials.get)))
-    found, own = ours(K, Y, epsilon, C)
+    peer = own = np.inf
+    for _ in range(TURNS):
+        theirs, seconds = fastest(partial(libsvm, K, Y, epsilon, C, min(trials, key=trials.get)))
+        found, our_seconds = ours(K, Y, epsilon, C)
+        peer, own = min(peer, seconds), min(own, our_seconds)
     left = [violation(K, Y, epsilon, C, *fit) for fit in (theirs, (found.coef, found.intercept))]
     return found, [1e3 * peer / len(Y), 1e3 * own / len(Y)], "{:.2f}, {:.2f}".format(*left)
 
