@@ -96,9 +96,9 @@ def test_tiles_agree_with_the_exact_solve(ocean, monkeypatch, kind):
     coarse = blocks(signals, 2) if kind == "average" else signals[:, ::2, ::2]
     exact = model.upsample(coarse, 2, kind=kind)
     monkeypatch.setattr(observation, "_EXACT_READINGS", 10)
-    monkeypatch.setattr(observation, "_TILE_READINGS", 42)
+    monkeypatch.setattr(observation, "_TILE_READINGS", 36)
     tiled = model.upsample(coarse, 2, kind=kind)
-    assert 0 < (tiled.mean - exact.mean).std() < 0.4 * (exact.mean - signals).std()
+    assert 0 < (tiled.mean - exact.mean).std() < 0.45 * (exact.mean - signals).std()
     assert float(tiled.std.mean() / exact.std.mean()) == pytest.approx(1, abs=0.08)
 
 

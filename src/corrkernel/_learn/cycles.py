@@ -21,7 +21,7 @@ DAY = 86400.0
 # The principal lunar, the larger elliptic and the lunar diurnal tide, in seconds.
 TIDES = (44714.16, 45570.05, 92949.63)
 _FIRST_SATURDAY = 2 * DAY  # after the origin of times
-_HARMONICS = {"year": 12, "day": 60, "week": 28, "tide": 3}  # the most that a shape can use
+_HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a shape can use
 _OTHER_HARMONICS = 12
 _FOLDS = 4
 _RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per signal left out, at harmonic 1

@@ -150,13 +150,16 @@ def effort(count: int, sites: int, rank: int, share: float = 1.0) -> Effort:
 
 
 def trust(count: int) -> float:
-    """How far the correlations of `count` signals are believed before any tuning."""
-    return count / (count + 30)
+    """How far the correlations of `count` signals are believed before any tuning.
+
+    One signal has none, and the smooth functions that stand in for them need no such doubt.
+    """
+    return count / (count + 30) if count > 1 else 1.0
 
 
 def pull(count: int) -> float:
     """How firmly the kernel is held to the first guess. A few signals cannot pin it all down."""
-    return 1.5 / count**2
+    return 1.5 / count**2 if count > 1 else 1e-3
 
 
 def stiffness(cells: int) -> float:

@@ -41,8 +41,8 @@ def open_archive(
         return under([names[0] for names in options])
     tried = [[names[: trial + 1][-1] for names in options] for trial in range(trials)]
     errors, widths = np.array([_losses(under(names)) for names in tried]).T.transpose(0, 2, 1)
-    # Of the transforms that lower the error, the one with the likeliest error bars is taken.
-    worthwhile = errors < policy.WORTHWHILE * errors[0]
+    # If transforms help, the one with the likeliest error bars is taken from all that do.
+    worthwhile = (errors < errors[0]) & (errors.min(axis=0) < policy.WORTHWHILE * errors[0])
     best = np.where(worthwhile, widths, np.inf).argmin(axis=0)
     return under([tried[trial][number] for number, trial in enumerate(best)])
 
