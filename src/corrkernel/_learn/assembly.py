@@ -1,6 +1,7 @@
 """From the user's sites and signals to those that are learned from, and from those to a model."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations, product
 from typing import Self
 
 import numpy as np
@@ -44,6 +45,8 @@ class Selection:
         groups: Ints,
         variables: Variables,
     ) -> Self:
+        if len(values) == 1:
+            positions, groups = _with_diagonals(positions, groups)
         unit = 2.0 ** (np.frexp(np.ptp(positions, axis=0))[1] - 28)
         positions = np.round(positions / unit) * unit  # less the bits that rounding can change
         names = np.array([variable.name for variable in variables.each]).argsort().argsort()
@@ -119,6 +122,19 @@ def assemble(
         scores = scores + series.scores
     marks = fingerprints(variables.forward(chosen.values[chosen.rows[archive.rows[members]]]))
     return Fitted(folds, marks, sites, variables, placed(alone), timing, scores)
+
+
+def _with_diagonals(positions: Floats, groups: Ints) -> tuple[Floats, Ints]:
+    """Add the diagonals between the first axes, so that tuning can turn the tapers' ellipse.
+
+    A lone signal has no R to tell it of streaks that run aslant.
+    """
+    first, spreads = positions[:, :3], positions[:, :3].std(axis=0)
+    even = first * spreads[0] / np.where(spreads > 0, spreads, np.inf)
+    pairs = product(combinations(even.T, 2), (1, -1))
+    diagonals = [(one + sign * other) / 2 for (one, other), sign in pairs]
+    added = groups.max() + 1 + np.arange(len(diagonals))
+    return np.column_stack([positions, *diagonals]), np.append(groups, added)
 
 
 def _members(archive: Archive) -> Ints:
