@@ -161,7 +161,6 @@ def test_other_input_is_refused(given, message):
 @pytest.mark.parametrize(
     ("archive", "message"),
     [
-        (field()[0], "one signal"),
         (VALUES[:, 0, 0], "one signal"),
         ([[1, 2], [3]], "differ in shape"),
         (table(["a", "b", "a"]), "Duplicate column names.*'a'"),

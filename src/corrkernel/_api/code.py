@@ -1,6 +1,5 @@
 """Encoded signals, as users hold them."""
 
-from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -21,15 +20,14 @@ if TYPE_CHECKING:
     from corrkernel._show.panels import Panel
 
 
-class CodeOwner(ABC):
+class CodeOwner:
     """The base of `Model`, which is all that a code needs of it."""
 
-    @property
-    @abstractmethod
-    def _parts(self) -> ModelParts: ...
+    _parts: ModelParts
 
     @cached_property
     def _coder(self) -> Coder:
+        self._parts.check_one_variable("A code")
         return Coder(self._parts)
 
 

@@ -1,6 +1,6 @@
 """The fitted model: one small front over the kernel and the jobs that use it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, cast
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from corrkernel._api import observation, placement
 from corrkernel._api.code import Code, CodeOwner, encoded_of
+from corrkernel._api.description import describe
 from corrkernel._api.placement import Placement
 from corrkernel._api.reconstruction import Reconstruction
 from corrkernel._api.types import (
@@ -19,25 +20,25 @@ from corrkernel._api.types import (
     Field,
     FileName,
     Flags,
+    Noise,
     PerAxis,
     PerSite,
     SiteIndex,
     SiteSet,
+    TimeSpan,
 )
 from corrkernel._api.validation import Validation
-from corrkernel._archive.grid import Grid
-from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.arrays import Floats
 from corrkernel._base.checks import choice
-from corrkernel._prior import transforms
 from corrkernel._prior.kernel import Kernel
 from corrkernel._run import encoding
+from corrkernel._run.bundle import bundle_on
 from corrkernel._run.coder import chosen_signals
 from corrkernel._run.fill import METHODS, FillJob
+from corrkernel._run.long_gaps import GapLimit
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import run
-from corrkernel._run.signals import noise_reader, signals_on
-from corrkernel._solve.fitted import Fitted
-from corrkernel._solve.predictor import CorrelationPredictor
+from corrkernel._run.signals import signals_on
 from corrkernel._store import model_file
 
 if TYPE_CHECKING:
@@ -50,6 +51,10 @@ class Model(CodeOwner):
     Fields come back like one signal of the archive, with NaN outside the domain. Under a
     transform, the eigenvalues, components and kernel describe the transformed signals.
 
+    The fields of a Dataset's model are Datasets, and those of a DataFrame with targets have an
+    entry for each column. Both include the helpers. The components and the kernel then span all
+    the variables, each scaled to unit variance.
+
     Examples
     --------
     >>> archive = np.random.default_rng(0).normal(size=(30, 8)).cumsum(axis=1)
@@ -58,16 +63,15 @@ class Model(CodeOwner):
     ((8,), (4, 8))
     """
 
-    def __init__(
-        self, fitted: Fitted, grid: Grid, inside: Bools, limits: tuple[float, float]
-    ) -> None:
-        self._fitted, self._grid, self._inside, self._limits = fitted, grid, inside, limits
+    def __init__(self, parts: ModelParts) -> None:
+        self._parts = parts
+        self._fitted, self._catalogue, self._inside, _ = parts
 
     @property
     def mean(self) -> Field:
         """The mean signal in the data's units, of shape (*grid)."""
-        mean = transforms.inverse(self.transform, self._fitted.mean.level)
-        return cast(Field, self._grid.wrap(self._parts.on_grid(mean)))
+        mean = self._fitted.variables.inverse(self._fitted.mean.level)
+        return cast(Field, self._catalogue.wrap(self._parts.on_grid(mean)))
 
     @property
     def eigenvalues(self) -> Floats:
@@ -78,12 +82,12 @@ class Model(CodeOwner):
     def components(self) -> Field:
         """The orthonormal principal components, of shape (rank, *grid)."""
         basis = self._parts.on_grid(self._fitted.spectrum.basis.T)
-        return cast(Field, self._grid.wrap(basis, "component", "components"))
+        return cast(Field, self._catalogue.wrap(basis, "component", "components"))
 
     @property
     def mask(self) -> Flags:
         """True inside the domain, of shape (*grid)."""
-        return cast(Flags, self._grid.wrap(self._inside, name="mask"))
+        return cast(Flags, self._catalogue.wrap(self._inside, name="mask"))
 
     @property
     def kernel(self) -> Kernel:
@@ -95,9 +99,10 @@ class Model(CodeOwner):
         return self._fitted.kernel
 
     @property
-    def transform(self) -> str:
-        """The transform in use: "none", "log" or "sqrt"."""
-        return self._fitted.transform
+    def transform(self) -> str | dict[Hashable, str]:
+        """The transform in use: "none", "log" or "sqrt". Of several variables, a dict by name."""
+        each = [variable.transform for variable in self._fitted.variables.each]
+        return each[0] if len(each) == 1 else dict(zip(self._catalogue.names, each, strict=True))
 
     @property
     def window(self) -> int:
@@ -107,13 +112,17 @@ class Model(CodeOwner):
     @cached_property
     def validation(self) -> Validation:
         """Held-out error and coverage, beside simple baselines."""
-        return Validation(self._fitted.validation)
+        targets = self._catalogue.names[: self._catalogue.targets]
+        return Validation(
+            self._fitted.validation, targets if len(self._catalogue.grids) > 1 else ()
+        )
 
     def kernel_at(self, index: SiteIndex) -> Field:
         """The kernel K(·, x) as a field.
 
         `index` gives x as a flat index, a tuple of indices, a column's name, or a mapping such as
-        ``{"lat": 0, "lon": 180}``.
+        ``{"lat": 0, "lon": 180}``. Of several variables x is the first target's, unless the
+        mapping names another as ``"variable"``.
 
         Returns
         -------
@@ -124,20 +133,21 @@ class Model(CodeOwner):
         >>> np.allclose(model.kernel_at(2), np.asarray(model.kernel)[2])
         True
         """
-        site = self._grid.flat_index(index)
+        site = self._catalogue.column(index)
         if not self._inside[site]:
             raise ValueError(f"The site {index!r} is outside the model's domain. See `model.mask`.")
         column = self.kernel.matvec(np.ones(1), np.array([self._inside[:site].sum()]))
-        return cast(Field, self._grid.wrap(self._parts.on_grid(column), name="kernel"))
+        return cast(Field, self._catalogue.wrap(self._parts.on_grid(column), name="kernel"))
 
     def reconstruct(
         self,
         signals: DataOrFiles,
         *,
         method: str = "ridge",
-        noise: PerSite | None = None,
+        noise: Noise | None = None,
         denoise: bool = False,
         causal: bool = False,
+        max_gap: TimeSpan | None = None,
         dim: str | int | None = None,
         times: ArrayLike | None = None,
     ) -> Reconstruction[Self]:
@@ -145,27 +155,33 @@ class Model(CodeOwner):
 
         Parameters
         ----------
-        signals : array, DataArray or DataFrame, of shape (*grid) or (signals, *grid)
-            NaN means missing. Labelled input is matched to the model by label. Dask-backed data,
-            and the names or globs of NetCDF files and Zarr stores, give a lazy result.
+        signals : array, DataArray, Dataset, DataFrame or Series
+            Shape (*grid) or (signals, *grid). NaN means missing. Labelled input is matched to the
+            model by label, and variables by name; one that is absent counts as all gaps.
+            Dask-backed data, and the names or globs of NetCDF files and Zarr stores, give a lazy
+            result.
         method : {"ridge", "svr", "pca"}
             The regularisation network of eq. 10 and 12; support vector regression (eq. 21-23),
             which shrugs off outliers; or least squares on principal components (eq. 11, 18).
-        noise : float or array, optional
+        noise : float, array or mapping, optional
             The observations' standard deviation beyond that of the archive's own, in the data's
-            units: one number, one per site, or one per cell.
+            units: one number, one per site, or one per cell. The targets share it, unless a
+            mapping, Dataset or DataFrame gives one for each variable.
         denoise : bool
             Estimate the observed cells too. Otherwise they come back unchanged.
         causal : bool
             Use no step later than the one being filled. Neighbouring steps are used by "ridge"
             alone, and only if both the archive and `signals` carry times.
+        max_gap : int, str or timedelta, optional
+            The longest run of missing cells at a site to fill, in steps or as a duration such as
+            "6h". Longer runs stay missing, whole.
         dim, times : optional
             As in `fit`.
 
         Returns
         -------
         Reconstruction
-            Its fields are like `signals`.
+            Its fields are like `signals`; of several variables, they hold the targets.
 
         Examples
         --------
@@ -174,8 +190,9 @@ class Model(CodeOwner):
         True
         """
         method = choice(method, "method", METHODS)
-        given = signals_on(self._grid, signals, dim, times)
-        job = FillJob(self._parts, given, method, noise_reader(noise, given), denoise, causal)
+        given = bundle_on(self._catalogue, signals, dim, times)
+        limit = GapLimit.of(max_gap, given.layout)
+        job = FillJob(self._parts, given, method, given.noise_reader(noise), denoise, causal, limit)
         return Reconstruction(self, run(job))
 
     def assimilate(
@@ -295,7 +312,8 @@ class Model(CodeOwner):
         >>> bool(model.encode(archive[:2], 0.1).error.max() <= 0.1)
         True
         """
-        given = signals_on(self._grid, signals, dim)
+        self._parts.check_one_variable("encode")
+        given = signals_on(self._parts.grid, signals, dim)
         plan = encoding.plan(self._coder, given.layout, epsilon, max_support, method, scales)
         return Code(encoding.encode(self._coder, plan, given), self)
 
@@ -384,6 +402,7 @@ class Model(CodeOwner):
         [True, False, False]
         """
         parts = self._parts
+        parts.check_one_variable("place")
         if sum(goal is not None for goal in (n, target_rmse, budget)) != 1:
             raise ValueError("Give exactly one of a number of sensors, a target RMSE and a budget.")
         rules = placement.rules_of(parts, costs, allowed, forbidden, installed, spacing)
@@ -416,21 +435,7 @@ class Model(CodeOwner):
         model_file.write_model(Path(path), *self._parts)
 
     def __repr__(self) -> str:
-        fitted, predictor = self._fitted, self._fitted.alone.predictor
-        parts = ["localised kernel"]
-        if isinstance(predictor, CorrelationPredictor):
-            parts = [f"correlation kernel, d={predictor.d:g}, gamma={predictor.gamma:.3g}"]
-        parts.append(f"rank {fitted.spectrum.rank}")
-        parts += [f"{self.transform} transform"] * (self.transform != "none")
-        parts += [f"window {self.window}"] * (self.window > 0)
-        return (
-            f"<Model of {fitted.signals:,} signals on {self._inside.sum():,} sites of "
-            f"{self._grid.summary()}: {', '.join(parts)}; held-out RMSE {self.validation.rmse:.4g}>"
-        )
-
-    @property
-    def _parts(self) -> ModelParts:
-        return ModelParts(self._fitted, self._grid, self._inside, self._limits)
+        return describe(self._parts, self.validation)
 
 
 def parts_of(model: Model) -> ModelParts:
@@ -452,4 +457,4 @@ def load(path: FileName) -> Model:
     >>> ck.load("model.nc").mean.shape
     (8,)
     """
-    return Model(*model_file.read_model(Path(path)))
+    return Model(ModelParts(*model_file.read_model(Path(path))))

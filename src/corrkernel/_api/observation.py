@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from corrkernel._archive.catalogue import Container
 from corrkernel._archive.coarse import fine_layout, per_axis, stack_coarse
 from corrkernel._archive.layout import Layout, signal_layout
 from corrkernel._archive.readings import gather, outline
@@ -12,6 +13,7 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.checks import choice, number
 from corrkernel._base.limits import check_memory
 from corrkernel._prior import transforms
+from corrkernel._run.bundle import Target
 from corrkernel._run.fill import FilledBlock, checked_noise, warn_of_misfits
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import SolvedFill
@@ -22,6 +24,7 @@ _BYTES_PER_CELL = 96
 
 def assimilate(model: ModelParts, readings: Any, noise: float, skip_outside: bool) -> SolvedFill:
     """`Model.assimilate`."""
+    model.check_one_variable("assimilate")
     grid = model.grid
     table = gather(readings, grid, model.inside, number(noise, "noise", least=0), skip_outside)
     if table.labels is not None:
@@ -43,6 +46,7 @@ def upsample(
     dim: str | int | None,
 ) -> SolvedFill:
     """`Model.upsample`."""
+    model.check_one_variable("upsample")
     grid, averages = model.grid, choice(kind, "kind", ("average", "sample")) == "average"
     factors, offsets = per_axis(factor, grid, "factor", 1), per_axis(offset, grid, "offset", 0)
     if averages and any(offsets.values()):
@@ -87,5 +91,6 @@ def _observe(
     groups = by_pattern(operator, signal, place, transformed, variance)
     filled = observer.fill(groups, wanted, averages)
     warn_of_misfits(filled.misfit_ratio, rows, stacklevel=5)
-    block = FilledBlock(rows, given, None, wanted, filled, model.inside, name, model.limits)
-    return SolvedFill(model, layout, block)
+    variables = model.fitted.variables
+    block = FilledBlock(rows, given, None, wanted, filled, model.inside, variables, model.bounds)
+    return SolvedFill(model, (Target(None, layout, slice(None)),), Container(), block)

@@ -19,6 +19,7 @@ class Reconstruction(Generic[ModelT]):
 
     Every field has the input's shape, kind and labels. Those of lazy input are backed by Dask:
     compute them together, as one Dataset or one ``dask.compute``, and each block is solved once.
+    Of a Dataset, or a DataFrame with targets, every field holds the targets under their own names.
 
     Attributes
     ----------
@@ -93,7 +94,8 @@ class Reconstruction(Generic[ModelT]):
     def plot(self, signal: int | None = None, *, figure: "Figure | None" = None) -> "Figure":
         """Draw a signal as given and as filled, its error bars and, of a series, one site.
 
-        `signal` counts from 0; by default it is one with more gaps than most.
+        `signal` counts from 0; by default it is one with more gaps than most. Of several
+        variables, the first target is drawn.
 
         Returns
         -------

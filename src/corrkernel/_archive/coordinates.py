@@ -18,7 +18,7 @@ from corrkernel._archive.values import equals_any
 _UNKNOWN_ELEVATIONS = (-999.0, -999.9, -9999.0)  # as lists of stations write them
 
 
-def grid_of(labels: Labels, signal_dim: str, coords: Any = None) -> Grid:
+def grid_of(labels: Labels, signal_dim: str | None, coords: Any = None) -> Grid:
     """The grid of the archive that has these labels."""
     sizes = {dim: length for dim, length in labels.sizes.items() if dim != signal_dim}
     own = {}

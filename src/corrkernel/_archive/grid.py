@@ -37,7 +37,7 @@ class Grid(Labels):
         A field with a `name` of its own is another quantity, and does not inherit the units.
         """
         values = np.array(values)
-        shaped = values.reshape(*values.shape[:-1], *self.shape)
+        shaped = values.reshape((*values.shape[:-1], *self.shape))
         labels = self if name is None else replace(self, name=name, attrs={})
         return labels.attach(shaped, (lead or "field") if values.ndim > 1 else None)
 

@@ -161,6 +161,8 @@ class Labels:
         axes = [self.indexes[dim] for dim in self.dims]
         if lead:
             axes.insert(0, pd.RangeIndex(len(values), name=lead))
+        if not axes:
+            return values[()]
         if len(axes) == 1:
             return pd.Series(values, axes[0], name=self.name)
         if len(axes) == 2:

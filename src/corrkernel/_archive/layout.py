@@ -1,5 +1,6 @@
 """How one input maps to the matrix (signals, sites) and back. Finding out loads no values."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,10 +13,13 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import Labels, as_data, labels_of
 from corrkernel._archive.matching import likely_signal_axis, match, named_axis
 from corrkernel._archive.record import from_record, to_record
-from corrkernel._archive.times import seconds
+from corrkernel._archive.times import Calendar, calendar_of, seconds
 from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import unpacked_dtype
 from corrkernel._base.arrays import Array, Floats, Ints
+
+_MAP_AXIS = re.compile(r"[xy]|easting|northing|lat(itude)?|lon(gitude)?", re.IGNORECASE)
+_NO_CALENDAR = Calendar()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Layout:
     sites : the flat index in `grid` of each site of the input, or None for 0, 1, 2, ...
     dtype : the type of results
     times : seconds since 1970, or the numbers on a numeric time axis, or None
+    calendar : which of those the times are
     """
 
     labels: Labels
@@ -36,6 +41,7 @@ class Layout:
     sites: Ints | None
     dtype: np.dtype[Any]
     times: Floats | None
+    calendar: Calendar = _NO_CALENDAR
 
     @property
     def n_signals(self) -> int:
@@ -136,20 +142,38 @@ def archive_layout(
     data = as_data(archive, "archive")
     labels = labels_of(data)
     _check_not_empty(labels, "archive")
-    among = list(labels.dims)
-    signal_dim = likely_signal_axis(labels, among) if dim is None else named_axis(labels, dim)
-    if signal_dim is None or len(labels.dims) < 2:
-        raise ValueError(
-            f"The archive of shape {labels.summary()} is only one signal. It needs an axis of "
-            "several signals beside the axes of the sites; if it has one, name it with `dim`."
-        )
-    if isinstance(coords, Mapping) and np.shape(coords.get("time", 0)) == (
-        labels.sizes[signal_dim],
-    ):
+    signal_dim = archive_axis(labels, dim, times)
+    count = labels.sizes.get(signal_dim or "")
+    if isinstance(coords, Mapping) and np.shape(coords.get("time", 0)) == (count,):
         times = coords["time"] if times is None else times
         coords = {name: value for name, value in coords.items() if name != "time"}
-    grid = grid_of(labels, signal_dim, coords)
-    return Layout(labels, grid, signal_dim, None, _dtype(data), _times(labels, signal_dim, times))
+    return _layout(data, labels, grid_of(labels, signal_dim, coords), signal_dim, None, times)
+
+
+def archive_axis(
+    labels: Labels, dim: str | int | None, times: Any, several: bool = False
+) -> str | None:
+    """The axis of an archive's signals, or None if it is one image.
+
+    A lone axis is that of the signals if it is time, or if there are `several` variables.
+    """
+    if dim is not None:
+        return named_axis(labels, dim)
+    axis = likely_signal_axis(labels, list(labels.dims))
+    if len(labels.dims) == 2 and labels.kind == "DataArray":
+        timed = times is not None or any(map(labels.is_time_axis, labels.dims))
+        if axis is None or (not timed and all(map(_MAP_AXIS.fullmatch, labels.dims))):
+            return None
+    if axis is not None:
+        numbered = labels.kind == "Series" and labels.coords[axis].dtype.kind in "iuf"
+        series = labels.is_time_axis(axis) or numbered or times is not None
+        if len(labels.dims) > 1 or series or several:
+            return axis
+    raise ValueError(
+        f"The archive of shape {labels.summary()} is only one signal. It needs an axis of "
+        "several signals beside the axes of the sites; if it has one, name it with `dim`. For a "
+        "series at one place, pass its times."
+    )
 
 
 def signal_layout(
@@ -165,7 +189,21 @@ def signal_layout(
             f"The units of the {what} are {labels.units!r}, but the model's are {grid.units!r}. "
             "Convert the data, or correct their units attribute."
         )
-    return Layout(labels, grid, signal_dim, sites, _dtype(data), _times(labels, signal_dim, times))
+    return _layout(data, labels, grid, signal_dim, sites, times)
+
+
+def _layout(
+    data: Any, labels: Labels, grid: Grid, signal_dim: str | None, sites: Ints | None, times: Any
+) -> Layout:
+    clock = _time_axis(labels, signal_dim, times)
+    if clock is None and signal_dim is not None and not grid.dims:
+        # The steps of one place are a series even without dates, unless they have names.
+        steps = labels.coords.get(signal_dim, xr.Variable("time", range(labels.sizes[signal_dim])))
+        clock = steps if steps.dtype.kind in "iuf" else None
+    layout = Layout(labels, grid, signal_dim, sites, _dtype(data), None)
+    if clock is None:
+        return layout
+    return replace(layout, times=seconds(clock), calendar=calendar_of(clock))
 
 
 def _check_not_empty(labels: Labels, what: str) -> None:
@@ -182,13 +220,17 @@ def _dtype(data: Any) -> np.dtype[Any]:
 
 
 def _times(labels: Labels, signal_dim: str | None, times: Any) -> Floats | None:
+    clock = _time_axis(labels, signal_dim, times)
+    return None if clock is None else seconds(clock)
+
+
+def _time_axis(labels: Labels, signal_dim: str | None, times: Any) -> xr.Variable | None:
     if times is None:
-        coord = labels.time_coord(signal_dim)
-        return None if coord is None else seconds(coord)
+        return labels.time_coord(signal_dim)
     if hasattr(times, "to_timestamp") and hasattr(times, "freq"):
         times = times.to_timestamp()
     values = np.atleast_1d(np.asarray(times))
     count = 1 if signal_dim is None else labels.sizes[signal_dim]
     if values.shape != (count,):
         raise ValueError(f"There are {count} signals, but the times have the shape {values.shape}.")
-    return seconds(xr.Variable("time", values, getattr(times, "attrs", None)))
+    return xr.Variable("time", values, getattr(times, "attrs", None))

@@ -3,7 +3,7 @@
 import datetime
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import cftime
 import numpy as np
@@ -22,8 +22,29 @@ _NAME = re.compile(
 )
 _SINCE = re.compile(r"\s*(\w+)\s+since\s+(.+)", re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}[-/](0?[1-9]|1[0-2])([-/]\d\d?([ T]\d[-+\d:.Z ]*)?)?")
-_DAY = 86400.0
+DAY = 86400.0
 _DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
+
+
+class Calendar(NamedTuple):
+    """What the numbers that stand for some times mean."""
+
+    in_seconds: bool = False  # else they are in the user's own unit, or there are none
+    year: float | None = None  # its length in seconds, if the times are dates
+
+
+def calendar_of(variable: xr.Variable) -> Calendar:
+    """The meaning of `seconds(variable)`."""
+    since = _SINCE.match(str(variable.attrs.get("units", "")))
+    if not holds_dates(variable) or (since and _seconds_in(since[1].lower(), "standard") is None):
+        return Calendar(variable.dtype.kind == "m")
+    stated = variable.attrs.get("calendar", "standard")
+    return Calendar(True, _year(str(getattr(variable.to_numpy().flat[0], "calendar", stated))))
+
+
+def _year(calendar: str) -> float:
+    """The mean length of a year, in seconds."""
+    return _DAYS_IN_YEAR.get(calendar.lower(), 365.2425) * DAY
 
 
 def is_time_name(name: object) -> bool:
@@ -86,7 +107,13 @@ def step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
     if not since:
         return 1.0, 0.0
     calendar = str(attrs.get("calendar", "standard")).lower()
-    step = _seconds_in(since[1].lower(), calendar)
+    if (step := _seconds_in(since[1].lower(), calendar)) is None:
+        warnings.warn(
+            f"The unit of time {since[1].lower()!r} is not known, so the times count as plain "
+            "numbers. Write their units as in 'days since 2000-01-01'.",
+            stacklevel=1,
+        )
+        step = 1.0
     try:
         start = cftime.num2date(0, f"days since {since[2]}", calendar)
         return step, float(cftime.date2num(start, EPOCH, calendar))
@@ -94,18 +121,13 @@ def step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
         return step, 0.0
 
 
-def _seconds_in(word: str, calendar: str) -> float:
+def _seconds_in(word: str, calendar: str) -> float | None:
     # The length of months and years varies. Their mean length in the calendar serves to tell how
     # far apart two signals are.
-    year = _DAYS_IN_YEAR.get(calendar, 365.2425) * _DAY
+    year = _year(calendar)
     if long := re.fullmatch(r"(?:calendar_)?(?:(months?|mons?)|years?|yrs?|a)", word):
         return year / 12 if long[1] else year
     for unit in map(parse_unit, (word, word.removesuffix("s"))):
         if unit is not None and unit.is_time():
             return float(unit.convert(1.0, "s"))
-    warnings.warn(
-        f"The unit of time {word!r} is not known, so the times count as plain numbers. Write "
-        "their units as in 'days since 2000-01-01'.",
-        stacklevel=2,
-    )
-    return 1.0
+    return None

@@ -55,6 +55,7 @@ def assimilate(
 
     from corrkernel._api import observation
     from corrkernel._api.model import parts_of
+    from corrkernel._archive.catalogue import Catalogue
     from corrkernel._archive.readings import labelled, outline
     from corrkernel._cli.inputs import given
     from corrkernel._io.formats import (
@@ -70,12 +71,14 @@ def assimilate(
     if output.suffix.lower() not in (*NETCDF_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES):
         raise ValueError(f"{output} must end in .nc, .csv, .tsv, .xlsx, .npy or .npz.")
     model = parts_of(ck.load(model_file))
+    model.check_one_variable("assimilate")
     grid, suffixes = labelled(model.grid), list(outputs(model.fitted.transform))
     check_outputs(plan_output(output, outline(grid, None), suffixes).paths, force, model=model_file)
     reading = given(var=var, missing=missing, decimal=decimal, date_order=date_order)
     table = read_readings(readings, grid, ReadOptions(**reading), coords)
+    model = model._replace(catalogue=Catalogue((grid,)))
     with progress_bars():
-        fill = observation.assimilate(model._replace(grid=grid), table, noise, skip_outside)
+        fill = observation.assimilate(model, table, noise, skip_outside)
     fields = output_fields(fill)
     planned = plan_output(output, fields[""], suffixes)
     planned.write(fields)

@@ -104,7 +104,7 @@ def fill(
     ):
         source = signals.source
         # Whether there will be an interval is open until validation has chosen the transform.
-        chosen = learning.get("transform") if model is None else model.transform
+        chosen = learning.get("transform") if model is None else parts_of(model).fitted.transform
         planned = plan_output(output, source.outline(), list(outputs(chosen)))
         check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
         if output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):

@@ -3,9 +3,11 @@
 import numpy as np
 
 from corrkernel._api.code import Code, decoded_panels, encoded_of
+from corrkernel._api.description import cycle_names
 from corrkernel._api.model import Model, parts_of
 from corrkernel._api.placement import Placement, unobserved_rmse
 from corrkernel._api.reconstruction import Reconstruction, fill_of
+from corrkernel._api.validation import first_figures
 from corrkernel._run.output import Tally
 from corrkernel._show import pictures
 from corrkernel._show.page import ReportTable, Section
@@ -20,7 +22,8 @@ def of_model(model: Model) -> Section:
         "Signals learned from": f"{fitted.signals:,}",
         "Sites": f"{inside.sum():,}",
         "Components": f"{fitted.spectrum.rank:,}",
-        "Transform": model.transform,
+        "Transform": fitted.transform,
+        "Cycles": ", ".join(cycle_names(fitted)) or "none",
         "Steps that inform a step": f"{model.window} on either side" if model.window else "none",
     }
     text = (
@@ -83,8 +86,10 @@ def amount(value: float, model: Model) -> str:
 
 def of_validation(model: Model) -> Section:
     """Held-out error and coverage, with warnings where they are poor."""
-    validation, title = model.validation, "How far to trust the model"
-    table = validation.table
+    table, title = model.validation.table, "How far to trust the model"
+    validation = first_figures(model.validation)
+    if several := table.index.nlevels > 1:
+        title += f": the figures of {parts_of(model).grid.name}, and a table of all targets"
     if table.empty or np.isnan(validation.rmse):
         warning = "The archive is too small to hold anything out, so the error bars are untested."
         return Section(title, warning, {}, warnings=[warning])
@@ -112,5 +117,7 @@ def of_validation(model: Model) -> Section:
         "Known cells were hidden from the model, then estimated and compared with the truth. "
         "Simple methods were given the same cells. Lower is better."
     )
-    shown = ReportTable.of("RMSE on held-out cells", table.reset_index(names="gaps"))
+    shown = ReportTable.of(
+        "RMSE on held-out cells", table.reset_index(names=None if several else "gaps")
+    )
     return Section(title, text, facts, table=shown, warnings=warnings)

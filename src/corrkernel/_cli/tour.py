@@ -96,7 +96,7 @@ def extract(model: ck.Model) -> Section:
     """Turn the leading components into local features."""
     components = np.asarray(model.components)[:_FEATURES]
     found = local_feature_analysis(model.eigenvalues[:_FEATURES], components, _FEATURES)
-    _, grid, inside, _ = parts_of(model)
+    grid, inside = parts_of(model).grid, parts_of(model).inside
     filters, canvas = found.filters.reshape(_FEATURES, -1), canvas_of(grid, inside)
     panels = [
         charts.field(f"Local feature {n + 1}", canvas, f, Scale.of(f, "weight", "signed"), site)

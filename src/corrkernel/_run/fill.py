@@ -10,9 +10,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._prior import transforms
+from corrkernel._prior.variables import Variables
+from corrkernel._run.bundle import Bundle, Reader
+from corrkernel._run.long_gaps import GapLimit
 from corrkernel._run.parts import ModelParts
-from corrkernel._run.signals import Signals
 from corrkernel._solve.fitted import Filled
 from corrkernel._solve.other_losses import fill_by
 from corrkernel._solve.task import Task
@@ -26,29 +27,29 @@ _DRAWN_CELLS = 2**23  # samples are drawn in batches of this size, which bounds 
 class FilledBlock:
     """The estimates for some signals, in time order.
 
-    The methods give matrices (signals, grid.size) in the user's units.
+    The methods give matrices (signals, columns) in the user's units, with the columns of `inside`.
     """
 
     rows: Ints  # the signals' numbers in the input
-    given: Floats  # (signals, grid.size)
+    given: Floats  # (signals, columns)
     noise: Floats | None  # the user's standard deviations, like `given`
     wanted: Bools  # (signals, sites of the domain)
     estimates: Filled  # in transformed units
     inside: Bools
-    transform: str
-    limits: tuple[float, float]
+    variables: Variables
+    bounds: tuple[tuple[float, float], ...]  # of each variable
 
     def mean(self) -> Floats:
         return self._values(self.estimates.mean)
 
     def std(self) -> Floats:
-        mean, std, name = self.estimates.mean, self.estimates.std, self.transform
-        if name != "none":
-            std = (transforms.inverse(name, mean + std) - transforms.inverse(name, mean - std)) / 2
+        std = self.variables.spread(self.estimates.mean, self.estimates.std)
         return self._among(std, self._observed_std())
 
     def filled(self) -> Bools:
-        return np.isnan(self.given) & self.inside
+        estimated = np.zeros(self.given.shape, bool)
+        estimated[:, self.inside] = self.wanted
+        return np.isnan(self.given) & estimated
 
     def limit(self, level: float, side: int) -> Floats:
         """The lower end of the interval if `side` is -1, and the upper if it is 1."""
@@ -59,7 +60,7 @@ class FilledBlock:
         return self._values(self.estimates.mean + side * widths * self.estimates.std, shift)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """Draws, as (count, signals, grid.size)."""
+        """Draws, as (count, signals, columns)."""
         out = np.empty((count, *self.given.shape))
         batch, noise = max(1, _DRAWN_CELLS // self.given.size), self._observed_std()
         for at in range(0, count, batch):
@@ -73,11 +74,13 @@ class FilledBlock:
 
     def _values(self, estimates: Floats, shift: Floats | float = 0.0) -> Floats:
         """Estimates in the user's units and bounds, among the observed values plus `shift`."""
-        (lower, upper), given = self.limits, self.given
+        given, inside = self.given, self.inside
+        lower, upper = np.repeat(self.bounds, len(inside) // len(self.bounds), axis=0).T
         kept = given.copy()
         if self.noise is not None:  # an observation beyond the bounds stays as it is
             kept = np.clip(given + shift, np.minimum(lower, given), np.maximum(upper, given))
-        return self._among(transforms.inverse(self.transform, estimates).clip(lower, upper), kept)
+        found = self.variables.inverse(estimates).clip(lower[inside], upper[inside])
+        return self._among(found, kept)
 
     def _among(self, estimates: Floats, elsewhere: Floats) -> Floats:
         row, site = np.nonzero(self.wanted)
@@ -90,11 +93,12 @@ class FillJob:
     """The checked arguments of `Model.reconstruct`. Blocks are stretches of the time order."""
 
     model: ModelParts
-    signals: Signals
+    signals: Bundle
     method: str
-    noise: Callable[[Ints], Floats] | None  # gives that of the signals with these numbers
+    noise: Reader | None
     denoise: bool
     causal: bool
+    max_gap: GapLimit | None
 
     @cached_property
     def halo(self) -> int:
@@ -115,24 +119,27 @@ class FillJob:
 
     def solve(self, number: int, values: Floats | None = None) -> FilledBlock:
         """Fill one block. `values` are its padded steps, if they have been read already."""
-        fitted, _, inside, limits = self.model
+        fitted, _, inside, bounds = self.model
         span, times = self.spans[number], self.signals.layout.times
         steps, values = self._with_neighbours(number, values)
         rows = self.signals.order[steps]
         own = slice(*np.searchsorted(steps, [span.start, span.stop]))
         raw = values if inside.all() else values.compress(inside, axis=1)
-        transformed = transforms.forward(fitted.transform, raw)
+        transformed = fitted.variables.forward(raw)
         seen = np.isfinite(transformed)
         # One block looks for data on behalf of all, so that the input is read once more at most.
         later = (self._informative(self._read(other)).any() for other in self.spans[1:])
         if number == 0 and not seen.any() and not any(later):
             raise ValueError("The input has no observed cell inside the model's domain.")
         wanted = np.zeros_like(seen)
-        wanted[own] = True if self.denoise else ~seen[own]
+        wanted[own] = self._asked & (True if self.denoise else ~seen[own])
+        if self.max_gap:
+            known = seen[own] | ~self._asked
+            wanted[own] &= ~self.max_gap.too_long(span, known, self._seen)
         noise = variance = None
         if self.noise is not None:
             noise = checked_noise(self.noise(rows), np.isfinite(values))
-            variance = transforms.noise_variance(fitted.transform, raw, noise.compress(inside, 1))
+            variance = fitted.variables.noise_variance(raw, noise.compress(inside, 1))
             noise = noise[own]
         task = Task(transformed, seen, wanted, None if times is None else times[rows], variance)
         if self.method == "ridge" or not seen.any():
@@ -140,7 +147,18 @@ class FillJob:
         else:
             filled = fill_by(self.method, fitted, task)
         found = rows[own], values[own], noise, wanted[own], _without_halo(filled, own)
-        return FilledBlock(*found, inside, fitted.transform, limits)
+        return FilledBlock(*found, inside, fitted.variables, bounds)
+
+    @cached_property
+    def _asked(self) -> Bools:
+        """The sites of the domain that belong to the input's targets."""
+        asked = np.zeros_like(self.model.inside)
+        for target in self.signals.targets:
+            asked[target.columns] = True
+        return asked[self.model.inside]
+
+    def _seen(self, steps: Ints) -> Bools:
+        return np.asarray(np.isfinite(self._read(steps))[:, self.model.inside])
 
     def _with_neighbours(self, number: int, values: Floats | None) -> tuple[Ints, Floats]:
         """The block's steps and values, read on past empty steps until the halo is full."""

@@ -88,5 +88,6 @@ def write_blocks(fill: LazyFill, path: Path, source: NetcdfSource) -> Tally:
 def _fill(job: FillJob, number: int) -> _OutputBlock:
     with inside_task(len(job.spans) == 1):
         block, shaped = job.solve(number), job.signals.layout.from_matrix
-        fields = {suffix: shaped(get(block)) for suffix, get in outputs(block.transform).items()}
+        getters = outputs(job.model.fitted.transform)
+        fields = {suffix: shaped(get(block)) for suffix, get in getters.items()}
     return _OutputBlock(block.rows, fields, block.estimates.misfit_ratio)

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from corrkernel._archive.catalogue import Container
 from corrkernel._archive.layout import Layout
 from corrkernel._base.arrays import Array, Floats
 from corrkernel._base.checks import position
 from corrkernel._run.blocks import inside_task, shared
+from corrkernel._run.bundle import Target
 from corrkernel._run.fill import FilledBlock, FillJob, warn_of_misfits
 from corrkernel._run.parts import ModelParts
 
@@ -23,8 +25,14 @@ class SolvedFill:
     """The result for signals in memory, which are one block."""
 
     model: ModelParts
-    layout: Layout
+    targets: tuple[Target, ...]
+    container: Container
     block: FilledBlock
+
+    @property
+    def layout(self) -> Layout:
+        """That of the first target."""
+        return self.targets[0].layout
 
     def matrix(self, get: Getter) -> Array:
         """One of the block's matrices, with the signals in the input's order."""
@@ -33,10 +41,16 @@ class SolvedFill:
 
     def field(self, get: Getter, suffix: str = "") -> Any:
         """The same, labelled like the input. `suffix` is appended to its name."""
-        return self.layout.restore(self.matrix(get), suffix)
+        matrix = self.matrix(get)
+        return self.container.join(
+            {name: layout.restore(matrix[:, own], suffix) for name, layout, own in self.targets}
+        )
 
     def sample(self, count: int, rng: np.random.Generator) -> Any:
-        return self.layout.restore_samples(self.matrix(lambda block: block.sample(count, rng)))
+        draws = self.matrix(lambda block: block.sample(count, rng))
+        return self.container.join(
+            {name: layout.restore_samples(draws[..., own]) for name, layout, own in self.targets}
+        )
 
     def excerpt(self, signal: int | None) -> tuple["SolvedFill", int | None]:
         """For pictures: a part in memory that holds `signal`, and its place there."""
@@ -44,9 +58,10 @@ class SolvedFill:
 
     def __repr__(self) -> str:
         count, gaps = self.layout.n_signals, self.block.filled().sum()
+        cells = count * sum(self.model.inside[target.columns].sum() for target in self.targets)
         return (
             f"<Reconstruction of {count:,} signal{'s' * (count != 1)}: "
-            f"{gaps:,} cells filled ({gaps / self.block.wanted.size:.0%} of the domain)>"
+            f"{gaps:,} cells filled ({gaps / max(1, cells):.0%} of the domain)>"
         )
 
 
@@ -55,15 +70,24 @@ class LazyFill:
 
     def __init__(self, job: FillJob) -> None:
         self.job, self.model, self.layout = job, job.model, job.signals.layout
+        self.targets, self.container = job.signals.targets, job.signals.container
 
     def field(self, get: Getter, suffix: str = "") -> Any:
-        dtype = bool if get is FilledBlock.filled else self.layout.dtype
-        return self.layout.attach(self._assembled(partial(_get, get), self._solved, dtype), suffix)
+        fields = {}
+        for number, (name, layout, _) in enumerate(self.targets):
+            dtype = bool if get is FilledBlock.filled else layout.dtype
+            fields[name] = layout.attach(self._assembled(get, self._solved, number, dtype), suffix)
+        return self.container.join(fields)
 
     def sample(self, count: int, rng: np.random.Generator) -> Any:
         draw = partial(_draw, count, int(rng.integers(2**63)))
-        values = self._assembled(draw, self._padded, self.layout.dtype, (count,))
-        return self.layout.labels.attach(values, "sample")
+        # The variables are drawn together, so that their errors are correlated too.
+        draws = self._per_block(draw, self._padded, [(1,) * len(self.job.spans)], 0, object)
+        fields = {}
+        for number, (name, layout, _) in enumerate(self.targets):
+            values = self._assembled(None, draws, number, layout.dtype, (count,))
+            fields[name] = layout.labels.attach(values, "sample")
+        return self.container.join(fields)
 
     def excerpt(self, signal: int | None) -> tuple[SolvedFill, int | None]:
         """The block that holds `signal`, or the middle one, and the signal's place there."""
@@ -73,7 +97,8 @@ class LazyFill:
             number, place = divmod(int(step), len(job.spans[0]))
         block = job.solve(number)
         renumbered = replace(block, rows=np.arange(len(block.rows)))
-        return SolvedFill(self.model, self.layout.part(block.rows), renumbered), place
+        targets = tuple(t._replace(layout=t.layout.part(block.rows)) for t in self.targets)
+        return SolvedFill(self.model, targets, self.container, renumbered), place
 
     def __repr__(self) -> str:
         count, blocks = self.layout.n_signals, len(self.job.spans)
@@ -97,10 +122,11 @@ class LazyFill:
         return self._per_block(_solve, self._padded, [(1,) * len(self.job.spans)], 0, object)
 
     def _assembled(
-        self, task: Callable[..., Array], given: Any, dtype: Any, lead: tuple[int, ...] = ()
+        self, get: Getter | None, given: Any, number: int, dtype: Any, lead: tuple[int, ...] = ()
     ) -> Any:
-        """The blocks that `task` makes, as one array in the input's order of axes and signals."""
-        layout, order = self.layout, self.job.signals.order
+        """A target's part of the blocks, as one array in the input's order of axes and signals."""
+        layout, order = self.targets[number].layout, self.job.signals.order
+        task = partial(_get, get, number)
         chunks: list[tuple[int, ...]] = [(length,) for length in (*lead, *layout.labels.shape)]
         if layout.signal_axis is None:
             return self._per_block(task, given, chunks, 0, dtype)
@@ -136,7 +162,7 @@ def run(job: FillJob) -> Fill:
         return LazyFill(job)
     block = job.solve(0)
     warn_of_misfits(block.estimates.misfit_ratio, block.rows)
-    return SolvedFill(job.model, job.signals.layout, block)
+    return SolvedFill(job.model, job.signals.targets, job.signals.container, block)
 
 
 def _solve(job: FillJob, number: int, values: Floats) -> FilledBlock:
@@ -147,11 +173,12 @@ def _solve(job: FillJob, number: int, values: Floats) -> FilledBlock:
     return replace(block, estimates=block.estimates._replace(errors=None))  # type: ignore[arg-type]
 
 
-def _get(get: Getter, job: FillJob, _: int, block: FilledBlock) -> Array:
-    return job.signals.layout.from_matrix(get(block))
+def _get(get: Getter | None, number: int, job: FillJob, _: int, block: Any) -> Array:
+    """One target's part of a block's matrix. Without `get`, the block is the matrix itself."""
+    target = job.signals.targets[number]
+    return target.layout.from_matrix((get(block) if get else block)[..., target.columns])
 
 
 def _draw(count: int, entropy: int, job: FillJob, number: int, values: Floats) -> Array:
     with inside_task(len(job.spans) == 1):
-        draws = job.solve(number, values).sample(count, np.random.default_rng([entropy, number]))
-    return job.signals.layout.from_matrix(draws)
+        return job.solve(number, values).sample(count, np.random.default_rng([entropy, number]))

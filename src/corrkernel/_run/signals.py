@@ -119,9 +119,11 @@ class Signals:
         return _checked(self.layout, numbers(values, self.what), self.what)
 
 
-def archive_signals(data: Any, dim: str | int | None, times: Any, coords: Any) -> Signals:
+def archive_signals(
+    data: Any, dim: str | int | None, times: Any, coords: Any, what: str = "archive"
+) -> Signals:
     """An archive, which defines a grid of its own."""
-    return _signals(data, partial(archive_layout, times=times, coords=coords), dim, "archive")
+    return _signals(data, partial(archive_layout, times=times, coords=coords), dim, what)
 
 
 def signals_on(

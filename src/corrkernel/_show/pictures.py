@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from corrkernel._archive.layout import Layout
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._prior import transforms
 from corrkernel._run.fill import FilledBlock
 from corrkernel._run.parts import ModelParts
-from corrkernel._run.results import Fill
+from corrkernel._run.results import Fill, Getter
 from corrkernel._show import charts
 from corrkernel._show.canvas import Scale
 from corrkernel._show.canvases import canvas_of, quantity
@@ -21,53 +21,71 @@ _SERIES_STEPS = 12, 300  # the fewest that make a series, and the most that are 
 
 
 def of_model(model: ModelParts) -> list[Panel]:
-    """The mean, the leading components, one local kernel and the spectrum."""
-    canvas, spectrum = canvas_of(model.grid, model.inside), model.fitted.spectrum
-    mean = model.on_grid(transforms.inverse(model.fitted.transform, model.fitted.mean.level))
-    panels = [charts.field("Mean", canvas, mean, Scale.of(mean, quantity(model.grid)))]
+    """The mean, the leading components, one local kernel and the spectrum, of the first target."""
+    fitted, grid = model.fitted, model.grid
+    inside, spectrum = model.inside[: grid.size], fitted.spectrum
+    if not grid.dims or not inside.any():  # one place has no map
+        return [charts.spectrum(spectrum.eigenvalues)]
+
+    def shown(values: Floats) -> Floats:
+        return model.on_grid(values)[: grid.size]
+
+    canvas, mean = canvas_of(grid, inside), shown(fitted.variables.inverse(fitted.mean.level))
+    panels = [charts.field("Mean", canvas, mean, Scale.of(mean, quantity(grid)))]
     shares = spectrum.eigenvalues / spectrum.eigenvalues.sum()
     for number, share in enumerate(shares[:_COMPONENTS]):
-        values = model.on_grid(spectrum.basis[:, number])
+        values = shown(spectrum.basis[:, number])
         title = f"Component {number + 1}: {share:.1%} of the variance"
         panels.append(charts.field(title, canvas, values, Scale.of(values, "loading", "signed")))
 
     # The site that varies most, of the half nearest the middle: its kernel has room to show.
-    places = np.nan_to_num(np.column_stack([canvas.x, canvas.y])[model.inside])
+    places = np.nan_to_num(np.column_stack([canvas.x, canvas.y])[inside])
     apart = np.linalg.norm((places - places.mean(axis=0)) / (places.std(axis=0) + 1e-300), axis=1)
-    variance = model.fitted.kernel.diagonal()
-    site = np.argmax(variance * (apart <= np.median(apart)), keepdims=True)
-    column = model.fitted.kernel.matvec(np.ones(1), site) / (
-        np.sqrt(variance * variance[site]) + 1e-300
-    )
-    title = "The kernel at the marked site"
-    scale = Scale.of(column, "correlation", "signed" if column.min() < -0.2 else "value")
-    mark = np.flatnonzero(model.inside)[site]
-    panels.append(charts.field(title, canvas, model.on_grid(column), scale, mark))
+    variance = fitted.kernel.diagonal()
+    site = np.argmax(variance[: len(places)] * (apart <= np.median(apart)), keepdims=True)
+    column = fitted.kernel.matvec(np.ones(1), site) / (np.sqrt(variance * variance[site]) + 1e-300)
+    title, own = "The kernel at the marked site", column[: len(places)]
+    scale = Scale.of(own, "correlation", "signed" if own.min() < -0.2 else "value")
+    panels.append(charts.field(title, canvas, shown(column), scale, np.flatnonzero(inside)[site]))
     return [*panels, charts.spectrum(spectrum.eigenvalues)]
 
 
 def of_fill(fill: Fill, signal: int | None = None) -> list[Panel]:
-    """One signal as given, as filled and its error bars; and of a series, one site through time."""
+    """One signal as given, as filled and its error bars; and of a series, one site through time.
+
+    Of several variables it is the first target.
+    """
     fill, signal = fill.excerpt(signal)
-    model, layout, values = fill.model, fill.layout, fill.matrix(lambda block: block.given)
-    canvas, gaps = canvas_of(model.grid, model.inside), fill.matrix(FilledBlock.filled)
+    _, layout, columns = fill.targets[0]
+    grid, inside, whole = layout.grid, fill.model.inside[columns], fill.matrix
+
+    def matrix(get: Getter) -> Array:
+        return whole(get)[:, columns]
+
+    values, gaps = matrix(lambda block: block.given), matrix(FilledBlock.filled)
     if signal is None:
         # Of the signals with something to show on both sides, one with more gaps than most.
         counts = gaps.sum(axis=1)
-        mixed = np.flatnonzero((counts > 0) & (counts < model.inside.sum()))
+        mixed = np.flatnonzero((counts > 0) & (counts < max(2, inside.sum())))
         ranked = mixed[np.argsort(counts[mixed], kind="stable")]
         signal = int(ranked[len(ranked) * 3 // 4]) if len(ranked) else 0
 
-    filled, std = fill.matrix(FilledBlock.mean), fill.matrix(FilledBlock.std)[signal]
-    scale = Scale.of(filled[signal], quantity(model.grid))
-    spread = Scale.of(std, quantity(model.grid, "standard deviation"), "spread")
-    panels = [
-        charts.field(f"Given{_signal_title(layout, signal)}", canvas, values[signal], scale),
-        charts.field("Filled", canvas, filled[signal], scale),
-        charts.field("Error bars", canvas, std, spread),
-    ]
-    if layout.times is not None and len(gaps) >= _SERIES_STEPS[0] and gaps[signal].any():
-        order, most = layout.times.argsort(kind="stable"), _SERIES_STEPS[1]
+    filled, panels = matrix(FilledBlock.mean), []
+    if grid.dims:
+        canvas, std = canvas_of(grid, inside), matrix(FilledBlock.std)[signal]
+        scale = Scale.of(filled[signal], quantity(grid))
+        spread = Scale.of(std, quantity(grid, "standard deviation"), "spread")
+        panels = [
+            charts.field(f"Given{_signal_title(layout, signal)}", canvas, values[signal], scale),
+            charts.field("Filled", canvas, filled[signal], scale),
+            charts.field("Error bars", canvas, std, spread),
+        ]
+    series = layout.times is not None and len(gaps) >= _SERIES_STEPS[0] and gaps[signal].any()
+    if series or not panels:
+        order = (
+            np.arange(len(gaps)) if layout.times is None else layout.times.argsort(kind="stable")
+        )
+        most = _SERIES_STEPS[1]
         first = np.clip(np.flatnonzero(order == signal)[0] - most // 2, 0, max(0, len(gaps) - most))
         steps = order[first : first + most]
         balance = np.abs(gaps[steps].mean(axis=0) - 0.4)
@@ -75,13 +93,15 @@ def of_fill(fill: Fill, signal: int | None = None) -> list[Panel]:
         clock = layout.labels.time_coord(layout.signal_dim)
         times = clock.to_numpy()[steps] if clock is not None and clock.dtype.kind == "M" else steps
         limits = (partial(FilledBlock.limit, level=0.95, side=side) for side in (-1, 1))
-        interval = np.array([fill.matrix(limit)[steps, site] for limit in limits])
-        place = model.grid.describe(site).to_dict("records")[0]
-        title = "One site: " + ", ".join(f"{k} {_short(v)}" for k, v in list(place.items())[:3])
+        interval = np.array([matrix(limit)[steps, site] for limit in limits])
+        title = "The series"
+        if grid.dims:
+            place = list(grid.describe(site).to_dict("records")[0].items())[:3]
+            title = "One site: " + ", ".join(f"{name} {_short(label)}" for name, label in place)
         given = values[steps, site]
         times = times if times.dtype.kind == "M" else first + np.arange(len(steps))
         panels.append(
-            charts.series(title, times, given, filled[steps, site], interval, scale.label)
+            charts.series(title, times, given, filled[steps, site], interval, quantity(grid))
         )
     return panels
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from corrkernel._archive.grid import Grid
+from corrkernel._archive.catalogue import Catalogue
 from corrkernel._base.arrays import Bools
 from corrkernel._io.container import VERSION, read_container, write_container
 from corrkernel._prior.mean import Cycle, Mean, Trend
@@ -42,10 +42,12 @@ _CALIBRATION = ("weights", "limits", "widths")
 _SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines", "variable")
 _VARIABLE = ("name", "target", "transform", "centre", "scale")
 _SURROUNDINGS = ("spread", "peers", "slopes", "companions")
-Limits = tuple[float, float]
+Limits = tuple[tuple[float, float], ...]  # of each variable
 
 
-def write_model(path: Path, fitted: Fitted, grid: Grid, inside: Bools, limits: Limits) -> None:
+def write_model(
+    path: Path, fitted: Fitted, catalogue: Catalogue, inside: Bools, limits: Limits
+) -> None:
     """Write a model's file, whole or not at all."""
     folds, sites, timing = fitted.folds, fitted.sites, fitted.timing
     arrays: dict[str, Any] = {
@@ -81,11 +83,11 @@ def write_model(path: Path, fitted: Fitted, grid: Grid, inside: Bools, limits: L
         arrays["member_fingerprints"] = "member", fitted.fingerprints
         arrays["member_scores"] = ("member", "component"), folds.scores
         arrays["member_folds"] = "member", folds.fold
-    dataset = grid.to_dataset().assign(arrays).assign_attrs(parameters=json.dumps(parameters))
+    dataset = catalogue.to_dataset().assign(arrays).assign_attrs(parameters=json.dumps(parameters))
     write_container(path, "model", dataset, version=2)
 
 
-def read_model(path: Path) -> tuple[Fitted, Grid, Bools, Limits]:
+def read_model(path: Path) -> tuple[Fitted, Catalogue, Bools, Limits]:
     """The parts of the model in a file of any format."""
     dataset = read_container(path, "model")
     if dataset.attrs[VERSION] == 1:
@@ -126,8 +128,8 @@ def read_model(path: Path) -> tuple[Fitted, Grid, Bools, Limits]:
         timing,
         [GapScore(*(score.get(name, "") for name in _SCORE)) for score in parameters["validation"]],
     )
-    lower, upper = parameters["bounds"]
-    return fitted, Grid.from_dataset(dataset), arrays["domain"] == 1, (lower, upper)
+    limits = tuple(map(tuple, np.reshape(parameters["bounds"], (-1, 2)).tolist()))
+    return fitted, Catalogue.from_dataset(dataset), arrays["domain"] == 1, limits
 
 
 def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
