@@ -13,6 +13,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._learn import policy
 from corrkernel._prior.mean import Cycle, Mean, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
@@ -25,7 +26,6 @@ _HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a s
 _OTHER_HARMONICS = 12
 _FOLDS = 4
 _RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per signal left out, at harmonic 1
-_LEAST_GAIN = 0.01  # the share of the remaining variance that a part must predict
 _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stand
 
 
@@ -47,7 +47,7 @@ def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Cycle | T
     def tried(part: Cycle | Trend) -> None:
         nonlocal rest
         weights, gain = _shrunk(part, rest, times)
-        if gain > _LEAST_GAIN:
+        if gain > policy.least_gain(len(times)):
             kept.append(part)
             rest = rest - part.functions(times) @ weights
 

@@ -65,7 +65,7 @@ def second_refill(cells: int) -> float:
 
     The final model gets two refills, so trials after one overstate its errors somewhat.
     """
-    return min(1.0, 100_000 / cells)
+    return min(1.0, 40_000 / cells)
 
 
 def first_rank(count: int, sites: int, seen: int) -> int:
@@ -88,19 +88,20 @@ def regions(stretches: int, sites: int) -> int:
     return int(np.clip(sites // 40, min(sites, 4), max(4, 600 // stretches)))
 
 
+def least_gain(count: int) -> float:
+    """The share of the variance that a part of the mean must predict. Few signals gain by chance."""
+    return 0.01 + 4 / count
+
+
 def folds(count: int, sites: int) -> Ints:
     """The group with which each signal is left out of the moments.
 
-    Groups interleave, so that a signal's neighbours in time stay in. The more signals there are
+    Groups interleave, so that a signal's neighbours in time stay in. They are few, since the signals
+    of a group share the work of forming its kernel. The more signals there are
     to a site, the less each is missed, and the larger the groups and their runs can be.
     """
     run = -(-count // max(60, sites // 2))
-    return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 60))
-
-
-def trial_folds(cells: int) -> int:
-    """How many of those groups are tried. Each takes a downdate, and many copies of its signals."""
-    return int(np.clip(cells // 2**19, 20, 60))
+    return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 16))
 
 
 def forgets_members(count: int, rank: int) -> bool:
@@ -189,7 +190,7 @@ def lone_effort(own_share: float, has_cycles: bool) -> float:
 
 def series_effort(count: int, sites: int, has_cycles: bool) -> float:
     """The share for tuning in time. It matters more in a long series, or about another mean."""
-    return 0.15 + 0.2 * has_cycles + 0.5 * count / (count + 100 * sites)
+    return 0.12 + 0.15 * has_cycles + 0.5 * count / (count + 100 * sites)
 
 
 def windows(count: int, sites: int) -> list[int]:

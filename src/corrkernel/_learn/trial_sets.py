@@ -33,7 +33,7 @@ def own_gap_sets(
 ) -> list[TrialSet]:
     """Sets that ask for the wanted cells of a `task` on all the archive's signals."""
     folds = archive.seasonal if window else archive.folds
-    folds = replace(folds, fold=folds.fold % policy.trial_folds(archive.filled.size) * leave_out)
+    folds = replace(folds, fold=folds.fold * leave_out)
     # An empty step goes with the signal before it, and is asked about in time alone.
     fold_of = folds.fold[
         np.maximum(0, np.searchsorted(archive.rows, np.arange(len(roles)), "right") - 1)
