@@ -117,7 +117,7 @@ def test_packed_zarr_stores(archive, model, tmp_path, version):
 def learned(monkeypatch):
     """Make `fit` return the sample and the domain that it would learn from."""
     monkeypatch.setattr(learning, "learn", lambda values, *_: values)
-    monkeypatch.setattr(learning, "Model", lambda values, _, inside, __: (values, inside))
+    monkeypatch.setattr(learning, "Model", lambda parts: (parts.fitted, parts.inside))
 
 
 @pytest.mark.usefixtures("learned")
