@@ -135,7 +135,7 @@ def test_images(run):
         (GAPPY, "fill in.npy -o out.csv", "do not fit in a table"),
         (GAPPY, "fill in.npy -o out", "Only images"),
         (GAPPY, "fill in.npy -o out.npy --coords absent.csv", "no file absent.csv"),
-        (GAPPY[:1], "fit in.npy -o model.nc", "signal"),
+        (GAPPY[:1, 0], "fit in.npy -o model.nc", "signal"),
         (GAPPY * np.nan, "fill in.npy -o out.npy", "observed"),
         (np.where(CLOUD, np.inf, TRUTH), "fill in.npy -o out.npy", "infinite"),
         (np.where(CLOUD, -999, TRUTH), "fill in.npy -o out.npy", "--missing -999"),

@@ -123,7 +123,7 @@ def archive_bundle(
         isinstance(data, xr.Dataset) or (isinstance(data, pd.DataFrame) and targets is not None)
     ):
         if targets is not None:
-            if getattr(data, "name", None) is None:
+            if _name(data) is None:
                 raise ValueError(
                     "targets names variables of a Dataset or columns of a DataFrame. Pass one of "
                     "those, or leave targets out."
@@ -152,7 +152,7 @@ def bundle_on(catalogue: Catalogue, data: Any, dim: str | int | None, times: Any
     elif len(names) == 1:
         return Bundle(catalogue, (signals_on(grid, data, dim, times),), Container())
     else:
-        variables, container = {getattr(data, "name", None): data}, Container()
+        variables, container = {_name(data): data}, Container()
     _check_targets(names[: catalogue.targets], variables)
     parts: list[Signals | None] = []
     for own in catalogue.grids:
@@ -183,6 +183,10 @@ def _check_targets(targets: list[Hashable], given: Mapping[Hashable, Any]) -> No
             f"The model fills {listing(targets, 30)}, but the input has {has}. Pass a Dataset or "
             "a DataFrame with those names; a variable that was not measured may be all NaN."
         )
+
+
+def _name(data: Any) -> Hashable:
+    return data.name if isinstance(data, xr.DataArray | pd.Series) else None
 
 
 def _title(name: Hashable) -> str:
