@@ -34,7 +34,7 @@ def test_kalman_smoother_equals_dense_conditioning(causal):
         rng.random((steps, 3)) < 0.6,
         rng.random((steps, 3)),
     )
-    seen[4] = False
+    seen[4], noise[5:] = False, 0
     dynamics = Dynamics(np.hstack([first, second]), innovation)
     found = smooth(dynamics, Problem(values[None], seen, ~seen, noise), scale, causal)
     for step in range(steps):
@@ -44,6 +44,14 @@ def test_kalman_smoother_equals_dense_conditioning(causal):
         variance = np.diag(matrix)[3 * step : 3 * step + 3] - (weights * cross).sum(axis=0)
         np.testing.assert_allclose(found.mean[0, step], weights.T @ values.ravel()[used], atol=1e-8)
         np.testing.assert_allclose(found.variance[step], variance, atol=1e-8)
+    if not causal:  # what the data say about the innovation of the sixth step
+        shock = np.zeros((3, 3 * steps))
+        shock[:, 9:18] = np.hstack([-second, -first, np.eye(3)])
+        cross = matrix[used] @ shock.T
+        weights = np.linalg.solve(matrix[used][:, used] + np.diag(noise.ravel()[used]), cross)
+        estimate, precision = weights.T @ values.ravel()[used], np.linalg.inv(innovation)
+        assert found.squares[5] == pytest.approx(estimate @ precision @ estimate)
+        assert found.freedom[5] == pytest.approx(np.trace(precision @ weights.T @ cross) / scale[5])
 
 
 def test_the_first_fill_recovers_a_matrix_of_low_rank():

@@ -45,7 +45,9 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> AutoregressivePredic
     if len(archive.variables.each) > 1:  # a variable's own kind tells most, wherever it is
         factor = moments.spectrum.truncated(6).kernel().factor
         places = (factor / (np.linalg.norm(factor, axis=1, keepdims=True) + 1e-300)).round(6)
-    tiles = Tiling.build(places, policy.DYNAMIC_TILE, sites.ranks)
+    tiles = Tiling.build(
+        places, policy.dynamic_tile(len(rows), 1 - float(task.seen.mean())), sites.ranks
+    )
 
     def first(number: int) -> DynamicTile:
         members, weights = tiles.tile(number)

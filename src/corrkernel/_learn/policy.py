@@ -19,9 +19,8 @@ LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
 # A first refill only has to mend the first fill, so it is rough.
 ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)
 REFILL = Neighbourhood(tile=176, neighbours=110, variances=False)
-MOST_DRAWS = 10  # of fresh gaps, from which a correction learns
+MOST_DRAWS = 20  # of fresh gaps, from which a correction learns
 ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
-DYNAMIC_TILE = 48  # sites that share an autoregression, before the tiles' overlap
 
 
 def generator(*stream: int) -> np.random.Generator:
@@ -89,16 +88,16 @@ def regions(stretches: int, sites: int) -> int:
 
 
 def least_gain(count: int) -> float:
-    """The share of the variance that a part of the mean must predict. Few signals gain by chance."""
+    """The share of the variance that a part of the mean must predict. Few gain by chance."""
     return 0.01 + 4 / count
 
 
 def folds(count: int, sites: int) -> Ints:
     """The group with which each signal is left out of the moments.
 
-    Groups interleave, so that a signal's neighbours in time stay in. They are few, since the signals
-    of a group share the work of forming its kernel. The more signals there are
-    to a site, the less each is missed, and the larger the groups and their runs can be.
+    Groups interleave, so that a signal's neighbours in time stay in. They are few, since the
+    signals of a group share the work of forming its kernel. The more signals there are to a site,
+    the less each is missed, and the larger the groups and their runs can be.
     """
     run = -(-count // max(60, sites // 2))
     return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 16))
@@ -219,6 +218,11 @@ def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:
     return Neighbourhood(48, 100 // run + 10, 0, window, max(2, 80 // others), others, run)
 
 
+def dynamic_tile(count: int, missing: float) -> int:
+    """How many sites share an autoregression: the more, the more steps and the fewer gaps."""
+    return int(np.clip(min(count / 10, 40 / (missing + 0.01)), 48, 160))
+
+
 def compared_steps(sites: int) -> int:
     """On how many steps an autoregression of so many sites is tried."""
     return round(3000 * max(1, 32 / sites))
@@ -237,7 +241,7 @@ def reach(sites: int) -> int:
 
 def tries_autoregression(count: int, sites: int) -> bool:
     """Whether there are steps enough that an autoregression could win."""
-    return count >= 30 + 2 * min(sites, DYNAMIC_TILE)
+    return count >= 30 + 2 * min(sites, 48)
 
 
 def time_helps(ratio: float, count: int) -> bool:

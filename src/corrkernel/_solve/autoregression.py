@@ -49,6 +49,7 @@ class AutoregressivePredictor(Predictor):
     """Predicts series whose times are even."""
 
     tiles: tuple[DynamicTile, ...]
+    nugget: float = 0.0  # as a share of each site's innovation
     filters: bool = False  # whether it is blind to later steps
 
     @property
@@ -68,7 +69,7 @@ class AutoregressivePredictor(Predictor):
         variance, nugget = np.zeros((2, len(spectrum.basis)))
         for sites, weights, dynamics in self.tiles:
             variance[sites] += weights * dynamics.stationary.diagonal()[: len(sites)]
-            nugget[sites] += weights * 1e-6 * dynamics.innovation.diagonal()
+            nugget[sites] += weights * self.nugget * dynamics.innovation.diagonal()
         return NoisyKernel(FactorKernel(spectrum.basis[:, :0]), variance), nugget
 
     def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:

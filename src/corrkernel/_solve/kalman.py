@@ -2,8 +2,9 @@
 
     z[t] = A₁ z[t−1] + ... + Aₚ z[t−p] + e[t],   e[t] ~ N(0, scale[t] · S)
 
-Observations enter one at a time, and the backward pass is Bryson and Frazier's, so no matrix is
-inverted.
+The filter takes observations one at a time. The smoother works in information form: the precision
+of a series is banded, and a cell that was observed exactly drops out of it. Its work therefore
+grows with the cube of the gaps in a step, not of the sites.
 """
 
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import compiled
+from corrkernel._solve.banded import factorise_band, invert_band, solve_band
 from corrkernel._solve.task import Problem
 
 
@@ -39,6 +41,25 @@ class Dynamics:
         covariance = scipy.linalg.solve_discrete_lyapunov(self.transition, drive)
         return np.asarray((covariance + covariance.T) / 2)
 
+    @cached_property
+    def information(self) -> tuple[Floats, Floats, Floats]:
+        """The model as precisions.
+
+        These are the matrices Bᵢ with which Σ Bᵢ z[t−i] is white; their products BᵢᵀBⱼ, indexed by
+        (i, site, j, site); and the stationary precision of a state, its earliest step first.
+        """
+        sites, states = self.coefficients.shape
+        stacked = np.hstack([np.eye(sites), -self.coefficients])
+        stacked = scipy.linalg.solve_triangular(
+            np.linalg.cholesky(self.innovation), stacked, lower=True
+        )
+        products = np.ascontiguousarray(stacked.T @ stacked).reshape(
+            (-1, sites, 1 + states // sites, sites)
+        )
+        earliest = np.arange(states).reshape(-1, sites)[::-1].ravel()
+        start = scipy.linalg.pinvh(self.stationary[np.ix_(earliest, earliest)], rtol=1e-15)
+        return stacked.reshape(sites, -1, sites).transpose(1, 0, 2).copy(), products, start
+
 
 class Smoothed(NamedTuple):
     """The posterior at every step, and what the data say about each innovation."""
@@ -54,32 +75,85 @@ def smooth(
 ) -> Smoothed:
     """Condition on consecutive steps: on all of them, or if `causal` on each one's past.
 
-    Without `variances` only the mean is smoothed, which takes half the time.
+    Without `variances` only the mean is smoothed, which takes a third of the time.
     """
-    model = dynamics.transition, dynamics.innovation, dynamics.stationary
-    arrays = [np.array(part, float, order="C") for part in (*model, problem.noise, scale)]
-    values, seen = (
-        np.array(problem.values.transpose(1, 0, 2), order="C"),
-        np.array(problem.seen, order="C"),
-    )
-    transition, innovation, stationary, noise, scale = arrays
-    copies, steps, sites = problem.values.shape
-    out = Smoothed(
-        np.zeros((steps, copies, sites)), np.zeros((steps, sites)), *np.zeros((2, steps))
-    )
-    kept = _filter(transition, innovation, stationary, values, seen, noise, scale, causal, out)
     if not causal:
-        _smooth_back(transition, innovation, seen, scale, kept, variances, out)
-    return out._replace(mean=out.mean.transpose(1, 0, 2))
+        return _smoothed(dynamics, problem, scale, variances)
+    model = dynamics.transition, dynamics.innovation, dynamics.stationary
+    arrays = [
+        np.array(part, order="C") for part in (*model, problem.values, problem.seen, problem.noise)
+    ]
+    transition, innovation, stationary, values, seen, noise = arrays
+    out = Smoothed(np.zeros(values.shape), np.zeros(seen.shape), *np.zeros((2, len(seen))))
+    _filter(transition, innovation, stationary, values, seen, noise, scale, out)
+    return out
 
 
-class _Filtered(NamedTuple):
-    """What the filter keeps for the backward pass. The first two axes are (steps, sites)."""
+def _smoothed(dynamics: Dynamics, problem: Problem, scale: Floats, variances: bool) -> Smoothed:
+    """The series is led by `order` empty steps, which have the stationary distribution."""
+    (filters, couplings, start), (_, steps, sites) = dynamics.information, problem.values.shape
+    order, lead = len(filters) - 1, ((len(filters) - 1, 0), (0, 0))
+    seen, noise = np.pad(problem.seen, lead), np.pad(problem.noise, lead)
+    weights = np.concatenate([np.zeros(order), [1], 1 / scale[1:], np.zeros(order)])
+    series = np.where(seen, np.pad(problem.values, ((0, 0), *lead)), 0.0)
 
-    spread: Floats  # the covariance of a site's forecast with the whole state
-    gains: Floats  # how far an observation moved the state, for each unit of its surprise
-    surprises: Floats  # of each copy, times the precision
-    precisions: Floats  # one over the variance of the surprise
+    def innovations() -> Floats:
+        """Whitened, of the series as it stands."""
+        lagged = (series[:, order - lag :][:, :steps] @ part.T for lag, part in enumerate(filters))
+        return np.asarray(sum(lagged))
+
+    pulls, weighted = np.zeros(series.shape), innovations() * weights[order:-order, None]
+    for lag, part in enumerate(filters):
+        pulls[:, order - lag :][:, :steps] -= weighted @ part
+    # The unknowns are the changes to the cells that are gaps or have noise.
+    free = ~seen | (noise > 0)
+    step, site = np.array(np.nonzero(free))
+    ends = np.searchsorted(step, step + order, "right")
+    starts = np.append(0, np.cumsum(ends - np.arange(len(step))))
+    band, changes = np.zeros(starts[-1]), np.ascontiguousarray(pulls[:, free])
+    _couple(band, starts, step, site, couplings, weights, np.empty(0))
+    for row in range(order * sites):
+        band[starts[row] :][: order * sites - row] += start[row, row:]
+    band[starts[:-1][seen[free]]] += 1 / noise[free & seen]
+    factorise_band(band, starts)
+    solve_band(band, starts, changes)
+    series[:, free] += changes
+    variance, traces = np.zeros(seen.shape), np.zeros(len(weights))
+    if variances:
+        invert_band(band, starts)
+        variance[free] = band[starts[:-1]]
+        _couple(band, starts, step, site, couplings, weights, traces)
+    squares, freedom = (innovations()[0] ** 2).sum(axis=1), sites - traces[order:-order]
+    return Smoothed(series[:, order:], variance[order:], squares, freedom)
+
+
+@compiled
+def _couple(
+    band: Floats,
+    starts: Ints,
+    step: Ints,
+    site: Ints,
+    couplings: Floats,
+    weights: Floats,
+    traces: Floats,
+) -> None:
+    """Add each innovation's share of the precision to `band`.
+
+    Given `traces`, `band` is a covariance instead, and each share's trace with it goes there.
+    """
+    for i in range(len(step)):
+        for lag in range(len(couplings)):
+            now, shares, total = step[i] + lag, couplings[lag, site[i]], 0.0
+            for j in range(starts[i + 1] - starts[i]):
+                if step[i + j] > now:
+                    break
+                share = weights[now] * shares[now - step[i + j], site[i + j]]
+                if len(traces):
+                    total += (2 if j else 1) * share * band[starts[i] + j]
+                else:
+                    band[starts[i] + j] += share
+            if len(traces):
+                traces[now] += total
 
 
 @compiled
@@ -91,112 +165,33 @@ def _filter(
     seen: Bools,
     noise: Floats,
     scale: Floats,
-    causal: bool,
     out: Smoothed,
-) -> _Filtered:
-    """Write each step's forecast into `out` or, if `causal`, its posterior given the past."""
-    (steps, copies, sites), size = values.shape, len(transition)
-    spread, gains = np.empty((steps, sites, size)), np.empty((steps, sites, size))
-    kept = _Filtered(spread, gains, np.empty((steps, sites, copies)), np.empty((steps, sites)))
-    state, column, forward = np.zeros((copies, size)), np.empty(size), transition.T.copy()
+) -> None:
+    """Write into `out` each step's posterior given its past."""
+    (copies, steps, sites), size = values.shape, len(transition)
+    state, forward = np.zeros((copies, size)), transition.T.copy()
     for step in range(steps):
-        for site in range(sites):
-            for i in range(size):
-                spread[step, site, i] = covariance[site, i]
-        _record(state, covariance, out, step)
-        for site in range(sites):
-            if not seen[step, site]:
-                continue
-            precision = 1 / (max(covariance[site, site], 0.0) + noise[step, site] + 1e-300)
-            for i in range(size):
-                column[i], gains[step, site, i] = (
-                    covariance[site, i],
-                    covariance[site, i] * precision,
-                )
+        for site in np.flatnonzero(seen[step]):
+            column = covariance[site].copy()
+            precision = 1 / (max(column[site], 0.0) + noise[step, site] + 1e-300)
+            out.squares[step] += (values[0, step, site] - state[0, site]) ** 2 * precision
+            out.freedom[step] += 1
             for copy in range(copies):
-                surprise = (values[step, copy, site] - state[copy, site]) * precision
-                kept.surprises[step, site, copy] = surprise
+                surprise = (values[copy, step, site] - state[copy, site]) * precision
                 for i in range(size):
                     state[copy, i] += column[i] * surprise
             for i in range(size):
-                gain = gains[step, site, i]
+                gain = column[i] * precision
                 for j in range(size):
                     covariance[i, j] -= gain * column[j]
-            kept.precisions[step, site] = precision
-            out.squares[step] += kept.surprises[step, site, 0] ** 2 / precision
-            out.freedom[step] += 1
-        if causal:
-            _record(state, covariance, out, step)
-        state, covariance = state @ forward, _sandwich(transition, covariance, forward)
-        for i in range(sites):
-            for j in range(sites):
-                covariance[i, j] += scale[min(step + 1, steps - 1)] * innovation[i, j]
-    return kept
-
-
-@compiled
-def _smooth_back(
-    transition: Floats,
-    innovation: Floats,
-    seen: Bools,
-    scale: Floats,
-    kept: _Filtered,
-    variances: bool,
-    out: Smoothed,
-) -> None:
-    """Turn the forecasts in `out` into posteriors given all the steps."""
-    (steps, copies, sites), size, backward = out.mean.shape, len(transition), transition.T.copy()
-    adjoint, information = np.zeros((copies, size)), np.zeros((size, size))
-    for step in range(steps - 1, -1, -1):
-        adjoint, spread = adjoint @ transition, kept.spread[step]
-        if variances:
-            information = _sandwich(backward, information, transition)
-        for site in range(sites - 1, -1, -1):
-            if not seen[step, site]:
-                continue
-            gain = kept.gains[step, site]
-            for copy in range(copies):
-                adjoint[copy, site] += kept.surprises[step, site, copy] - _dot(gain, adjoint[copy])
-            if variances:
-                carried = information @ gain
-                for i in range(size):
-                    information[site, i] -= carried[i]
-                    information[i, site] -= carried[i]
-                information[site, site] += _dot(gain, carried) + kept.precisions[step, site]
         for site in range(sites):
+            out.variance[step, site] = covariance[site, site]
             for copy in range(copies):
-                out.mean[step, copy, site] += _dot(spread[site], adjoint[copy])
-        if variances:
-            explained, squares, freedom = spread @ information, 0.0, 0.0
-            for site in range(sites):
-                out.variance[step, site] -= _dot(explained[site], spread[site])
-                squares += adjoint[0, site] * _dot(innovation[site], adjoint[0])
-                freedom += _dot(innovation[site], information[site])
-            out.squares[step], out.freedom[step] = scale[step] ** 2 * squares, scale[step] * freedom
-
-
-@compiled
-def _record(state: Floats, covariance: Floats, out: Smoothed, step: int) -> None:
-    for site in range(out.variance.shape[1]):
-        out.variance[step, site] = covariance[site, site]
-        for copy in range(len(state)):
-            out.mean[step, copy, site] = state[copy, site]
-
-
-@compiled
-def _sandwich(left: Floats, middle: Floats, right: Floats) -> Floats:
-    """The product of the three, made exactly symmetric."""
-    out = left @ middle @ right
-    for i in range(len(out)):
-        for j in range(i):
-            out[i, j] = out[j, i] = (out[i, j] + out[j, i]) / 2
-    return out
-
-
-@compiled
-def _dot(short: Floats, other: Floats) -> float:
-    """The sum of products over the entries of `short`."""
-    total = 0.0
-    for i in range(len(short)):
-        total += short[i] * other[i]
-    return total
+                out.mean[copy, step, site] = state[copy, site]
+        state, covariance = state @ forward, transition @ covariance @ forward
+        for i in range(size):
+            for j in range(i + 1):
+                fresh = scale[min(step + 1, steps - 1)] * innovation[i, j] if i < sites else 0.0
+                covariance[i, j] = covariance[j, i] = (
+                    covariance[i, j] + covariance[j, i]
+                ) / 2 + fresh

@@ -159,7 +159,11 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
         arrays["tile_weights"] = "tile_site", np.concatenate(weights)
         arrays["tile_coefficients"] = "coefficient", np.concatenate(coefficients)
         arrays["tile_innovations"] = "innovation_entry", np.concatenate(innovations)
-        return record | {"kernel": "autoregressive", "tiles": [len(tile) for tile in sites]}
+        return record | {
+            "kernel": "autoregressive",
+            "tiles": [len(tile) for tile in sites],
+            "nugget": predictor.nugget,
+        }
     assert isinstance(predictor, LocalisedPredictor)
     numbers = {key: getattr(predictor.parameters, name).tolist() for key, name in _KERNEL.items()}
     sizes = {name: int(getattr(predictor.neighbourhood, name)) for name in _NEIGHBOURHOOD}
@@ -181,7 +185,9 @@ def _rebuild(
         forest = Forest(arrays["tree_features"], arrays["tree_thresholds"], arrays["tree_leaves"])
         predictor = CorrectedPredictor(gaussian, around, arrays["correction_traits"], forest)
     elif record["kernel"] == "autoregressive":
-        predictor = AutoregressivePredictor(_tiles(np.array(record["tiles"]), arrays))
+        predictor = AutoregressivePredictor(
+            _tiles(np.array(record["tiles"]), arrays), record["nugget"]
+        )
     else:
         numbers = {name: np.array(record[key], float) for key, name in _KERNEL.items()}
         parameters = KernelParameters(**numbers, periods=tuple(record["periods"]))

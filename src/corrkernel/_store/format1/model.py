@@ -27,7 +27,7 @@ def upgraded(dataset: xr.Dataset) -> xr.Dataset:
         time["origin"] = 0.0  # only lags mattered
         methods.append(time["layered"])
         if time["autoregressive"]:  # on all the sites, as one tile
-            time["autoregressive"]["tiles"] = [sites]
+            time["autoregressive"] |= {"tiles": [sites], "nugget": 1e-6}
             added["tile_sites"] = "tile_site", np.arange(sites)
             added["tile_weights"] = "tile_site", np.ones(sites)
             added["tile_coefficients"] = "coefficient", dataset["autoregression"].to_numpy().ravel()
