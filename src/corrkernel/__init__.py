@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from corrkernel._api.learning import fill, fit
     from corrkernel._api.model import Model, load
     from corrkernel._api.placement import Placement
+    from corrkernel._api.reading import read
     from corrkernel._api.reconstruction import Reconstruction
     from corrkernel._api.svr import Solution, basis_pursuit, solve_svr
     from corrkernel._api.validation import Validation
@@ -29,6 +30,7 @@ __all__ = [
     "fit",
     "load",
     "load_code",
+    "read",
     "solve_svr",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     "learning": ("fill", "fit"),
     "model": ("Model", "load"),
     "placement": ("Placement",),
+    "reading": ("read",),
     "reconstruction": ("Reconstruction",),
     "svr": ("Solution", "basis_pursuit", "solve_svr"),
     "validation": ("Validation",),

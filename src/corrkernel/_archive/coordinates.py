@@ -37,6 +37,12 @@ def grid_of(labels: Labels, signal_dim: str | None, coords: Any = None) -> Grid:
             # Joining files repeats it at every step. A station that was moved has its usual height.
             with warnings.catch_warnings(action="ignore"):  # about stations that have none
                 own[name] = coord.reduce(np.nanmedian, signal_dim, keep_attrs=True)
+        elif coord.ndim > 1 and holds_dates(coord) and labels.time_coord(signal_dim) is None:
+            warnings.warn(
+                f"Each site has times of its own in {name!r}, but the signals are aligned by their "
+                f"place along {signal_dim!r}. `corrkernel.read` aligns CF time series by time.",
+                stacklevel=2,
+            )
     grid = Grid(
         "array" if labels.kind == "masked" else labels.kind,
         tuple(sizes),

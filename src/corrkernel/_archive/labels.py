@@ -25,9 +25,10 @@ STORAGE_ATTRIBUTES = frozenset({
 })  # fmt: skip
 
 _NAMES = {
-    "lat": r"(nav_|station_|x|c|geo)?lat(itude)?s?(_rho|_?\d|cell|_?deg(rees)?|_dd| ?[(\[].*)?",
-    "lon": r"(nav_|station_|x|c|geo)?(lon|long|lng|longitude)s?"
-    r"(_rho|_?\d|cell|_?deg(rees)?|_dd| ?[(\[].*)?",
+    "lat": r"(nav_|(station|site|dec)[_ ]?|x|c|geo)?lat(itude)?s?"
+    r"(_rho|_?\d|cell|_?deg(rees)?|_dd|_va| ?[(\[].*)?",
+    "lon": r"(nav_|(station|site|dec)[_ ]?|x|c|geo)?(lon|long|lng|longitude)s?"
+    r"(_rho|_?\d|cell|_?deg(rees)?|_dd|_va| ?[(\[].*)?",
 }
 _UNITS = {"lat": r"degrees?[ _]?n(orth)?", "lon": r"degrees?[ _]?e(ast)?"}
 _STANDARD_NAMES = {"lat": "latitude", "lon": "longitude"}

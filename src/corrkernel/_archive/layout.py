@@ -13,6 +13,7 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import Labels, as_data, labels_of
 from corrkernel._archive.matching import likely_signal_axis, match, named_axis
 from corrkernel._archive.record import from_record, to_record
+from corrkernel._archive.references import reference_difference
 from corrkernel._archive.times import Calendar, calendar_of, seconds
 from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import unpacked_dtype
@@ -184,6 +185,11 @@ def signal_layout(
     labels = labels_of(data)
     _check_not_empty(labels, what)
     signal_dim, sites = match(labels, grid, dim, what)
+    if differing := reference_difference(labels, grid):
+        raise ValueError(
+            f"The {what} has {differing[0]}, but the model has {differing[1]}. Fit a model on "
+            "these data, or drop that coordinate if the model is meant to serve them."
+        )
     if labels.units and grid.units and not same_unit(labels.units, grid.units):
         raise ValueError(
             f"The units of the {what} are {labels.units!r}, but the model's are {grid.units!r}. "

@@ -3,7 +3,8 @@
 import datetime
 import re
 import warnings
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import cftime
 import numpy as np
@@ -12,6 +13,8 @@ import xarray as xr
 
 from corrkernel._archive.units import parse_unit
 from corrkernel._base.arrays import Array, Floats
+
+Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
 
 EPOCH = "seconds since 1970-01-01"
 
@@ -84,6 +87,14 @@ def seconds(variable: xr.Variable) -> Floats:
         position = int(np.argmin(np.isfinite(result)))
         raise ValueError(f"Signal {position} has no valid time. Give it one, or drop that signal.")
     return result
+
+
+def with_dates(data: Labelled) -> Labelled:
+    """Times as xarray would give them, where it can: "months since" stays numbers."""
+    with suppress(ValueError, OverflowError):
+        coords = xr.decode_cf(data.coords.to_dataset(), decode_timedelta=False).coords
+        return data.assign_coords(coords)
+    return data
 
 
 def _seconds(values: Array, attrs: dict[Any, Any]) -> Floats:

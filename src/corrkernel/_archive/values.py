@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from corrkernel._archive.labels import STORAGE_ATTRIBUTES
 from corrkernel._base.arrays import Array, Bools
 
 _SENTINELS = (
@@ -16,6 +17,8 @@ _SENTINELS = (
     32767.0, 1e20, -1e20, 1e30, -1e30, -1e34, 1e35, 1e36, 9.96921e36, -9.96921e36,
 )  # fmt: skip
 _HUGE = 1e15
+_LARGEST_EXACT = 2**53  # float64 holds every whole number up to here
+NEVER_WRITTEN = 9.969209968386869e36  # what NetCDF puts in floats that no one has written
 
 
 class SentinelError(ValueError):
@@ -32,9 +35,11 @@ def numbers(data: Any, what: str) -> Array:
     if values.dtype.kind not in "biuf":
         raise ValueError(f"The {what} must hold real numbers, not values of type {values.dtype}.")
     if np.ma.isMaskedArray(data):
+        _check_exact(data.compressed())
         return np.where(np.ma.getmaskarray(data), np.nan, values)
     if isinstance(data, xr.DataArray):
-        return _apply_attributes(values, data)
+        values = _apply_attributes(values, data)
+    _check_exact(values)
     return values
 
 
@@ -43,11 +48,15 @@ def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = (
 
     `missing` lists further codes for a gap, as stored or as unpacked.
     """
-    codes = [code for key in ("_FillValue", "missing_value") for code in _floats(attrs, key)]
-    gaps = equals_any(stored, [*codes, *missing])
+    keys = ("_FillValue", "missing_value", "implied_gaps")
+    codes = [*(code for key in keys for code in _floats(attrs, key)), *missing]
+    gaps = equals_any(stored, codes)
     signed = stored.dtype
-    if str(attrs.get("_Unsigned")).lower() == "true" and signed.kind == "i":
+    if _is_unsigned(signed, attrs) and signed.kind == "i":
         stored = stored.view(signed.str.replace("i", "u"))
+        gaps |= equals_any(stored, codes)
+    if stored.dtype.itemsize == 8 and stored.dtype.kind in "iu":
+        _check_exact(stored[~gaps])
     scale, offset = (np.ravel(attrs.get(key, ())) for key in ("scale_factor", "add_offset"))
     values = stored.astype(unpacked_dtype(signed, attrs))
     if scale.size:
@@ -55,12 +64,12 @@ def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = (
     if offset.size:
         values += values.dtype.type(offset[0])
     packed = bool(scale.size or offset.size)
-    for limit, beyond in _valid_limits(attrs):
+    for limit, beyond in _valid_limits(attrs, signed, attrs):
         # CF wants the range in packed units; one in floats around packed integers is unpacked.
         if packed and limit.dtype.kind == "f" and stored.dtype.kind != "f":
             slack = abs(float(scale[0])) / 2 if scale.size else 0.0
             gaps |= beyond(values, limit) & (np.abs(values - limit) > slack)
-        elif stored.dtype.kind == "f" or limit.dtype == signed:
+        elif stored.dtype.kind == "f":
             gaps |= beyond(stored, limit.astype(stored.dtype))
         else:
             gaps |= beyond(stored, limit)
@@ -68,6 +77,26 @@ def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = (
         gaps |= equals_any(values, missing)
     values[gaps] = np.nan
     return values
+
+
+def computed_attrs(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The attributes that stay true once values are unpacked."""
+    return {key: value for key, value in attrs.items() if key not in STORAGE_ATTRIBUTES}
+
+
+def default_fill(stored: np.dtype[Any], attrs: Mapping[Any, Any]) -> int | None:
+    """What NetCDF puts in the unwritten cells of unsigned numbers that declare no fill value.
+
+    Bytes have none. The defaults of the other types stand far from any data, and `check_values`
+    finds them.
+    """
+    if (
+        not _is_unsigned(stored, attrs)
+        or stored.itemsize == 1
+        or attrs.get("_FillValue") is not None
+    ):
+        return None
+    return int(2 ** (8 * stored.itemsize)) - (2 if stored.itemsize == 8 else 1)
 
 
 def unpacked_dtype(stored: np.dtype[Any], attrs: Mapping[Any, Any]) -> np.dtype[Any]:
@@ -144,24 +173,60 @@ def _floats(attrs: Mapping[Any, Any], key: str) -> list[float]:
     return [float(v) for v in pd.to_numeric(np.ravel(attrs.get(key, ())), errors="coerce")]
 
 
-def _valid_limits(attrs: Mapping[Any, Any]) -> list[tuple[Any, np.ufunc]]:
+def _is_unsigned(stored: np.dtype[Any], attrs: Mapping[Any, Any]) -> bool:
+    declared = str(attrs.get("_Unsigned")).lower() == "true"
+    return stored.kind == "u" or (stored.kind == "i" and declared)
+
+
+def _check_exact(values: Array) -> None:
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+        return
+    large = values[(values > _LARGEST_EXACT) | (values < -_LARGEST_EXACT)]
+    if large.size:
+        raise ValueError(
+            f"Whole numbers beyond 2**53, such as {large[0]}, would be rounded. Subtract an "
+            "offset, or convert them to floats if the last digits do not matter."
+        )
+
+
+def _valid_limits(
+    attrs: Mapping[Any, Any], stored: np.dtype[Any], packing: Mapping[Any, Any]
+) -> list[tuple[Any, np.ufunc]]:
+    """Each end of the valid range, and the test for lying beyond it."""
     both = np.ravel(attrs.get("valid_range", ()))
     ends = list(both) if both.size == 2 else [attrs.get(f"valid_{e}", "") for e in ("min", "max")]
-    tests: list[np.ufunc] = [np.less, np.greater]
-    limits = [(np.ravel(end)[0], test) for end, test in zip(ends, tests, strict=True)]
-    return [(limit, test) for limit, test in limits if isinstance(limit, np.number)]
+    limits: list[tuple[Any, np.ufunc]] = []
+    for end, test in zip(ends, (np.less, np.greater), strict=True):
+        limit = np.ravel(end)[0]
+        if (
+            isinstance(limit, np.signedinteger)
+            and stored.kind == "i"
+            and _is_unsigned(stored, packing)
+        ):
+            limit = np.uint64(int(limit) % 2 ** (8 * stored.itemsize))  # -6 stands for 65530
+        if isinstance(limit, np.number):
+            limits.append((limit, test))
+    return limits
 
 
 def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
     """Apply what xarray has left in the attributes: the valid range, or all if undecoded."""
     attrs, encoding = data.attrs, data.encoding
-    storage = {"_FillValue", "missing_value", "scale_factor", "add_offset"} & set(attrs)
+    storage = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"} & set(
+        attrs
+    )
     if storage:
         values = unpack(values, {k: v for k, v in attrs.items() if not str(k).startswith("valid")})
     packing = attrs if storage & {"scale_factor", "add_offset"} else encoding
     scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
     outside = np.zeros(values.shape, bool)
-    for limit, beyond in _valid_limits(attrs):
+    declared = {**encoding, **attrs}
+    stored = np.dtype(encoding.get("dtype", data.dtype))
+    limits = _valid_limits(attrs, stored, declared)
+    if "source" in encoding and (fill := default_fill(stored, declared)):
+        unwritten = fill * np.float64(scale) + offset
+        outside |= np.abs(values - unwritten) <= abs(scale) / 2
+    for limit, beyond in limits:
         if limit.dtype.kind != "f" and (scale, offset) != (1, 0):
             limit = (float(limit) + (0.5 if beyond is np.greater else -0.5)) * scale + offset
             beyond = beyond if scale > 0 else np.less if beyond is np.greater else np.greater
@@ -181,6 +246,8 @@ def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
 def _table_numbers(data: Any, what: str) -> Array:
     frame = data.to_frame() if data.ndim == 1 else data
     for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "iu":
+            _check_exact(frame.iloc[:, position].dropna().to_numpy())
         if dtype.kind in "biuf":
             continue
         column = frame.iloc[:, position].dropna()

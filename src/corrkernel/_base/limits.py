@@ -1,5 +1,6 @@
 """Limits of size, checked on what a file declares before any of it is loaded."""
 
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ MAX_AXIS_LENGTH = 20_000_000
 MAX_IMAGE_PIXELS = 50_000_000
 MAX_TABLE_BYTES = 1_000_000_000
 MAX_TABLE_CELLS = 50_000_000
+MAX_ZIP_BYTES = 1_000_000_000  # once unpacked, since they go to the temporary folder
+MAX_ZIP_FILES = 100_000
 MAX_CELLS_PER_BYTE = 10_000  # on disk; ten times what deflate makes of a file of nothing but gaps
 
 # Peaks: filling in memory takes 86 to 119, with the results asked for, and learning alone less.
@@ -27,10 +30,33 @@ def memory() -> int:
 
     caps = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     caps.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.exists() and (cap := container.read_text().strip()).isdigit():
-        caps.append(int(cap))
+    caps += [*cgroup_caps(), _slurm_cap()]
     return min(cap for cap in caps if cap > 0)
+
+
+@functools.cache
+def cgroup_caps(root: Path = Path("/")) -> list[int]:
+    """The caps on this process's control group and on those above it, of version 1 or 2."""
+    files = []
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        memberships = []
+    for _, controllers, group in (line.split(":", 2) for line in [*memberships, "0::/"]):
+        if controllers == "" or "memory" in controllers.split(","):
+            mount, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
+            own = Path(group.lstrip("/"))
+            files += [root / "sys/fs/cgroup" / mount / part / name for part in (own, *own.parents)]
+    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return [int(text) for text in texts if text.isdigit()]
+
+
+def _slurm_cap() -> int:
+    """What a Slurm job has asked for on this node, or 0."""
+    names = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE")
+    texts = [os.environ.get(name, "") for name in names]
+    per_node, per_cpu, cpus = (int(text) if text.isdigit() else 0 for text in texts)
+    return (per_node or per_cpu * cpus) * 2**20
 
 
 def size_text(n_bytes: float) -> str:

@@ -5,7 +5,6 @@ answers at once.
 """
 
 import io
-import signal
 import sys
 from typing import Annotated
 
@@ -14,6 +13,7 @@ import typer
 from corrkernel import __version__
 from corrkernel._cli import assimilate, decode, demo, encode, fill, fit, info, place
 from corrkernel._cli.console import reported
+from corrkernel._cli.stopping import end_on_signals
 
 app = typer.Typer(
     help="Learn a correlation kernel from an archive of aligned signals, "
@@ -52,8 +52,7 @@ def _common(
 
 def main() -> None:
     """Run the command that the arguments name."""
-    # Unwinding, unlike the default, removes a half-written output.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    end_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a station's name may not exist in the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="corrkernel")

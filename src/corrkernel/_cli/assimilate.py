@@ -7,7 +7,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars
+from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 
 
@@ -73,7 +73,8 @@ def assimilate(
     model = parts_of(ck.load(model_file))
     model.check_one_variable("assimilate")
     grid, suffixes = labelled(model.grid), list(outputs(model.fitted.transform))
-    check_outputs(plan_output(output, outline(grid, None), suffixes).paths, force, model=model_file)
+    paths = plan_output(output, outline(grid, None), suffixes).paths
+    check_outputs(paths, force, model=model_file, inputs=[readings, coords])
     reading = given(var=var, missing=missing, decimal=decimal, date_order=date_order)
     table = read_readings(readings, grid, ReadOptions(**reading), coords)
     model = model._replace(catalogue=Catalogue((grid,)))
@@ -83,5 +84,5 @@ def assimilate(
     planned = plan_output(output, fields[""], suffixes)
     planned.write(fields)
     count, typical = fill.layout.n_signals, np.nanmedian(np.asarray(fields["_std"]))
-    typer.echo(f"Rebuilt {count:,} signal{'s' * (count != 1)}; median std {typical:.3g}.")
-    typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")
+    say(f"Rebuilt {count:,} signal{'s' * (count != 1)}; median std {typical:.3g}.")
+    say(f"Wrote {', '.join(map(str, planned.paths))}")

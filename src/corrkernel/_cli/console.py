@@ -1,6 +1,7 @@
 """What a command shows on standard error: progress, warnings and errors."""
 
 import functools
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,8 +11,11 @@ from typing import Any, NoReturn, ParamSpec
 import typer
 
 from corrkernel._base.progress import listening
+from corrkernel._io.atomic import replacing
 
 P = ParamSpec("P")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def reported(command: Callable[P, None]) -> Callable[P, None]:
@@ -20,7 +24,7 @@ def reported(command: Callable[P, None]) -> Callable[P, None]:
     @functools.wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), replacing(bool(kwargs.get("force"))):
                 warnings.showwarning = _show_warning
                 command(*args, **kwargs)
         except BrokenPipeError:
@@ -48,7 +52,7 @@ def reported(command: Callable[P, None]) -> Callable[P, None]:
 def progress_bars() -> Iterator[None]:
     """Show a bar for each running stage on a terminal, and a line for each in a log."""
     if not sys.stderr.isatty():
-        announce = functools.cache(lambda label: typer.echo(f"{label}...", err=True))
+        announce = functools.cache(lambda label: say(f"{label}...", err=True))
         with listening(lambda label, done, total: announce(label)):
             yield
         return
@@ -62,25 +66,35 @@ def progress_bars() -> Iterator[None]:
 
     def advance(label: str, done: int, total: int) -> None:
         if label not in running:
-            running[label] = bars.add_task(label)
+            running[label] = bars.add_task(printable(label))
         bars.update(running[label], completed=done, total=total, visible=done < total)
 
     with bars, listening(advance):
         yield
 
 
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a file cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str = "", err: bool = False) -> None:
+    """Print a line."""
+    typer.echo(printable(text), err=err)
+
+
 def print_facts(facts: list[tuple[str, str]]) -> None:
     """Print headings and texts in two columns, on standard output."""
     width = max(len(heading) for heading, _ in facts)
     for heading, text in facts:
-        typer.echo(f"{heading:<{width}}  {text}")
+        say(f"{heading:<{width}}  {text}")
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     # Not typer.echo, which would bypass the stream that keeps text clear of the bars.
-    print(f"Warning: {message}", file=sys.stderr)
+    print(printable(f"Warning: {message}"), file=sys.stderr)
 
 
 def _fail(message: str) -> NoReturn:
-    typer.echo(f"Error: {message}", err=True)
+    say(f"Error: {message}", err=True)
     raise typer.Exit(1)

@@ -7,7 +7,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars
+from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 
 
@@ -47,9 +47,11 @@ def decode(
     rows = chosen_signals(layout, signals or None)
     labels = layout.part(rows).labels
     planned = plan_output(output, labels.attach(np.broadcast_to(np.float32(0), labels.shape)), [""])
-    check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
+    check_outputs(
+        planned.paths, force, folders=planned.is_folder, model=model_file, inputs=[code_file]
+    )
     with progress_bars():
         planned.write({"": model.decode(code, signals=signals or None)})
     count = f"{len(rows):,} signal{'s' * (len(rows) != 1)}"
-    typer.echo(f"Decoded {count}, with errors of at most {code.error[rows].max():.6g}.")
-    typer.echo(f"Wrote {', '.join(map(str, planned.paths))}")
+    say(f"Decoded {count}, with errors of at most {code.error[rows].max():.6g}.")
+    say(f"Wrote {', '.join(map(str, planned.paths))}")

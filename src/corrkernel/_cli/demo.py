@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars
+from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report
 
@@ -37,10 +37,10 @@ def demo(
             tour.place(model, truth),
             tour.extract(model),
         ]
-    typer.echo(tour.INTRODUCTION)
+    say(tour.INTRODUCTION)
     for section in sections:
-        typer.echo(f"\n{section.title}")
+        say(f"\n{section.title}")
         for name, value in section.facts.items():
-            typer.echo(f"  {name:<42}{value}")
-    typer.echo(f"\nWrote {', '.join(map(str, paths))}")
+            say(f"  {name:<42}{value}")
+    say(f"\nWrote {', '.join(map(str, paths))}")
     report.write("corrkernel on the equatorial Pacific", model, *sections)

@@ -8,7 +8,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import print_facts, progress_bars
+from corrkernel._cli.console import print_facts, progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -52,7 +52,10 @@ def encode(
         ),
     ] = None,
     var: options.Var = None,
+    site: options.Site = None,
+    time: options.Time = None,
     dim: options.Dim = None,
+    keep: options.Keep = None,
     mask: options.Mask = None,
     coords: options.Coords = None,
     missing: options.Missing = None,
@@ -67,7 +70,7 @@ def encode(
     """Store signals as a few kernels each, or in few bytes, within a maximum error."""
     if (epsilon is None) == (max_support is None):
         raise ValueError("Give either --epsilon or --max-support, and not both.")
-    check_outputs([output], force, model=model_file)
+    check_outputs([output], force, model=model_file, inputs=[*inputs, mask, coords, gaps])
     report = Report(report_file, force)
 
     from corrkernel._api.model import parts_of
@@ -76,17 +79,20 @@ def encode(
     model = ck.load(model_file)
     check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
-    reading |= {"likely_var": parts_of(model).grid.name, "scheduler": scheduler}
+    reading |= given(site=site, time=time, keep=keep)
+    reading |= {"likely_var": parts_of(model).grid.name, "scheduler": scheduler, "add_rows": False}
     coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
     with (
         report.listening(),
         progress_bars(),
         opened(inputs, mask=mask, gaps=gaps, **reading) as signals,
     ):
+        check_outputs([output], force, inputs=signals.source.paths)  # those in a folder too
+        signals.check_one_variable("`encode`")
         code = model.encode(signals.lazy_or_read(), dim=signals.source.dim, **coding)
     code.save(output)
     print_facts(code_facts(code))
-    typer.echo(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")
+    say(f"Wrote {output} ({output.expanduser().stat().st_size:,} bytes)")
     if report.path:
         from corrkernel._cli import sections
 

@@ -3,17 +3,18 @@
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars
+from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
 if TYPE_CHECKING:
+    from corrkernel._io.source import Source
     from corrkernel._run.output import Tally
 
 
@@ -31,7 +32,8 @@ def fill(
             "--output",
             "-o",
             metavar="OUTPUT",
-            help="A .nc, .zarr, .csv, .tsv, .txt, .xlsx, .npy or .npz, or a folder for images.",
+            help="A .nc, .zarr, .tif, .csv, .tsv, .txt, .xlsx, .npy or .npz, or a folder for "
+            "images.",
         ),
     ],
     model_file: Annotated[
@@ -39,7 +41,11 @@ def fill(
         typer.Option("--model", metavar="MODEL", help="Use this model, made by `fit`."),
     ] = None,
     var: options.Var = None,
+    helper: options.Helper = None,
+    site: options.Site = None,
+    time: options.Time = None,
     dim: options.Dim = None,
+    keep: options.Keep = None,
     mask: options.Mask = None,
     coords: options.Coords = None,
     missing: options.Missing = None,
@@ -79,14 +85,17 @@ def fill(
     """
     from corrkernel._api.model import parts_of
     from corrkernel._api.reconstruction import fill_of
+    from corrkernel._cli import filling
     from corrkernel._cli.inputs import check_settled, given, opened
     from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._io.netcdf_writer import ZARR_SUFFIX
-    from corrkernel._run.output import Tally, output_fields, outputs, write_blocks
+    from corrkernel._io.variables import Variables
+    from corrkernel._run.output import outputs, write_blocks
     from corrkernel._run.results import LazyFill
 
     report = Report(report_file, force)
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    reading |= given(helpers=helper, site=site, time=time, keep=keep)
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
@@ -105,38 +114,58 @@ def fill(
         source = signals.source
         # Whether there will be an interval is open until validation has chosen the transform.
         chosen = learning.get("transform") if model is None else parts_of(model).fitted.transform
-        planned = plan_output(output, source.outline(), list(outputs(chosen)))
-        check_outputs(planned.paths, force, folders=planned.is_folder, model=model_file)
-        if output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):
-            data = signals.lazy_or_read()
-        elif scheduler is None:
-            data = signals.read()
+        planned = plan_output(output, source.outline(), list(outputs(chosen)), source)
+        read_files = [*filling.not_to_replace(source, inputs, output, mask), coords, gaps]
+        check_outputs(
+            planned.paths, force, folders=planned.is_folder, model=model_file, inputs=read_files
+        )
+        filling.check_not_filled(signals, inputs, output)
+        streams = output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX)
+        if scheduler is not None:
+            signals.check_one_variable("--scheduler")
+            if not streams:
+                raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
+        sites = signals.site_arguments(mask, coords) if model is None else {}
+
+        def run(data: Any, own: "Source") -> Any:
+            if model is None:
+                arguments: dict[str, Any] = sites | {"dim": own.dim}
+                return ck.fill(data, **arguments, **learning, **rebuilding)
+            return model.reconstruct(data, dim=own.dim, **rebuilding)
+
+        if isinstance(source, Variables):
+            if model is not None and len(source.targets or ()) > 1:
+                signals.check_one_variable("This model")
+            filled = filling.fill_variables(signals, run)
         else:
-            raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
-        if model is None:
-            result = ck.fill(data, **signals.site_arguments(mask, coords), **learning, **rebuilding)
-        else:
-            result = model.reconstruct(data, dim=source.dim, **rebuilding)
-        blocks = fill_of(result)
-        fields = output_fields(blocks)
-        written = plan_output(output, source.outline(), list(fields))
-        if isinstance(blocks, LazyFill):
-            tally = write_blocks(blocks, output, data)
-        else:
-            written.write(fields, source)
-            tally = Tally.of(fields)
+            data = signals.lazy_or_read() if streams else signals.read()
+            result = run(data, source)
+            if isinstance(blocks := fill_of(result), LazyFill):
+                one = filling.Filled(result, None, write_blocks(blocks, output, data))
+            else:
+                one = filling.in_memory(result, source)
+            filled = {source.name: one}
+        written = planned.paths
+        if fields := filling.joined_fields(filled):
+            written = planned.write(fields, source)
         if report.path:  # while a streamed input is still open
             from corrkernel._cli import sections
 
-            section = sections.of_fill(result, tally)
-    if stale := [path for path in planned.paths if path not in written.paths and path.exists()]:
+            shown = [sections.of_fill(one.result, one.tally) for one in filled.values()]
+    if stale := [path for path in planned.paths if path not in written and path.exists()]:
         warnings.warn(
             f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
         )
-    typer.echo(f"{result.model.validation}\n\n{_summary(tally)}")
-    typer.echo(f"Wrote {', '.join(map(str, written.paths))}")
+    for name, one in filled.items():
+        heading = f"{name}\n\n" if len(filled) > 1 else ""
+        say(
+            f"{heading}{one.result.model.validation}\n\n{_summary(one.tally)}"
+            + "\n" * bool(heading)
+        )
+    say(f"Wrote {', '.join(map(str, written))}")
     if report.path:
-        report.write(f"The gaps filled in {output.name}", result.model, section)
+        first = next(iter(filled.values())).result.model
+        report.write(f"The gaps filled in {output.name}", first, *shown)
 
 
 def _summary(tally: "Tally") -> str:

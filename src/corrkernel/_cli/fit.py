@@ -7,7 +7,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars
+from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -18,7 +18,11 @@ def fit(
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file, as model.nc.")
     ],
     var: options.Var = None,
+    helper: options.Helper = None,
+    site: options.Site = None,
+    time: options.Time = None,
     dim: options.Dim = None,
+    keep: options.Keep = None,
     mask: options.Mask = None,
     coords: options.Coords = None,
     missing: options.Missing = None,
@@ -40,12 +44,14 @@ def fit(
 
     Prints its error on held-out signals beside simple baselines.
     """
-    check_outputs([output], force)
+    read_files = [*inputs, *(helper or ()), mask, coords, gaps]
+    check_outputs([output], force, inputs=read_files)
     report = Report(report_file, force)
 
     from corrkernel._cli.inputs import given, opened
 
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    reading |= given(helpers=helper, site=site, time=time, keep=keep)
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma)
@@ -54,9 +60,11 @@ def fit(
         progress_bars(),
         opened(inputs, mask=mask, gaps=gaps, **reading) as archive,
     ):
+        check_outputs([output], force, inputs=archive.source.paths)  # those in a folder too
+        archive.check_one_variable("`fit`")
         sites = archive.site_arguments(mask, coords)
         model = ck.fit(archive.lazy_or_read(), **sites, **learning)
     model.save(output)
-    typer.echo(f"{model!r}\n\n{model.validation}\n\nWrote {output}")
+    say(f"{model!r}\n\n{model.validation}\n\nWrote {output}")
     if report.path:
         report.write(f"The model {output.name}", model)

@@ -1,19 +1,22 @@
 """``corrkernel info``."""
 
+from dataclasses import replace
 from pathlib import Path
-
-import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import print_facts, progress_bars
+from corrkernel._cli.console import print_facts, progress_bars, say
 from corrkernel._cli.encode import code_facts
 
 
 def info(
     inputs: options.Inputs,
     var: options.Var = None,
+    helper: options.Helper = None,
+    site: options.Site = None,
+    time: options.Time = None,
     dim: options.Dim = None,
+    keep: options.Keep = None,
     mask: options.Mask = None,
     coords: options.Coords = None,
     missing: options.Missing = None,
@@ -29,6 +32,7 @@ def info(
     from corrkernel._io.container import container_kind
     from corrkernel._io.source import SeveralVariablesError
     from corrkernel._io.survey import survey
+    from corrkernel._io.variables import Variables
 
     kind = len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0])
     if kind == "code":
@@ -49,21 +53,29 @@ def info(
                 ("Model", Coder(parts_of(model)).fingerprint[:12]),
             ]
         )
-        typer.echo(f"\n{model!r}\n\n{model.validation}")
+        say(f"\n{model!r}\n\n{model.validation}")
         return
 
     reading = given(dim=dim, missing=missing, decimal=decimal, date_order=date_order)
+    reading |= given(helpers=helper, site=site, time=time, keep=keep)
 
-    def explain(name: str | None) -> None:
-        with progress_bars(), opened(inputs, var=name, mask=mask, gaps=gaps, **reading) as data:
-            sites = data.site_arguments(mask, coords)
-            facts = data.source.facts() + survey(data.source, data.read, **sites)
-        print_facts(facts)
+    def explain(names: list[str] | None) -> None:
+        with progress_bars(), opened(inputs, var=names, mask=mask, gaps=gaps, **reading) as data:
+            sites, parts = data.site_arguments(mask, coords), [data]
+            if isinstance(data.source, Variables):
+                parts = [replace(data, source=part) for part in data.source.parts.values()]
+            facts = [
+                part.source.facts() + survey(part.source, part.read, **sites) for part in parts
+            ]
+        for number, own in enumerate(facts):
+            if number:
+                say()
+            print_facts(own)
 
     try:
         explain(var)
     except SeveralVariablesError as several:
-        typer.echo(f"Other commands need --var to choose among {', '.join(several.names)}.")
+        say(f"Other commands need --var to choose among {', '.join(several.names)}.")
         for name in several.names:
-            typer.echo()
-            explain(name)
+            say()
+            explain([name])

@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from corrkernel._api.model import Model
+from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import archive_layout
 from corrkernel._base import limits
 from corrkernel._base.extras import installed, require
 from corrkernel._io.formats import open_source
 from corrkernel._io.masks import hide_gaps, read_mask, split_mask_option
 from corrkernel._io.netcdf import NetcdfSource
-from corrkernel._io.source import ReadOptions, Source
+from corrkernel._io.rules import parse_rule
+from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source, warn_of_quality
 from corrkernel._io.tables import read_site_table
+from corrkernel._io.variables import Variables, first_of
 from corrkernel._run.cluster import connected
 
 
@@ -28,6 +31,14 @@ class Input:
     options: ReadOptions
     gaps: Path | None
     on_cluster: bool = False
+
+    def check_one_variable(self, purpose: str) -> None:
+        """Refuse several variables."""
+        if isinstance(self.source, Variables):
+            names = [*self.source.parts, *self.source.guests]
+            raise SeveralVariablesError(
+                f"{purpose} takes one variable. Choose it with --var: {listing(names, 30)}.", names
+            )
 
     def lazy_or_read(self) -> Any:
         """The source itself, which the library streams, if it is large; else its signals."""
@@ -56,7 +67,8 @@ class Input:
                 raise ValueError(f"There is no file {coords}. Check the name after --coords.")
             arguments["coords"] = read_site_table(coords, self.options)
         if mask is not None:
-            layout = archive_layout(self.source.outline(), self.source.dim)
+            first = first_of(self.source) or self.source
+            layout = archive_layout(first.outline(), first.dim)
             arguments["mask"] = read_mask(mask, self.source, layout, self.options)
         return arguments
 
@@ -66,6 +78,7 @@ def opened(
     inputs: Sequence[str],
     *,
     missing: Sequence[str] | None = None,
+    keep: Sequence[str] = (),
     mask: str | None = None,
     gaps: Path | None = None,
     scheduler: str | None = None,
@@ -73,8 +86,10 @@ def opened(
 ) -> Iterator[Input]:
     """Open the input without loading it. `reading` are further fields of `ReadOptions`."""
     mask_var = None if mask is None else split_mask_option(mask)[0]
-    options = ReadOptions(missing=tuple(missing or ()), mask_var=mask_var, **given(**reading))
+    rules = [parse_rule(rule) for rule in keep]
+    options = ReadOptions(missing=tuple(missing or ()), mask_var=mask_var, keep=rules, **reading)
     with closing(open_source(inputs, options)) as source, connected(scheduler):
+        warn_of_quality(source, options)
         yield Input(source, options, gaps, scheduler is not None)
 
 

@@ -27,6 +27,7 @@ class DecimalMark(StrEnum):
 class DayMonthOrder(StrEnum):
     dmy = "dmy"
     mdy = "mdy"
+    ymd = "ymd"
 
 
 def _flag(name: str, metavar: str | None, text: str) -> Any:
@@ -37,8 +38,8 @@ Inputs = Annotated[
     list[str],
     Argument(
         metavar="INPUT...",
-        help="NetCDF files or a glob of them, a Zarr store, a table, a folder of images, or "
-        ".npy or .npz.",
+        help="NetCDF, GRIB or GeoTIFF files or a glob of them, a Zarr store, a wide or long table, "
+        "a folder of images, or .npy or .npz.",
         show_default=False,
     ),
 ]
@@ -50,7 +51,26 @@ Scheduler = Annotated[
 
 # How to read the input
 Var = Annotated[
-    str | None, _flag("--var", "NAME", "The variable, array or worksheet, if there are several.")
+    list[str] | None,
+    _flag("--var", "NAME", "The variable, array, column or worksheet. May be repeated."),
+]
+Helper = Annotated[
+    list[str] | None,
+    _flag(
+        "--helper",
+        "NAME",
+        "A variable or column that only helps; FILE:NAME for one in another file. May be repeated.",
+    ),
+]
+Site = Annotated[str | None, _flag("--site", "COLUMN", "In a long table, the column of stations.")]
+Time = Annotated[str | None, _flag("--time", "COLUMN", "In a table, the column of times.")]
+Keep = Annotated[
+    list[str] | None,
+    _flag(
+        "--keep",
+        "RULE",
+        "Cells that fail it are gaps: 'quality_level>=4', 'QC_Day&3==0'. May be repeated.",
+    ),
 ]
 Dim = Annotated[
     str | None,
@@ -74,7 +94,7 @@ Decimal = Annotated[
 ]
 DateOrder = Annotated[
     DayMonthOrder | None,
-    _flag("--date-order", None, "Day or month first, if a table's 01/02/2024 is ambiguous."),
+    _flag("--date-order", None, "What comes first, if a table's 01/02/24 is ambiguous."),
 ]
 
 # How to learn from it

@@ -7,7 +7,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars
+from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -75,7 +75,8 @@ def place(
         raise ValueError("Give exactly one of -n, --target-rmse and --budget.")
     if output.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
         raise ValueError(f"A plan is a table, so {output} must end in .csv, .tsv, .txt or .xlsx.")
-    check_outputs([output], force, model=model_file)
+    read_files = [costs, allowed, forbidden, installed, region, noise]
+    check_outputs([output], force, model=model_file, inputs=read_files)
     report = Report(report_file, force)
 
     from corrkernel._api.model import parts_of
@@ -98,7 +99,7 @@ def place(
         write_rows(draft, frame_rows(table))
     shown = table if plan.installed.any() else table.drop(columns="installed")
     text = shown.to_string(index=False, max_rows=_SHOWN, float_format="{:.5g}".format)
-    typer.echo(f"{text}\n\n{plan!r}\nWrote {output}")
+    say(f"{text}\n\n{plan!r}\nWrote {output}")
     if report.path:
         from corrkernel._cli import sections
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import corrkernel as ck
+from corrkernel._cli.console import say
 from corrkernel._cli.outputs import check_outputs
 
 if TYPE_CHECKING:
@@ -60,4 +61,4 @@ class Report:
         parts = [*results, sections.of_validation(model), sections.of_model(model)]
         command = shlex.join(["corrkernel", *sys.argv[1:]])
         page.write(self.path, title, command, ck.__version__, parts, self._warnings)
-        typer.echo(f"Wrote the report {self.path}")
+        say(f"Wrote the report {self.path}")

@@ -14,6 +14,7 @@ from corrkernel._base.extras import require
 from corrkernel._cli import sections
 from corrkernel._cli.sections import amount
 from corrkernel._io.atomic import atomic_output
+from corrkernel._io.netcdf_library import write_dataset
 from corrkernel._learn.baselines import baselines
 from corrkernel._run.output import Tally, output_fields
 from corrkernel._show import charts
@@ -58,7 +59,7 @@ def fill(model: ck.Model, truth: xr.DataArray, cloudy: Path, picture: Path) -> S
     result = model.reconstruct(given)
     section = sections.of_fill(result, Tally.of(output_fields(fill_of(result))))
     with atomic_output(cloudy) as data, atomic_output(picture) as image:
-        given.to_netcdf(data)
+        write_dataset(given.to_dataset(), data)
         image.write_bytes(png(section.panels[:3]))
 
     fitted, _, inside, _ = parts_of(model)

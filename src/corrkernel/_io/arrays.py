@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -19,15 +20,19 @@ from corrkernel._archive.values import unpack, unpacked_dtype
 from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, check_memory
 from corrkernel._io.atomic import atomic_output
+from corrkernel._io.rules import likely_rule, names_quality
 from corrkernel._io.source import (
     Facts,
     Fields,
     ReadOptions,
     Source,
     axis_option,
+    by_variable,
     choose_variable,
+    kept,
     sibling,
 )
+from corrkernel._io.variables import first_of
 
 _LONE = "values"
 
@@ -43,6 +48,7 @@ class ArraySource(Source):
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.missing = path, options.missing_numbers
+        self.paths, self.options = [path], options
         self.dim = axis_option(options.dim)
         self.headers = _headers(path)
         numeric = {n: shape for n, (shape, dtype) in self.headers.items() if dtype.kind in "iuf"}
@@ -66,7 +72,22 @@ class ArraySource(Source):
         return self._labelled(np.broadcast_to(np.array(np.nan, unpacked_dtype(dtype, {})), shape))
 
     def read(self) -> Any:
-        return self._labelled(unpack(self.load(self.name), {}, self.missing))
+        values = unpack(self.load(self.name), {}, self.missing)
+        return self._labelled(kept(values, self, self.options.keep))
+
+    def select(self, name: str) -> "ArraySource":
+        return ArraySource(self.path, replace(self.options, var=name))
+
+    def earlier_flag(self) -> str | None:
+        return f"{self.name}_filled" if f"{self.name}_filled" in self.headers else None
+
+    def quality_rules(self) -> list[str]:
+        alike = [
+            name for name, (shape, _) in self.headers.items() if shape == self.headers[self.name][0]
+        ]
+        return [
+            likely_rule(name, {}) for name in alike if names_quality(name) and name != self.name
+        ]
 
     def variable(self, name: str) -> Array | None:
         return self.load(name) if name in self.headers else None
@@ -114,15 +135,16 @@ def write_npy(path: Path, fields: Fields, source: Source | None = None) -> None:
 
 def write_npz(path: Path, fields: Fields, source: Source | None = None) -> None:
     """Write the results as one .npz file, with the other arrays of an .npz source."""
-    name, arrays = _LONE, {}
+    source, arrays = first_of(source), {}
+    results = by_variable(fields, source.name if isinstance(source, ArraySource) else None)
+    main = next(iter(results.values()))[""]
     if isinstance(source, ArraySource):
-        name = source.name
         plain = [other for other, (_, dtype) in source.headers.items() if not dtype.hasobject]
-        arrays = {other: source.load(other) for other in plain if other != name}
-    elif isinstance(fields[""], xr.DataArray):
-        name = str(fields[""].name or _LONE)
-        arrays = {str(k): c.to_numpy() for k, c in fields[""].coords.items() if c.dtype != object}
-    arrays |= {name + suffix: np.asarray(field) for suffix, field in fields.items()}
+        arrays = {other: source.load(other) for other in plain if other not in results}
+    elif isinstance(main, xr.DataArray):
+        arrays = {str(k): c.to_numpy() for k, c in main.coords.items() if c.dtype != object}
+    for name, own in results.items():
+        arrays |= {name + suffix: np.asarray(field) for suffix, field in own.items()}
     # np.savez takes names as keywords, and so cannot store an array called "file".
     with atomic_output(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for key, array in arrays.items():

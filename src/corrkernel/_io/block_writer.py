@@ -4,7 +4,6 @@ One process writes, whoever computes: a worker that died with a NetCDF file open
 """
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +12,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES
+from corrkernel._archive.values import computed_attrs
 from corrkernel._base.arrays import Array, Ints
-from corrkernel._io import cf
+from corrkernel._io.many_files import stored_alike
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_library import LOCK, write_dataset
 from corrkernel._io.netcdf_writer import drafted, results_dataset, start_zarr
-from corrkernel._io.rows import Rows, runs
+from corrkernel._io.rows import runs
 from corrkernel._io.source import RESULT_SUFFIXES, Fields
 
 _CHUNK_CELLS = 2**19
@@ -28,28 +27,29 @@ Write = Callable[[Ints, Mapping[str, Array]], None]
 
 
 @contextmanager
-def block_writer(path: Path, fields: Fields, source: NetcdfSource, dim: str) -> Iterator[Write]:
+def block_writer(
+    path: Path, fields: Fields, source: NetcdfSource, dim: str, unwritten: Callable[..., Any]
+) -> Iterator[Write]:
     """Yield ``write(rows, values by suffix)``, for any thread to call.
 
-    `fields` are lazy results, which are not computed. The output appears when the block ends.
+    `fields` are lazy results, which are not computed. ``unwritten(shape, dtype=, chunks=)`` makes a
+    lazy array to stand for values that come later. The output appears when the block ends.
     """
-    import dask.array as da
-
-    bulky = _bulky_companions(source, dim)
-    lazy = {}
-    for name, rows in bulky.items():
-        first = source.parts[0].variables[name]
-        blank = da.empty(tuple(rows.sizes.values()), dtype=rows.dtype)
-        lazy[name] = xr.Variable(tuple(rows.sizes), blank, first.attrs, first.encoding)
-    copied = {name: rows for name, rows in bulky.items() if _stored_alike(source, name)}
-    dataset = results_dataset(fields, source, lazy).drop_vars(set(bulky) - set(copied))
+    copied, lazy = {}, {}
+    for name in _bulky_companions(source, dim):
+        first, alike = source.parts[0].variables[name], stored_alike(source.parts, name)
+        rows = source.rows_of(name, dim) if alike else source.unpacked(name, dim)
+        blank = unwritten(tuple(rows.sizes.values()), dtype=rows.dtype, chunks=-1)
+        storage = (first.attrs, first.encoding) if alike else (computed_attrs(first.attrs), {})
+        copied[name], lazy[name] = (rows, alike), xr.Variable(tuple(rows.sizes), blank, *storage)
+    dataset = results_dataset(fields, source, lazy)
     source.close()
     for name in [*copied, *(source.name + suffix for suffix in fields)]:
         variable = dataset.variables[name]
         count = variable.sizes[dim]
         steps = int(np.clip(_CHUNK_CELLS * count // variable.size, 1, count))
         chunks = tuple(steps if d == dim else length for d, length in variable.sizes.items())
-        variable.data = da.empty(variable.shape, dtype=variable.dtype, chunks=chunks)
+        variable.data = unwritten(variable.shape, dtype=variable.dtype, chunks=chunks)
         variable.encoding["chunksizes"] = chunks
 
     with drafted(path) as draft, (_zarr if draft.is_dir() else _netcdf)(dataset, draft) as put:
@@ -62,38 +62,24 @@ def block_writer(path: Path, fields: Fields, source: NetcdfSource, dim: str) -> 
         def write(rows: Ints, results: Mapping[str, Array]) -> None:
             for suffix, values in results.items():
                 store(source.name + suffix, rows, values)
-            for name, reader in copied.items():
-                store(name, rows, reader.read(rows, stored=True))
+            for name, (reader, alike) in copied.items():
+                store(name, rows, reader.read(rows, stored=alike))
 
         yield write
 
 
-def _bulky_companions(source: NetcdfSource, dim: str) -> dict[str, Rows]:
+def _bulky_companions(source: NetcdfSource, dim: str) -> list[str]:
     """The other variables that have a field for each signal, such as flags of quality."""
-    first = source.parts[0]
-    skipped = {source.name + suffix for suffix in ("", *RESULT_SUFFIXES)}
-    if source.parts[1:]:
-        skipped |= set(cf.data_candidates(first))
-    return {
-        str(name): source.rows(dim, str(name))
-        for name, variable in first.data_vars.items()
-        if name not in skipped
+    results = {source.name + suffix for suffix in ("", *RESULT_SUFFIXES)}
+    return [
+        str(name)
+        for name, variable in source.parts[0].data_vars.items()
+        if name not in results
         and variable.dtype.kind in "iuf"
-        and dim in variable.dims
-        and variable.size > 4 * variable.sizes[dim]  # not the bounds of the times
-        and all(name in part.variables for part in source.parts)
-    }
-
-
-def _stored_alike(source: NetcdfSource, name: str) -> bool:
-    def storage(variable: xr.Variable) -> str:
-        keys = sorted(STORAGE_ATTRIBUTES - {"actual_range"})
-        return repr([variable.dtype, *(variable.attrs.get(key) for key in keys)])
-
-    alike = len({storage(part.variables[name]) for part in source.parts}) == 1
-    if not alike:
-        warnings.warn(f"{name} is left out: the files pack it differently.", stacklevel=1)
-    return alike
+        and variable.size > 4 * variable.sizes.get(dim, 1)  # not the bounds of the times
+        and source.in_all_files(name, dim)
+        and source.changes(name, dim)
+    ]
 
 
 @contextmanager
@@ -131,10 +117,18 @@ def _zarr(dataset: xr.Dataset, path: Path) -> Iterator[Callable[[str, Any, Array
     def put(name: str, index: Any, values: Array) -> None:
         with lock:
             if group is not None:
-                group[name][index] = values
+                _with_empty_chunks(group, name)[index] = values
 
     try:
         yield put
     finally:
         with lock:
             group = None
+
+
+def _with_empty_chunks(group: Any, name: str) -> Any:
+    """An array that writes even chunks of zeros. Only zarr 3 would leave them out."""
+    array = group[name]
+    return (
+        array.with_config({"write_empty_chunks": True}) if hasattr(array, "with_config") else array
+    )

@@ -1,76 +1,24 @@
-"""One NetCDF file or Zarr store, and the parts that its variables play under the CF conventions."""
+"""The parts that the variables of a file play under the CF conventions."""
 
 import re
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, is_bearing, is_elevation
+from corrkernel._archive.labels import is_bearing, is_elevation
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.times import holds_dates, is_time_name
-from corrkernel._archive.values import unpack
-from corrkernel._base.extras import require
-from corrkernel._base.limits import BYTES_PER_CELL, MAX_AXIS_LENGTH, check_count, check_memory
-from corrkernel._io.container import KIND
-from corrkernel._io.netcdf_library import UNREADABLE, open_dataset
+from corrkernel._archive.values import NEVER_WRITTEN, computed_attrs, default_fill, unpack
+from corrkernel._base.arrays import Array
+from corrkernel._io.rules import likely_rule, names_quality
+from corrkernel._io.source import RESULT_SUFFIXES
 
-_REFERENCES = ("bounds", "climatology", "grid_mapping", "ancillary_variables", "cell_measures")
+REFERENCES = ("bounds", "climatology", "grid_mapping", "ancillary_variables", "cell_measures")
 _HELPER = re.compile(
     r"(.*_)?(bnds|bounds|flags?|qc)|(.*_|land|sea|ls|landsea|[tuv])?mask(_.*)?|lsm"
 )
-_NEVER_WRITTEN = 9.969209968386869e36
 _PLANE = re.compile(r"(station_)?[xy]")
-
-
-def is_zarr(path: Path) -> bool:
-    """True for the folder of a Zarr store, of either version."""
-    return path.is_dir() and any((path / n).exists() for n in ("zarr.json", ".zgroup", ".zarray"))
-
-
-def open_stored(path: Path) -> xr.Dataset:
-    """The file with its numbers as stored: lazy, packed, and with times as plain numbers."""
-    undecoded = dict.fromkeys(
-        ("mask_and_scale", "decode_times", "decode_timedelta", "cache"), False
-    )
-    opener = open_dataset
-    if is_zarr(path):
-        require("zarr", f"Reading {path}")
-        opener = _open_zarr
-    try:
-        dataset = opener(path, **undecoded)
-    except (*UNREADABLE, ValueError, TypeError) as error:
-        raise unreadable(path) from error
-    try:
-        if KIND in dataset.attrs:
-            raise ValueError(f"{path} is a corrkernel {dataset.attrs[KIND]} file, not data.")
-        for dim, length in dataset.sizes.items():
-            check_count(length, MAX_AXIS_LENGTH, f"steps along {dim!r}", path)
-        _check_complete(path, dataset)
-        dataset_with_coords = dataset.set_coords(_undeclared_coordinates(dataset))
-        cells = sum(coord.size for coord in dataset_with_coords.coords.values())
-        check_memory(cells * BYTES_PER_CELL, path)
-    except ValueError:
-        dataset.close()
-        raise
-    dataset_with_coords.set_close(dataset.close)
-    return dataset_with_coords
-
-
-def _open_zarr(path: Path, **decoding: Any) -> xr.Dataset:
-    return xr.open_dataset(
-        path.resolve(), engine="zarr", consolidated=False, create_default_indexes=False, **decoding
-    )
-
-
-def unreadable(path: Path) -> ValueError:
-    if is_zarr(path):
-        return ValueError(
-            f"{path} is damaged, or is not a Zarr group with named axes, as xarray writes them."
-        )
-    return ValueError(f"{path} is truncated, damaged or not NetCDF. Copy or download it again.")
 
 
 def data_candidates(dataset: xr.Dataset) -> list[str]:
@@ -78,7 +26,7 @@ def data_candidates(dataset: xr.Dataset) -> list[str]:
     described = {
         word
         for variable in dataset.variables.values()
-        for key in _REFERENCES
+        for key in REFERENCES
         for word in str(variable.attrs.get(key, "")).split()
     }
     candidates = {
@@ -88,11 +36,18 @@ def data_candidates(dataset: xr.Dataset) -> list[str]:
         and variable.size > 1
         and name not in described
         and not _HELPER.fullmatch(str(name).lower())
-        and not any(str(key).startswith(("flag_", "cf_role")) for key in variable.attrs)
+        and "cf_role" not in variable.attrs
         and name != "palette"
     }
-    fields = {name: v for name, v in candidates.items() if v.ndim > 1} or candidates
-    return [name for name, v in fields.items() if time_dim(v)] or list(fields)
+
+    def rank(name: str) -> tuple[bool, ...]:
+        # Data may have flag values too, for land or cloud, but plainer candidates go first.
+        field, flagged = candidates[name], _is_flag(candidates[name].variable)
+        classes = (flagged or names_quality(name)) and not _measures(field.variable)
+        return classes, field.ndim < 2, not time_dim(field), flagged
+
+    best = min(map(rank, candidates), default=None)
+    return [name for name in candidates if rank(name) == best]
 
 
 def time_dim(variable: xr.DataArray) -> str | None:
@@ -110,9 +65,9 @@ def coordinates(variable: xr.DataArray) -> dict[Any, xr.Variable]:
         # Ranges on coordinates are often wrong, such as -180 to 180 on longitudes up to 360.
         storage = {k: v for k, v in coord.attrs.items() if not str(k).startswith("valid_")}
         if values.dtype.kind == "S":
-            values = np.char.strip(np.char.decode(values, errors="replace"))
+            values = np.char.strip(_text(values))
         elif values.dtype.kind == "f" or {"scale_factor", "add_offset"} & set(storage):
-            values = unpack(np.atleast_1d(values), storage, [_NEVER_WRITTEN]).reshape(values.shape)
+            values = unpack(np.atleast_1d(values), storage, [NEVER_WRITTEN]).reshape(values.shape)
         coords[name] = xr.Variable(coord.dims, values, computed_attrs(coord.attrs))
     for coord in list(coords.values()):
         names = coord.dtype.kind in "OUT" or coord.attrs.get("cf_role") == "timeseries_id"
@@ -121,16 +76,73 @@ def coordinates(variable: xr.DataArray) -> dict[Any, xr.Variable]:
     return coords
 
 
-def computed_attrs(attrs: dict[Any, Any]) -> dict[Any, Any]:
-    """The attributes that stay true once values are unpacked."""
-    return {key: value for key, value in attrs.items() if key not in STORAGE_ATTRIBUTES}
+def grid_mappings(dataset: xr.Dataset, variable: xr.DataArray) -> dict[str, xr.Variable]:
+    """The map projections that a variable refers to, as coordinates."""
+    names = str(variable.attrs.get("grid_mapping", "")).replace(":", " ").split()
+    return {
+        name: xr.Variable((), np.int32(0), computed_attrs(dataset.variables[name].attrs))
+        for name in names
+        if name in dataset.variables and name not in variable.coords
+    }
+
+
+def implied_gaps(variable: xr.Variable) -> dict[str, Any]:
+    """Attributes that declare the gaps which a variable of data leaves unsaid."""
+    attrs, codes = variable.attrs, []
+    if _measures(variable):  # its flag values stand for land, cloud and the like
+        codes += [code for code in np.ravel(attrs.get("flag_values", ())) if code]
+    fill = default_fill(variable.dtype, attrs)
+    codes += [] if fill is None else [fill]
+    return {"implied_gaps": codes} if codes else {}
+
+
+def flag_attrs(attrs: dict[Any, Any]) -> dict[Any, Any]:
+    """A flag's attributes, less any code for a gap that is also one of its values, as 0 is."""
+    values = [0, *np.ravel(attrs.get("flag_values", ()))]
+    codes = ("_FillValue", "missing_value")
+    return {k: v for k, v in attrs.items() if k not in codes or np.ravel(v)[0] not in values}
+
+
+def quality_rules(dataset: xr.Dataset, name: str) -> list[str]:
+    """A rule to try for each flag of quality that has a value for every cell of a variable."""
+    data = dataset.variables[name]
+    linked = str(data.attrs.get("ancillary_variables", "")).split()
+    flags = {
+        str(other): flag
+        for other, flag in dataset.variables.items()
+        if other != name
+        and not str(other).endswith(RESULT_SUFFIXES)
+        and flag.dtype.kind in "iuf"
+        and set(flag.dims) == set(data.dims)
+        and (names_quality(str(other)) or (other in linked and _is_flag(flag)))
+        and (flag.dtype.kind != "f" or not _measures(flag))  # qc may be cloud water
+    }
+    chosen = [other for other in flags if other in linked] or flags
+    return [likely_rule(other, flags[other].attrs) for other in chosen]
+
+
+def _is_flag(variable: xr.Variable) -> bool:
+    return any(str(key).startswith("flag_") for key in variable.attrs)
+
+
+def _measures(variable: xr.Variable) -> bool:
+    """Whether a variable holds quantities, as opposed to classes."""
+    return "scale_factor" in variable.attrs or str(variable.attrs.get("units", "")) not in ("", "1")
+
+
+def _text(names: Array) -> Array:
+    """Classic files do not say how their text is coded, and older ones have Latin-1."""
+    try:
+        return np.char.decode(names, "utf-8")
+    except UnicodeDecodeError:
+        return np.char.decode(names, "latin-1")
 
 
 def _is_date(variable: xr.Variable) -> bool:
     return variable.dtype.kind in "iuf" and holds_dates(variable)
 
 
-def _undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
+def undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
     """Positions, times and station names that the file lists among its data."""
     found, station_dims = [], set()
     for name, variable in dataset.variables.items():
@@ -152,26 +164,3 @@ def _undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
         ):
             found.append(str(name))
     return found
-
-
-def _check_complete(path: Path, dataset: xr.Dataset) -> None:
-    """The NetCDF library reads zeros past the end of a classic file that was cut short."""
-    if path.is_dir():
-        return
-    with path.open("rb") as file:
-        signature = file.read(4)
-    if not signature.startswith(b"CDF"):
-        return
-    numeric = [variable for variable in dataset.variables.values() if variable.dtype.kind in "iuf"]
-    if path.stat().st_size < sum(variable.nbytes for variable in numeric):
-        raise unreadable(path)
-    if signature[3] in (1, 2):  # SciPy maps each variable of these versions to its exact bytes
-        from scipy.io import netcdf_file
-
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                netcdf_file(path, mmap=True).close()
-                return
-            except (IndexError, TypeError, ValueError):
-                pass
-        raise unreadable(path)

@@ -16,14 +16,15 @@ from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_IMAGE_PIXELS, check_count, check_memory
 from corrkernel._base.progress import track
 from corrkernel._io.atomic import atomic_output
-from corrkernel._io.source import Facts, Fields, ReadOptions, Source, sibling
+from corrkernel._io.source import Facts, Fields, ReadOptions, Source, kept, sibling, sibling_folder
 
 LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp")
 IMAGE_SUFFIXES = (*LOSSLESS_SUFFIXES, ".jpg", ".jpeg", ".pbm", ".gif", ".webp")
 
 # A file's ending does not bind Pillow, some of whose other readers start external programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "PPM", "BMP", "GIF", "WEBP")
-_CHANNELS = ("red", "green", "blue")
+UNNAMED = "image_values"
+CHANNELS = ("red", "green", "blue")
 _DEPTHS: dict[str, Any] = {"8-bit": np.uint8, "16-bit": np.uint16, "32-bit": np.float32}
 _ORIENTATION, _BITS_PER_SAMPLE = 274, 258
 
@@ -38,7 +39,7 @@ class ImageSource(Source):
     skipped : how many other files lay among them
     """
 
-    dim = "image"
+    dim, name = "image", UNNAMED
 
     def __init__(
         self,
@@ -62,6 +63,9 @@ class ImageSource(Source):
                     f"{paths[found.index(usual)]} is {_described(usual)}. {remedy} or remove it."
                 )
         self.depth, self.colour = depths[0], any(colours)
+        with _opened(paths[0]) as first:
+            self.maxval = _maxval(first)
+        self.keep = options.keep
         self.shape = (len(paths), *sizes[0][::-1], *([3] if self.colour else []))
 
     def outline(self) -> xr.DataArray:
@@ -74,7 +78,7 @@ class ImageSource(Source):
             pixels = read_pixels(path)
             values[index] = pixels if self.colour else pixels[..., 0]
         values[equals_any(values, self.missing)] = np.nan
-        return self._labelled(values)
+        return self._labelled(kept(values, self, self.keep))
 
     def facts(self) -> Facts:
         return [
@@ -83,22 +87,25 @@ class ImageSource(Source):
         ]
 
     def _labelled(self, values: Array) -> xr.DataArray:
-        coords = {"image": self.names} | ({"channel": list(_CHANNELS)} if self.colour else {})
+        coords = {"image": self.names} | ({"channel": list(CHANNELS)} if self.colour else {})
         dims = ("image", "y", "x", "channel")[: values.ndim]
-        return xr.DataArray(values, coords, dims, "image_values", {"depth": self.depth})
+        attrs = {"depth": self.depth} | ({"maxval": self.maxval} if self.maxval else {})
+        return xr.DataArray(values, coords, dims, UNNAMED, attrs)
 
 
 def read_pixels(path: Path) -> Array:
     """An image as float32 (y, x, 1 or 3), upright, with NaN where it is fully transparent."""
     with _opened(path) as stored:
-        colour, image = _is_colour(stored), ImageOps.exif_transpose(stored)
-        if _depth(stored, path) != "8-bit":
+        stretch = _stretch(stored)
+        depth, colour = _depth(stored, path), _is_colour(stored)
+        image = ImageOps.exif_transpose(stored)
+        if depth != "8-bit":
             pixels = np.array(image, np.float32)[..., None]
             pixels[pixels == image.info.get("transparency", np.nan)] = np.nan
-            return pixels
+            return pixels if stretch == 1 else np.rint(pixels / stretch)
         with_alpha = np.array(image.convert("RGBA"), np.float32)
     with_alpha[with_alpha[..., 3] == 0] = np.nan
-    return with_alpha[..., : 3 if colour else 1]
+    return np.asarray(np.rint(with_alpha[..., : 3 if colour else 1] / stretch))
 
 
 def check_image_output(path: Path, outline: Any, suffixes: Sequence[str]) -> list[Path]:
@@ -108,14 +115,20 @@ def check_image_output(path: Path, outline: Any, suffixes: Sequence[str]) -> lis
             f"Only images can be written to {path}. End the name with .nc, .csv, .xlsx or .npz."
         )
     if path.suffix.lower() in IMAGE_SUFFIXES:
-        if outline.sizes["image"] > 1:
-            raise ValueError(f"{outline.sizes['image']} images need a folder, not the file {path}.")
+        if len(outline) > 1:
+            raise ValueError(f"{len(outline)} images need a folder, not the file {path}.")
         if _lossless_name(path.name, outline) != path.name:
             better = Path(_lossless_name(path.name, outline)).suffix
             raise ValueError(f"{path} would not keep these pixels exactly. Write a {better} file.")
         return [sibling(path, suffix) for suffix in suffixes]
-    folders = [_sibling_folder(path, suffix) for suffix in suffixes]
-    names = set(_output_names(outline))
+    folders = [sibling_folder(path, suffix) for suffix in suffixes]
+    check_folders(folders, _output_names(outline))
+    return folders
+
+
+def check_folders(folders: Sequence[Path], written: Sequence[str]) -> None:
+    """Refuse to replace a folder that holds a file which would not be `written` again."""
+    names = {*written}
     for folder in folders:
         for file in folder.rglob("*"):
             name = file.relative_to(folder).as_posix()
@@ -124,7 +137,14 @@ def check_image_output(path: Path, outline: Any, suffixes: Sequence[str]) -> lis
                     f"The folder {folder} exists and holds {name}, which replacing it would "
                     "lose, even with --force. Choose a new folder."
                 )
-    return folders
+
+
+def safe_names(names: Any) -> list[str]:
+    """The names of files to write. They may come from a code file, which must not say where."""
+    given = [str(name) for name in names]
+    if odd := [name for name in given if Path(name).anchor or ".." in Path(name).parts]:
+        raise ValueError(f"The image name {odd[0]!r} points outside the output folder.")
+    return given
 
 
 def write_images(path: Path, fields: Fields, source: Source | None = None) -> None:
@@ -133,18 +153,25 @@ def write_images(path: Path, fields: Fields, source: Source | None = None) -> No
     dtype, names = _DEPTHS[main.attrs["depth"]], _output_names(main)
     with ExitStack() as drafts:
         for suffix, field in fields.items():
-            target = sibling(path, suffix) if lone else _sibling_folder(path, suffix)
+            target = sibling(path, suffix) if lone else sibling_folder(path, suffix)
             draft = drafts.enter_context(atomic_output(target, folder=not lone))
             images = zip(names, field.to_numpy(), strict=True)
             for name, pixels in track(images, f"Writing {target.name}", len(names)):
                 file = draft if lone else draft / name
                 file.parent.mkdir(parents=True, exist_ok=True)
-                _as_image(pixels, dtype, file.suffix.lower()).save(file)
+                if "maxval" in main.attrs and file.suffix.lower() in (".pgm", ".ppm", ".pnm"):
+                    _write_netpbm(file, pixels, int(main.attrs["maxval"]))
+                else:
+                    _as_image(pixels, dtype, file.suffix.lower()).save(file)
 
 
-def _sibling_folder(path: Path, suffix: str) -> Path:
-    whole = path if path.name not in ("", "..") else path.resolve()
-    return whole.with_name(whole.name + suffix)
+def _write_netpbm(path: Path, pixels: Array, maxval: int) -> None:
+    """Pillow can state no other level of white than 255 or 65535."""
+    levels = np.clip(np.rint(np.nan_to_num(pixels)), 0, maxval).astype(
+        ">u2" if maxval > 255 else "u1"
+    )
+    header = f"P{5 if pixels.ndim == 2 else 6}\n{pixels.shape[1]} {pixels.shape[0]}\n{maxval}\n"
+    path.write_bytes(header.encode() + levels.tobytes())
 
 
 def _lossless_name(name: str, images: xr.DataArray) -> str:
@@ -158,10 +185,7 @@ def _lossless_name(name: str, images: xr.DataArray) -> str:
 
 
 def _output_names(images: xr.DataArray) -> list[str]:
-    given = [str(name) for name in images["image"].to_numpy()]
-    # The names may come from a code file, which must not decide where else to write.
-    if odd := [name for name in given if Path(name).anchor or ".." in Path(name).parts]:
-        raise ValueError(f"The image name {odd[0]!r} points outside the output folder.")
+    given = safe_names(images["image" if "image" in images.coords else "file"].to_numpy())
     names = [_lossless_name(name, images) for name in given]
     if len(set(names)) < len(names):  # a.jpg beside a.png
         return [o if o == n else o + Path(n).suffix for o, n in zip(given, names, strict=True)]
@@ -211,6 +235,19 @@ def _header(path: Path) -> tuple[tuple[int, int], str, bool]:
         tagged = image.format != "TIFF" and "exif" in image.info
         turned = tagged and image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
         return (image.size[::-1] if turned else image.size), depth, colour
+
+
+def _maxval(image: Any) -> int | None:
+    """The level of white that a PGM or PPM file states, unless it is 255 or 65535."""
+    coding = image.tile[0].args if image.format == "PPM" and image.tile else None
+    stated = coding[-1] if isinstance(coding, tuple) and image.mode != "F" else None
+    return stated if isinstance(stated, int) and stated not in (255, 65535) else None
+
+
+def _stretch(image: Any) -> float:
+    """The factor by which Pillow stretches a file's own numbers to the full range."""
+    maxval = _maxval(image)
+    return 1.0 if maxval is None else (65535 if maxval > 255 else 255) / maxval
 
 
 def _depth(image: Any, path: Path) -> str:

@@ -6,15 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from corrkernel._base.extras import require
 from corrkernel._io.atomic import atomic_output
-from corrkernel._io.cf import is_zarr
+from corrkernel._io.cf_output import (
+    cf_name,
+    described,
+    station_series,
+    table_units,
+    without_dangling,
+)
+from corrkernel._io.long_tables import LongTable
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_library import write_dataset
-from corrkernel._io.source import RESULT_SUFFIXES, Fields, Source
+from corrkernel._io.source import RESULT_SUFFIXES, Fields, Source, by_variable
+from corrkernel._io.stored import is_zarr
+from corrkernel._io.variables import as_data_array, first_of
+from corrkernel._io.wide_tables import WideTable
 
 ZARR_SUFFIX = ".zarr"
 
@@ -31,6 +40,8 @@ _ZARR_ENCODING = ("units", "calendar", "_FillValue")
 def write_netcdf(path: Path, fields: Fields, source: Source | None = None) -> None:
     """Write the results as floats, with all else that a NetCDF source holds beside them."""
     dataset = results_dataset(fields, source).compute()
+    if source is not None:
+        source.close()  # it may be the file to replace, and Windows replaces none that is open
     with drafted(path) as draft:
         if draft.is_dir():
             start_zarr(dataset, draft)
@@ -64,36 +75,74 @@ def start_zarr(dataset: xr.Dataset, folder: Path) -> None:
         encoding = variable.encoding
         variable.encoding = {key: encoding[key] for key in _ZARR_ENCODING if key in encoding}
     lazy = any(variable.chunks for variable in dataset.variables.values())
-    dataset.to_zarr(folder, mode="w", zarr_format=2, compute=not lazy)  # type: ignore[call-overload]
+    # A chunk that is left out for holding only zeros is garbage to zarr 2 without a fill value.
+    dataset.to_zarr(folder, mode="w", zarr_format=2, compute=not lazy, write_empty_chunks=True)  # type: ignore[call-overload]
 
 
 def results_dataset(
     fields: Fields, source: Source | None, lazy: Mapping[str, xr.Variable] | None = None
 ) -> xr.Dataset:
     """The contents of an output. `lazy` stands in for companions that are too large to load."""
-    main = _as_data_array(fields[""])
-    name = "values" if main.name is None else str(main.name)
-    compressed = False
+    source = first_of(source)
+    results = {
+        name: {suffix: as_data_array(field) for suffix, field in own.items()}
+        for name, own in _by_quantity(fields, source).items()
+    }
     if isinstance(source, NetcdfSource):
-        stale = [name + suffix for suffix in RESULT_SUFFIXES]
+        stale = [name + suffix for name in results for suffix in ("", *RESULT_SUFFIXES)]
         dataset = source.companions([*stale, *(lazy or {})]).assign(lazy or {})
-        compressed = bool(source.parts[0][name].encoding.get("zlib"))
     else:
-        dataset = main.coords.to_dataset().copy()
+        dataset = xr.merge(
+            [own[""].coords.to_dataset() for own in results.values()],
+            compat="override",
+            join="exact",
+        ).copy()
+        dataset = described(dataset, ", ".join(results))
     for variable in dataset.variables.values():
         variable.encoding = {k: v for k, v in variable.encoding.items() if k in _KEPT_ENCODING}
         if "_FillValue" not in variable.attrs:  # or xarray would give every axis one
             variable.encoding["_FillValue"] = None
-    for suffix, field in fields.items():
-        values = _as_data_array(field).data
-        attrs = _attributes(main.attrs, name, suffix)
-        values = values.astype(np.int8) if values.dtype == bool else values
-        encoding = {"zlib": True, "complevel": 1} if compressed or suffix == "_filled" else {}
-        dataset[name + suffix] = xr.Variable(main.dims, values, attrs, encoding)
-    linked = [*str(main.attrs.get("ancillary_variables", "")).split(), *(name + s for s in fields)]
-    if linked := [other for other in dict.fromkeys(linked) if other != name and other in dataset]:
-        dataset[name].attrs["ancillary_variables"] = " ".join(linked)
-    return dataset
+    for title, own in results.items():
+        name, compressed = title, False
+        if isinstance(source, NetcdfSource):
+            compressed = bool(source.parts[0][name].encoding.get("zlib"))
+        else:
+            name = cf_name(title, dataset)
+        main = (
+            own[""]
+            if isinstance(source, NetcdfSource)
+            else own[""].assign_attrs({"long_name": title} | own[""].attrs)
+        )
+        for suffix, field in own.items():
+            values = field.data.astype(np.int8) if field.dtype == bool else field.data
+            encoding = {"zlib": True, "complevel": 1} if compressed or suffix == "_filled" else {}
+            attrs = _attributes(main.attrs, name, suffix)
+            attrs = table_units(attrs) if isinstance(source, WideTable | LongTable) else attrs
+            dataset[name + suffix] = xr.Variable(main.dims, values, attrs, encoding)
+        linked = [*str(main.attrs.get("ancillary_variables", "")).split(), *(name + s for s in own)]
+        if linked := [other for other in dict.fromkeys(linked) if other != name]:
+            dataset[name].attrs["ancillary_variables"] = " ".join(linked)
+    return without_dangling(station_series(dataset) if isinstance(source, LongTable) else dataset)
+
+
+def _by_quantity(fields: Fields, source: Source | None) -> dict[str, Fields]:
+    """The results of each variable. Columns that each have units of their own are variables."""
+    if not isinstance(source, WideTable):
+        return by_variable(fields)
+    units = source.read().attrs.get("column_units")
+    names = source.targets or list(source.read().columns)
+    arrays = {s: as_data_array(field).sel(site=names) for s, field in fields.items()}
+    if not units:
+        return {"values": arrays}
+    return {
+        name: {
+            suffix: array.sel(site=name, drop=True).assign_attrs(
+                {"units": units[name]} if name in units else {}
+            )
+            for suffix, array in arrays.items()
+        }
+        for name in names
+    }
 
 
 def _attributes(attrs: dict[Any, Any], name: str, suffix: str) -> dict[Any, Any]:
@@ -104,16 +153,3 @@ def _attributes(attrs: dict[Any, Any], name: str, suffix: str) -> dict[Any, Any]
         own |= {"flag_values": np.array([0, 1], np.int8), "flag_meanings": "not_filled filled"}
     inherited = ("grid_mapping",) if suffix == "_filled" else ("grid_mapping", "units")
     return own | {key: attrs[key] for key in inherited if key in attrs}
-
-
-def _as_data_array(field: Any) -> xr.DataArray:
-    if isinstance(field, pd.Series):
-        field = field.to_frame().T
-    if isinstance(field, pd.DataFrame):
-        rows = field.index
-        dated = isinstance(rows, pd.DatetimeIndex)
-        rows = rows.tz_convert(None) if dated and rows.tz else rows
-        dim = "time" if dated else "signal"
-        coords = {dim: rows.to_numpy(), "site": field.columns.to_numpy()}
-        return xr.DataArray(field.to_numpy(), coords, (dim, "site"))
-    return field if isinstance(field, xr.DataArray) else xr.DataArray(np.asarray(field))

@@ -11,22 +11,23 @@ import pandas as pd
 from corrkernel._archive.grid import Grid
 from corrkernel._archive.points import holds_names, place_columns, plain
 from corrkernel._io import cells
+from corrkernel._io.columns import with_subheaders, without_footnotes
 from corrkernel._io.formats import TABLE_SUFFIXES
 from corrkernel._io.masks import read_field
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
 from corrkernel._io.source import ReadOptions
-from corrkernel._io.tables import without_footnotes
+from corrkernel._io.table_text import table_ending
 
 _RANGE = re.compile(r"\s*([^=]+?)\s*=\s*([-+\d.eE]+)\s*:\s*([-+\d.eE]+)\s*")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
-def open_table(path: Path, options: ReadOptions) -> Sheet:
+def open_sheet(path: Path, options: ReadOptions) -> Sheet:
     """The cells of a table whose columns go by their names."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}. Check the name.")
-    sheet = without_footnotes(read_sheet(path, options))
-    if not len(sheet.cells):
+    sheet = without_footnotes(with_subheaders(read_sheet(path, options), options))
+    if not len(sheet):
         raise ValueError(f"{path} needs a header and at least one row under it.")
     sheet.check_names(range(1, len(sheet.header)))
     return sheet
@@ -40,11 +41,10 @@ def table_of(sheet: Sheet, grid: Grid, measures: list[int], options: ReadOptions
     # One call finds one decimal mark for all; but --missing 0 must not erase the equator.
     values, mark = cells.parse_numbers(sheet, [*measures, *located], options)
     if located and options.missing:
-        words = [code for code in options.missing if not cells.is_number(code)]
-        alone = replace(options, missing=words, decimal=mark)
+        alone = replace(options.for_labels(), decimal=mark)
         values[:, len(measures) :] = cells.parse_numbers(sheet, located, alone)[0]
     table: dict[int, Any] = dict(zip([*measures, *located], values.T, strict=True))
-    table |= {column: [cell_text(cell) for cell in sheet.cells[:, column]] for column in named}
+    table |= {column: [cell_text(cell) for cell in sheet.column(column)] for column in named}
     return pd.DataFrame({sheet.header[c]: table[c] for c in sorted(table)}, sheet.lines)
 
 
@@ -57,11 +57,11 @@ def read_sites(option: str, grid: Grid, options: ReadOptions) -> Any:
     if all(ranges) and not Path(option).exists():
         return {found[1]: (found[2], found[3]) for found in ranges if found}
     path, name = _split(option)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if table_ending(path) not in TABLE_SUFFIXES:
         field = read_field(option, options)
         return field.astype(np.float64)
-    sheet = open_table(path, options)
-    words = np.char.lower(np.vectorize(cell_text, [str])(sheet.cells))
+    sheet = open_sheet(path, options)
+    words = np.char.lower(np.vectorize(cell_text, [str])(sheet.cells()))
     if name:
         column = _named(sheet, name)
         if not (known := np.isin(words[:, column], list(_FLAGS))).all():
@@ -84,9 +84,9 @@ def read_values(option: str, grid: Grid, options: ReadOptions, name: str) -> Any
     if (number := cells.readings(option)[0]) is not None:
         return number
     path, chosen = _split(option)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if table_ending(path) not in TABLE_SUFFIXES:
         return read_field(option, options)
-    sheet = open_table(path, options)
+    sheet = open_sheet(path, options)
     others = [title for title in sheet.header if title not in place_columns(sheet.header, grid)]
     column = _named(sheet, chosen or (others[0] if len(others) == 1 else name))
     return table_of(sheet, grid, [column], options)

@@ -10,11 +10,11 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.matching import find_labels
 from corrkernel._archive.points import names_a_station, plain
 from corrkernel._archive.readings import roles
-from corrkernel._io import cells
-from corrkernel._io.places import open_table, table_of
+from corrkernel._io import cells, dates
+from corrkernel._io.places import open_sheet, table_of
 from corrkernel._io.sheet import Sheet
 from corrkernel._io.source import ReadOptions
-from corrkernel._io.tables import row_labels
+from corrkernel._io.wide_tables import row_labels
 
 
 def read_readings(
@@ -25,10 +25,10 @@ def read_readings(
     `options.var` names the column of values. A table of `stations` gives the places of names.
     """
     in_any_sheet = ReadOptions(decimal=options.decimal)
-    sheet = open_table(path, in_any_sheet)
-    dated = _dated_columns(sheet)
-    named = [name for c, name in enumerate(sheet.header) if c not in dated or name == options.var]
-    value, noise, timed = roles(named, grid, options.var)
+    sheet = open_sheet(path, in_any_sheet)
+    dated, chosen = _dated_columns(sheet), next(iter(options.variables), None)
+    named = [name for c, name in enumerate(sheet.header) if c not in dated or name == chosen]
+    value, noise, timed = roles(named, grid, chosen)
     measures = {value: "value"} | ({} if noise is None else {noise: "noise"})
     frame = table_of(sheet, grid, [sheet.header.index(name) for name in measures], options)
     frame = frame.rename(columns=measures)
@@ -37,31 +37,30 @@ def read_readings(
         frame["signal" if plain(labels.name) == "signal" else "time"] = labels.to_numpy()
     if stations is None:
         return frame
-    return _with_places(frame, table_of(open_table(stations, in_any_sheet), grid, [], in_any_sheet))
+    return _with_places(frame, table_of(open_sheet(stations, in_any_sheet), grid, [], in_any_sheet))
 
 
 def _dated_columns(sheet: Sheet) -> list[int]:
     """Columns of dates or times of day, whatever their names."""
     return [
         column
-        for column, content in enumerate(sheet.cells.T)
-        if max(cells.share(content, test) for test in (cells.is_date, cells.clock_parts)) > 0.5
+        for column in range(len(sheet.header))
+        if max(cells.share(sheet, column, test) for test in (dates.is_date, dates.is_clock)) > 0.5
         and not names_a_station(sheet.header[column])
     ]
 
 
 def _times(sheet: Sheet, columns: list[int], options: ReadOptions) -> pd.Index:
-    if (empty := sheet.cells[:, columns] == "").any():
+    if (empty := sheet.codes[:, columns] == 0).any():
         row, slot = np.argwhere(empty)[0]
         place = sheet.place(int(row), columns[slot])
         raise ValueError(f"{place}: the time is missing. Add it, or remove the row.")
     # Each time stands in many rows, and is read once.
-    spelled = pd.DataFrame(sheet.cells[:, columns]).astype(str)
-    spelling = spelled.groupby(list(spelled), sort=False).ngroup().to_numpy()
-    distinct = sheet.rows(np.unique(spelling, return_index=True)[1])
-    clocks_alone = all(cells.share(sheet.cells[:, c], cells.clock_parts) > 0.5 for c in columns)
+    spelling, first = sheet.groups(columns)
+    distinct = sheet.rows(first)
+    clocks_alone = all(cells.share(sheet, column, dates.is_clock) > 0.5 for column in columns)
     if clocks_alone:
-        return cells.parse_clock(distinct, columns[0])[spelling]
+        return dates.parse_clock(distinct, columns[0])[spelling]
     labels = row_labels(distinct, columns, options)
     if len(columns) > 1 and (labels.dtype.kind != "M" or not labels.is_unique):
         names = listing([sheet.header[column] for column in columns])

@@ -10,17 +10,19 @@ import numpy as np
 import xarray as xr
 
 from corrkernel._archive.values import check_values, unpack
-from corrkernel._base.arrays import Array, Ints
-from corrkernel._io import cf
+from corrkernel._base.arrays import Array, Bools, Ints
 from corrkernel._io.netcdf_library import UNREADABLE, stored_file
+from corrkernel._io.rules import Rule
+from corrkernel._io.stored import is_zarr, unreadable
 
 
 class Piece(NamedTuple):
-    """How one file stores a variable."""
+    """How one file stores a variable, and the variable itself unless `path` has it by name."""
 
     path: Path
     dims: tuple[str, ...]
     attrs: dict[Any, Any]
+    converted: xr.Variable | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Rows:
     sizes : the axes of the variable, with all its files joined
     dim : the axis of the signals, or None for a lone signal
     owners, places : each signal's piece, and its index there
+    rules : what a cell must pass or be a gap, each with the reader of its variable
     """
 
     name: str
@@ -42,6 +45,7 @@ class Rows:
     places: Ints
     dtype: np.dtype[Any]
     missing: Sequence[float] = ()
+    rules: Sequence[tuple[Rule, "Rows"]] = ()
 
     def read(self, rows: Ints, stored: bool = False) -> Array:
         """These signals in the variable's axis order: unpacked, or else as they are `stored`."""
@@ -51,12 +55,24 @@ class Rows:
             piece, slots = self.pieces[owner], np.flatnonzero(self.owners[rows] == owner)
             for among, span in runs(self.places[rows[slots]]):
                 index = tuple(span if dim == self.dim else slice(None) for dim in piece.dims)
-                with _opened(piece.path, self.name) as variable:
+                with _opened(piece, self.name) as variable:
                     values = np.asarray(variable[index])
                 if not stored:
                     values = _decode(values, piece.attrs, self.missing, piece.path)
                 out[slots[among]] = xr.Variable(piece.dims, values).transpose(..., *sites).values
-        return out[0] if self.dim is None else np.moveaxis(out, 0, [*self.sizes].index(self.dim))
+        out = out[0] if self.dim is None else np.moveaxis(out, 0, [*self.sizes].index(self.dim))
+        for rule, reader in self.rules:
+            np.copyto(out, np.nan, where=self.failing(rule, reader, rows))
+        return out
+
+    def read_all(self) -> Array:
+        return self.read(np.arange(len(self.owners)))
+
+    def failing(self, rule: Rule, reader: "Rows", rows: Ints) -> Bools:
+        """The cells of these signals at which another variable fails a rule, ready to broadcast."""
+        failing = xr.Variable(tuple(reader.sizes), ~rule.passes(reader.read(rows)))
+        failing = failing.isel({dim: 0 for dim in failing.dims if dim not in self.sizes})
+        return np.asarray(failing.set_dims(tuple(self.sizes)))  # type: ignore[no-untyped-call]
 
 
 def runs(indices: Ints) -> Iterator[tuple[Ints, slice]]:
@@ -76,12 +92,15 @@ def _decode(stored: Array, attrs: dict[Any, Any], missing: Sequence[float], path
 
 
 @contextmanager
-def _opened(path: Path, name: str) -> Iterator[Any]:
+def _opened(piece: Piece, name: str) -> Iterator[Any]:
     """A variable, open for one read: files that stay open each keep a cache of their chunks."""
+    path = piece.path
     if not path.exists():
         raise ValueError(f"{path} is gone, or is not on a disk that every worker shares.")
     try:
-        if cf.is_zarr(path):
+        if piece.converted is not None:
+            yield piece.converted
+        elif is_zarr(path):
             import zarr
 
             yield zarr.open_group(path, mode="r")[name]
@@ -89,4 +108,4 @@ def _opened(path: Path, name: str) -> Iterator[Any]:
             with stored_file(path) as file:
                 yield file[name]
     except UNREADABLE as error:
-        raise cf.unreadable(path) from error
+        raise unreadable(path) from error

@@ -1,51 +1,101 @@
 """A text table or a worksheet as a header and rows of cells, whatever they mean."""
 
-import csv
-import io
 import re
 import warnings
-import zipfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import numpy as np
+import pandas as pd
 
+from corrkernel._archive.labels import listing
 from corrkernel._archive.times import is_time_name
-from corrkernel._base.arrays import Array, Ints
-from corrkernel._base.limits import MAX_TABLE_BYTES, MAX_TABLE_CELLS, check_count, memory
-from corrkernel._io.source import ReadOptions, choose_variable
+from corrkernel._base.arrays import Array, Bools, Ints
+from corrkernel._base.limits import MAX_TABLE_BYTES, check_count
+from corrkernel._io.source import ReadOptions
+from corrkernel._io.table_text import RawTable, is_figure, read_text
+from corrkernel._io.workbook import WORKBOOK_SUFFIXES, read_workbook
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-
-# Commas come late, since they also occur inside the numbers of tables with another delimiter.
-_DELIMITERS = "\t;|, "
-_BYTES_PER_CELL = 100
 _GUARDED = re.compile(r"'[=+\-@]")
-
-Row = tuple[int, list[Any]]
+_DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_HEADER_SEARCH_ROWS = 100
+_SAMPLE_CELLS = 200  # enough to tell what a column holds
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """The cells under a header: stripped text, or a workbook's numbers and dates.
 
+    A cell is ``contents[codes[row, column]]``. Equal cells of a column have one code, so that what
+    millions of rows repeat is stored and parsed once. An empty cell has the code 0.
+
     Attributes
     ----------
-    lines : the row of the file that each row of `cells` came from, counted from 1
+    lines : the row of the file that each row of `codes` came from, counted from 1
     delimiter : None for a workbook
+    subheaders : rows under the header that describe the columns, such as their units
+    comments : the lines that start with #, by their row in the file
     """
 
     path: Path
     header: list[str]
-    cells: Array
+    codes: Ints
+    contents: Array
     lines: Ints
-    header_cells: Array
+    header_codes: Ints
     header_line: int
     delimiter: str | None
+    worksheet: str | None = None
+    subheaders: list[list[Any]] = field(default_factory=list)
+    comments: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def form(self) -> str:
+        """The kind of file, in words."""
+        return f"text with {_DELIMITER_NAMES[self.delimiter]}" if self.delimiter else "workbook"
+
+    def cells(self, rows: Any = slice(None), columns: Any = slice(None)) -> Array:
+        """The contents of some rows and columns."""
+        return np.asarray(self.contents[self.codes[rows, columns]], object)
+
+    def column(self, column: int) -> Array:
+        return self.cells(columns=column)
+
+    def sample(self, column: int) -> Array:
+        """Some hundred cells from all over a column, none of them empty."""
+        codes = self.codes[:, column]
+        given = codes if codes.all() else codes[codes != 0]
+        return np.asarray(self.contents[given[:: len(given) // _SAMPLE_CELLS + 1]])
+
+    def groups(self, columns: Sequence[int]) -> tuple[Ints, Ints]:
+        """A number for each row, equal where these columns are, and each number's first row."""
+        numbers = np.zeros(len(self), np.int64)
+        for column in columns:
+            numbers = pd.factorize(numbers * len(self.contents) + self.codes[:, column])[0]
+        # The numbers rise in the order in which they first appear.
+        return numbers, np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+
+    def find(self, name: str) -> int | None:
+        """The column of this name, to the letter or else in any letter case."""
+        for form in (str, str.casefold):
+            if form(name.strip()) in (names := [form(title) for title in self.header]):
+                return names.index(form(name.strip()))
+        return None
+
+    def named(self, name: str, flag: str) -> int:
+        """The column that the user names after `flag`."""
+        column = self.find(name)
+        if column is None:
+            raise ValueError(
+                f"{self.path} has no column {name!r}, which {flag} names. Its columns are "
+                f"{listing(self.header, 30)}."
+            )
+        return column
 
     def place(self, row: int, column: int) -> str:
         """Where a cell is, for messages."""
@@ -53,14 +103,14 @@ class Sheet:
         return f"{self.path}, row {self.lines[row]}, column {name}"
 
     def rows(self, chosen: Any) -> "Sheet":
-        return replace(self, cells=self.cells[chosen], lines=self.lines[chosen])
+        return replace(self, codes=self.codes[chosen], lines=self.lines[chosen])
 
     def without_header(self) -> "Sheet":
         """The same table if its first row turns out to be data."""
         return replace(
             self,
             header=[""] * len(self.header),
-            cells=np.vstack([self.header_cells, self.cells]),
+            codes=np.vstack([self.header_codes, self.codes]),
             lines=np.append(self.header_line, self.lines),
         )
 
@@ -70,7 +120,7 @@ class Sheet:
         for column in columns:
             name, where = self.header[column], f"{self.path}, row {self.header_line}"
             if not name:
-                line = self.lines[np.argmax(self.cells[:, column] != "")]
+                line = self.lines[np.argmax(self.codes[:, column] != 0)]
                 raise ValueError(
                     f"{where}: column {column + 1} has no name, but row {line} has a value there. "
                     "Name the column, or look for a stray delimiter."
@@ -85,27 +135,45 @@ class Sheet:
 def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     """Read a table, leaving out titles, comments, empty rows and empty columns."""
     check_count(path.stat().st_size, MAX_TABLE_BYTES, "bytes", path)
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        rows, delimiter, ended = _workbook_rows(path, options), None, True
-    else:
-        rows, delimiter, ended = _text_rows(path)
-    if not rows:
+    workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    raw = read_workbook(path, options) if workbook else read_text(path)
+    codes, contents = raw.codes, raw.contents
+    used = np.asarray(codes.any(axis=1))
+    if not used.any():
         raise ValueError(f"{path} is empty.")
-    start = _header_position([cells for _, cells in rows[:100]])
-    header_line, header = rows[start]
-    body = [row for row in rows[start + 1 :] if row[1] != header and not _is_comment(row[1])]
-    if delimiter:
-        _check_lengths(path, header, body, strict=delimiter == " ", ended=ended)
-    width = max(len(cells) for _, cells in [rows[start], *body])
-    check_count(width * len(body), _most_cells(), "cells", path)
-    table = np.full((len(body) + 1, width), "", object)
-    for target, (_, cells) in zip(table, [rows[start], *body], strict=True):
-        target[: len(cells)] = cells
-    table = table[:, (table != "").any(axis=0)]
-    names = [cell_text(cell) for cell in table[0]]
+    hashed = _starts_with_hash(raw)
+    rows = np.flatnonzero(used)
+    rows = rows[max(np.argmin(hashed[rows]) - _HEADER_SEARCH_ROWS // 2, 0) :][:_HEADER_SEARCH_ROWS]
+    start = rows[_header_position([list(contents[codes[row]]) for row in rows])]
+    comments = [r for r in np.flatnonzero(hashed) if r < start or _is_comment(contents[codes[r]])]
+    used[comments] = used[: start + 1] = False
+    alike = np.flatnonzero(used & (codes[:, 0] == codes[start, 0]))
+    used[alike[(codes[alike] == codes[start]).all(axis=1)]] = False  # the header once more
+    body = np.flatnonzero(used)
+    if raw.delimiter:
+        _check_lengths(path, raw, start, body)
+    # A slice needs no copy, and nearly every large table is one.
+    table = codes[start + 1 :] if len(body) == len(codes) - start - 1 else codes[body]
+    columns = (codes[start] != 0) | table.any(axis=0)
+    header_codes = codes[start, columns]
+    names = [cell_text(cell) for cell in contents[header_codes]]
     names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
-    lines = np.array([line for line, _ in body], np.intp)
-    return Sheet(path, names, table[1:], lines, table[0], header_line, delimiter)
+    return Sheet(
+        path,
+        names,
+        np.asfortranarray(table) if columns.all() else table[:, columns],
+        contents,
+        raw.lines[body],
+        header_codes,
+        int(raw.lines[start]),
+        raw.delimiter,
+        raw.worksheet,
+        comments={
+            line: text
+            for line, text in raw.comments.items()
+            if not used[line - 1] and line - 1 != start
+        },
+    )
 
 
 def cell_text(cell: Any) -> str:
@@ -114,112 +182,14 @@ def cell_text(cell: Any) -> str:
     return text[1:] if _GUARDED.match(text) else text
 
 
-def _most_cells() -> int:
-    return min(MAX_TABLE_CELLS, memory() // _BYTES_PER_CELL)
+def _starts_with_hash(raw: RawTable) -> Bools:
+    first = raw.codes[:, 0]
+    hashed = [code for code in pd.unique(first) if str(raw.contents[code]).startswith("#")]
+    return np.isin(first, hashed)
 
 
-def _text_rows(path: Path) -> tuple[list[Row], str, bool]:
-    """The rows that are not empty, the delimiter, and whether the last line has its ending."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise ValueError(
-            f'{path} is not UTF-8 text (row {line}). Save it as "CSV UTF-8" or as .xlsx.'
-        ) from error
-    if "\0" in text:
-        raise ValueError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.')
-    sample = list(islice((line for line in io.StringIO(text) if line.strip()), 200))
-    sample = [line.strip(" \n") for line in sample if not line.startswith("#")] or sample
-    last_half = sample[len(sample) // 2 :]  # past any title
-    common = (
-        d for d in _DELIMITERS if 2 * sum(d in _unquoted(s) for s in last_half) > len(last_half)
-    )
-    delimiter = next(common, ",")
-    breaks = text.count("\n") + (text.count(delimiter) if delimiter != " " else 0)
-    check_count(breaks, _most_cells(), "cells", path)
-    lines: Iterable[str] = io.StringIO(text)
-    if delimiter == " ":
-        lines = (line.strip().removeprefix("# ") for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise ValueError(
-            f"{path}, row {reader.line_num}: {error}. Look for a quotation mark left open."
-        ) from error
-    return [row for row in rows if any(row[1])], delimiter, text.endswith("\n")
-
-
-def _unquoted(line: str) -> str:
-    return re.sub(r'"[^"]*"', "", line)
-
-
-def _workbook_rows(path: Path, options: ReadOptions) -> list[Row]:
-    from openpyxl.utils.exceptions import InvalidFileException
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        check_count(unpacked, MAX_TABLE_BYTES, "bytes once unpacked", path)
-        sheets = _worksheets(path, options.var, computed=False)
-        tables = [
-            name
-            for name, rows in sheets.items()
-            if sum(sum(cell != "" for cell in cells) > 1 for _, cells in rows) > 1
-            and any(_is_figure(cell) for _, cells in rows for cell in cells)
-        ]
-        name = choose_variable(path, list(sheets), tables or list(sheets)[:1], options)
-        rows = sheets[name]
-        if any(str(cell).startswith("=") for _, cells in rows for cell in cells):
-            # A formula whose result was never saved stays as its text, and is not taken for a gap.
-            results = dict(_worksheets(path, name, computed=True, blank=None)[name])
-            for line, cells in rows:
-                for column, result in enumerate(results.get(line, [])):
-                    cells[column] = cells[column] if result is None else result
-        return rows
-    except (zipfile.BadZipFile, InvalidFileException, KeyError, ParseError, EOFError) as error:
-        raise ValueError(
-            f"{path} is truncated, damaged or not a workbook. Save it again."
-        ) from error
-
-
-def _worksheets(
-    path: Path, wanted: str | None, *, computed: bool, blank: str | None = ""
-) -> dict[str, list[Row]]:
-    """The rows that are not empty, of the wanted sheet or else of every one."""
-    import openpyxl
-
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it skips
-        book = openpyxl.load_workbook(path, read_only=True, data_only=computed)
-        sheets: dict[str, list[Row]] = {sheet.title: [] for sheet in book.worksheets}
-        try:
-            n_cells, most = 0, _most_cells()
-            for sheet in (s for s in book.worksheets if wanted in (None, s.title)):
-                sheet.reset_dimensions()  # what a sheet declares is often wrong
-                for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
-                    n_cells += len(row) + 1
-                    check_count(n_cells, most, "cells or more", path)
-                    cells = [blank if cell is None else _plain(cell) for cell in row]
-                    if cells.count(blank) < len(cells):
-                        sheets[sheet.title].append((line, cells))
-        finally:
-            book.close()
-    return sheets
-
-
-def _plain(cell: Any) -> Any:
-    # As text, TRUE is reported in a column of numbers instead of counting as 1.
-    return str(cell).strip() if isinstance(cell, str | bool) else cell
-
-
-def _is_figure(cell: Any) -> bool:
-    """True for a cell that could be a number or a date, and is no name."""
-    return not isinstance(cell, str) or bool(re.fullmatch(r"[-+−]?[.,]?\d[-+\d.,:/ eETZ]*", cell))
-
-
-def _is_comment(cells: Sequence[Any]) -> bool:
-    return str(cells[0]).startswith("#") and not any(map(_is_figure, cells[1:]))
+def _is_comment(cells: Any) -> bool:
+    return str(cells[0]).startswith("#") and not any(map(is_figure, cells[1:]))
 
 
 def _header_position(rows: list[list[Any]]) -> int:
@@ -235,7 +205,7 @@ def _header_position(rows: list[list[Any]]) -> int:
         covers = filled[position] >= set(columns[1:])
         if count * 2 <= fullest and not (covers and columns[0] not in filled[position]):
             continue
-        words = [not _is_figure(following[column]) for column in columns]
+        words = [not is_figure(following[column]) for column in columns]
         names_follow = is_time_name(following[columns[0]]) or 2 * sum(words[1:]) >= len(words)
         remark = str(rows[position][0]).startswith("#")
         surely = str(following[columns[0]]).lower() in ("time", "date", "datetime", "timestamp")
@@ -243,25 +213,26 @@ def _header_position(rows: list[list[Any]]) -> int:
             names_follow and (remark or not covers or (surely and following != rows[position]))
         ):
             return position
-    return len(rows) - 1 if len(rows) < 100 else 0
+    return len(rows) - 1 if len(rows) < _HEADER_SEARCH_ROWS else 0
 
 
-def _check_lengths(
-    path: Path, header: list[Any], body: list[Row], *, strict: bool, ended: bool
-) -> None:
+def _check_lengths(path: Path, raw: RawTable, start: int, body: Ints) -> None:
     """Refuse short rows, unless it seems that the file leaves out all empty cells at the end."""
-    width = max(column for column, cell in enumerate(header) if cell) + 1
-    rows = [row for row in body if len(row[1]) > 1 or _is_figure(row[1][0])]  # not footnotes
-    short = [(line, len(cells)) for line, cells in rows if len(cells) < width]
+    width = np.flatnonzero(raw.codes[start])[-1] + 1
+    short = [
+        row
+        for row in body[raw.lengths[body] < width]
+        if raw.lengths[row] > 1 or is_figure(raw.contents[raw.codes[row, 0]])  # not a footnote
+    ]
     if not short:
         return
-    line, length = short[0]
+    line, length = raw.lines[short[0]], raw.lengths[short[0]]
     problem = f"{path}, row {line} has {length} cells, but the header has {width}"
-    if len(short) == 1 and line == body[-1][0] and not ended:
+    if short == [body[-1]] and not raw.ended:
         raise ValueError(
             f"{problem}. The file seems truncated: copy it again, or complete the row."
         )
-    if strict or any(cells[-1] == "" for _, cells in rows):
+    if raw.delimiter == " " or not raw.codes[body, raw.lengths[body] - 1].all():
         raise ValueError(f"{problem}. Give every row a cell for each column, with NA for a gap.")
     warnings.warn(
         f"{problem}. The last cells of {len(short)} such rows count as gaps.", stacklevel=2

@@ -1,15 +1,24 @@
 """What the readers of all formats have in common."""
 
 import re
+import shlex
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import xarray as xr
+
 from corrkernel._archive.labels import listing, natural_key
+from corrkernel._archive.matching import label_number
+from corrkernel._base.arrays import Array
+from corrkernel._io.rules import Rule
 
 # Results with the input's labels, by the suffix of their name: "", "_std", "_filled", ...
+# Those of several variables are Datasets, or mappings from the variables' names.
 Fields = Mapping[str, Any]
 Facts = list[tuple[str, str]]
 
@@ -22,22 +31,40 @@ class ReadOptions:
 
     Attributes
     ----------
-    var : the variable, array or sheet to read
+    var : the variable, array, column or worksheet to fill, or several of them
+    helpers : those that only help, as NAME or FILE:NAME
     likely_var : the one to read if there are several and `var` is not given
     mask_var : one that is not to be taken for the data
     dim : the axis of the signals; in a table, the column that labels the rows
     missing : further numbers or words that mark a gap
     decimal : "point" or "comma", for tables that leave it open
-    date_order : "dmy" or "mdy", likewise
+    date_order : "dmy", "mdy" or "ymd", likewise
+    site, time : the columns that are the keys of a long table
+    keep : the rules that a cell must pass, or else be a gap
+    add_rows : whether the steps that a table on a regular clock leaves out become gaps
     """
 
-    var: str | None = None
+    var: str | Sequence[str] | None = None
+    helpers: Sequence[str] = ()
     likely_var: str | None = None
     mask_var: str | None = None
     dim: str | None = None
     missing: Sequence[str] = ()
     decimal: str | None = None
     date_order: str | None = None
+    site: str | None = None
+    time: str | None = None
+    keep: Sequence[Rule] = ()
+    add_rows: bool = True
+
+    @property
+    def variables(self) -> list[str]:
+        """`var` as a list."""
+        return [self.var] if isinstance(self.var, str) else list(dict.fromkeys(self.var or ()))
+
+    def for_labels(self) -> "ReadOptions":
+        """For times and places: --missing 0 must erase neither midnight nor the equator."""
+        return replace(self, missing=[code for code in self.missing if label_number(code) is None])
 
     @property
     def missing_numbers(self) -> list[float]:
@@ -56,9 +83,17 @@ class Source(ABC):
     Attributes
     ----------
     dim : the axis of the signals, where the user or the format has settled it
+    name : the variable that is read, if the format names it
+    paths : the files that are read
+    targets : the variables or columns to fill, where the data have several; None for all
+    is_unpacked : whether `paths` came out of a zip file, and last only as long as the source
     """
 
     dim: str | int | None = None
+    name: str = "values"
+    paths: Sequence[Path] = ()
+    targets: list[str] | None = None
+    is_unpacked = False
 
     @abstractmethod
     def outline(self) -> Any:
@@ -76,22 +111,74 @@ class Source(ABC):
         """Another variable of the same file, such as a mask, if there is one of that name."""
         return None
 
+    def select(self, name: str) -> "Source":
+        """Another variable of the same files as signals. It is closed together with this one."""
+        raise ValueError(f"{self.paths[0]} has only one variable, and no {name!r} beside it.")
+
+    def earlier_flag(self) -> str | None:
+        """The variable that marks the estimates of an earlier fill, if the file has one."""
+        return None
+
+    def quality_rules(self) -> list[str]:
+        """For each variable that seems to tell good cells from bad ones, a rule to try."""
+        return []
+
     def close(self) -> None:  # noqa: B027
         """Let go of the files, if any are open."""
+
+
+def warn_of_quality(source: Source, options: ReadOptions) -> None:
+    """Point out flags of quality, unless the user has given a rule or made a mask of them."""
+    rules = [] if options.keep else source.quality_rules()
+    if rules := [rule for rule in rules if re.split("[&<>=!]", rule)[0] != options.mask_var]:
+        names = listing([re.split("[&<>=!]", rule)[0] for rule in rules])
+        warnings.warn(
+            f"{names} in {source.paths[0]} seems to flag quality, but every cell is used. To make "
+            f"gaps of the bad ones, try --keep {shlex.quote(rules[0])}.",
+            stacklevel=3,
+        )
+
+
+def by_variable(fields: Fields, name: str | None = None) -> dict[str, Fields]:
+    """The results of each variable. `name` is that of a lone one, if it should not use its own."""
+    main = fields[""]
+    if not isinstance(main, Mapping):
+        own = main.name if isinstance(main, xr.DataArray) else None
+        return {name or ("values" if own is None else str(own)): fields}
+    return {str(key): {s: f[key] for s, f in fields.items() if key in f} for key in main}
+
+
+def kept(values: Array, source: Source, rules: Sequence[Rule]) -> Array:
+    """`values` with gaps where a rule fails, for a format whose variables are plain arrays."""
+    for rule in rules:
+        flags = values if rule.name == source.name else source.variable(rule.name)
+        if flags is None or flags.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{source.paths[0]} has no numeric variable {rule.name!r}, which --keep names. The "
+                f"data themselves are called {source.name!r}."
+            )
+        if flags.shape not in (values.shape, values.shape[1:]):
+            raise ValueError(
+                f"--keep needs the shape {values.shape}, but {rule.name!r} has {flags.shape}."
+            )
+        values = np.where(rule.passes(flags), values, np.nan)
+    return values
 
 
 def choose_variable(
     path: Path, names: Sequence[str], candidates: Sequence[str], options: ReadOptions
 ) -> str:
     """The variable that the user named, or else the only one that could be the data."""
-    if options.var is not None:
-        if options.var not in names:
-            raise ValueError(
-                f"{path} has no variable {options.var!r}. Choose from {listing(names, 30)}."
-            )
-        return options.var
+    for name in options.variables[:1]:
+        if name not in names:
+            raise ValueError(f"{path} has no variable {name!r}. Choose from {listing(names, 30)}.")
+        return name
     results = {name + suffix for name in candidates for suffix in RESULT_SUFFIXES}
-    candidates = [name for name in candidates if name not in {*results, options.mask_var}]
+    aside = {*results, options.mask_var, *options.helpers}
+    candidates = [name for name in candidates if name not in aside]
+    # A rule is about the quality of the data, unless the data are all that there is.
+    ruled = [rule.name for rule in options.keep]
+    candidates = [name for name in candidates if name not in ruled] or candidates
     if options.likely_var in candidates:
         return str(options.likely_var)
     if len(candidates) == 1:
@@ -120,7 +207,14 @@ def path_key(path: Path) -> list[Any]:
 
 def sibling(path: Path, suffix: str) -> Path:
     """The file beside `path` for the result with this suffix: out.csv -> out_std.csv."""
-    return path.with_name(f"{path.stem}{suffix}{path.suffix}")
+    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
+    return path.with_name(f"{path.name.removesuffix(ending)}{suffix}{ending}")
+
+
+def sibling_folder(path: Path, suffix: str) -> Path:
+    """`sibling`, for a folder, whose name has no ending."""
+    whole = path if path.name not in ("", "..") else path.resolve()
+    return whole.with_name(whole.name + suffix)
 
 
 def axis_option(dim: str | None) -> str | int | None:

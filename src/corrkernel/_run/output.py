@@ -60,6 +60,8 @@ def output_fields(fill: Fill) -> dict[str, Any]:
 
 def write_blocks(fill: LazyFill, path: Path, source: NetcdfSource) -> Tally:
     """Write a result like its `source`, whole or not at all. The median is that of a sample."""
+    import dask.array
+
     job, layout = fill.job, fill.layout
     if layout.signal_dim is None:
         fields = output_fields(fill.excerpt(0)[0])
@@ -68,9 +70,11 @@ def write_blocks(fill: LazyFill, path: Path, source: NetcdfSource) -> Tally:
     misfit_ratio = np.zeros(layout.n_signals)
     counts: list[tuple[int, int]] = []
     sampled: list[Array] = []
-    with block_writer(path, output_fields(fill), source, layout.signal_dim) as write:
+    dim, keep_domain = layout.signal_dim, source.domain_keeper(layout.signal_dim)
+    with block_writer(path, output_fields(fill), source, dim, dask.array.empty) as write:
 
         def sink(block: _OutputBlock) -> None:
+            keep_domain(block.rows, block.fields)
             write(block.rows, block.fields)
             misfit_ratio[block.rows] = block.misfit_ratio
             std = block.fields["_std"][block.fields["_filled"]]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import as_data, listing
 from corrkernel._archive.layout import Layout, archive_layout, signal_layout
 from corrkernel._archive.stack import Stack
+from corrkernel._archive.times import with_dates
 from corrkernel._archive.values import check_values, numbers
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
 from corrkernel._base.extras import require
@@ -25,7 +26,8 @@ from corrkernel._io.source import ReadOptions, SeveralVariablesError
 from corrkernel._run.blocks import compute, compute_anywhere, map_chunks, shared, spans
 
 T = TypeVar("T")
-_PACKING = ("scale_factor", "add_offset", "source")  # all that `numbers` reads of an encoding
+# All that `numbers` reads of an encoding.
+_PACKING = ("scale_factor", "add_offset", "source", "dtype", "_Unsigned", "_FillValue")
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +184,7 @@ def _signals(
     if paths := _paths(data):
         options = ReadOptions(dim=None if dim is None else str(dim), likely_var=likely_var)
         with closing(_open(paths, options, what)) as source:
-            return _of_source(source, _with_dates(source.outline()), layout_of, what)
+            return _of_source(source, with_dates(source.outline()), layout_of, what)
     if isinstance(data, NetcdfSource):
         return _of_source(data, data.outline(), layout_of, what)
     if np.isnan(data.shape).any():
@@ -215,11 +217,11 @@ def _open(paths: list[Any], options: ReadOptions, what: str) -> NetcdfSource:
             f"The {what} leaves open which variable is meant: {listing(error.names, 30)}. Pass "
             "one, as in xarray.open_mfdataset(files)[name]."
         ) from None
-    if not isinstance(source, NetcdfSource):
+    if not isinstance(source, NetcdfSource) or source.is_unpacked:
         source.close()
         raise ValueError(
             f"Only NetCDF files and Zarr stores can be given by name, and {paths[0]} is neither. "
-            "Load it first, or use the corrkernel command."
+            "Load it first with `corrkernel.read`."
         )
     return source
 
@@ -235,11 +237,3 @@ def _of_source(
     rows = source.rows(layout.signal_dim)
     source.close()  # HDF5 does not like one file to be open twice
     return Signals(layout, rows, what, {})
-
-
-def _with_dates(outline: xr.DataArray) -> xr.DataArray:
-    """Times as xarray would give them, where it can: "months since" stays numbers."""
-    with suppress(ValueError, OverflowError):
-        coords = xr.decode_cf(outline.coords.to_dataset(), decode_timedelta=False).coords
-        return outline.assign_coords(coords)
-    return outline

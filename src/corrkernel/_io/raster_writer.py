@@ -1,0 +1,170 @@
+"""Results as GeoTIFF: one file with a band for each step, or a folder like the input's."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from corrkernel._archive.labels import labels_of
+from corrkernel._archive.references import grid_mapping
+from corrkernel._archive.times import with_dates
+from corrkernel._base.progress import track
+from corrkernel._io.atomic import atomic_output
+from corrkernel._io.images import check_folders, safe_names
+from corrkernel._io.source import Fields, Source, sibling, sibling_folder
+from corrkernel._io.tiff import MAPPING, TIFF_SUFFIXES, opened_tiff
+
+_MOST_BANDS = 65_535
+
+
+def wants_raster(path: Path, outline: Any) -> bool:
+    """Whether `path` asks for GeoTIFF, as opposed to pictures."""
+    if not isinstance(outline, xr.DataArray):
+        return False
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        return "band_name" in outline.coords or "depth" not in outline.attrs
+    return "band_name" in outline.coords and not path.suffix
+
+
+def check_raster_output(path: Path, outline: xr.DataArray, suffixes: Sequence[str]) -> list[Path]:
+    """The files or folders that `write_rasters` would write, if it can."""
+    steps = _as_steps(outline, path)
+    if not path.suffix:
+        folders = [sibling_folder(path, suffix) for suffix in suffixes]
+        check_folders(folders, safe_names(outline["file"].to_numpy()))
+        return folders
+    if len(steps) > (1 if "channel" in steps.dims else _MOST_BANDS):
+        raise ValueError(
+            f"{len(steps):,} steps do not fit in the file {path}. Write a folder or .nc."
+        )
+    _placement(steps, path)
+    return [sibling(path, suffix) for suffix in suffixes]
+
+
+def write_rasters(path: Path, fields: Fields, source: Source | None = None) -> None:
+    """Write each result in physical units, as floats, with the input's place and band names."""
+    like, lone = _as_steps(fields[""], path), bool(path.suffix)
+    profile = _placement(like, path)
+    names = safe_names(like["file"].to_numpy()) if not lone else [""] * len(like)
+    descriptions = _descriptions(like, lone)
+    with ExitStack() as drafts:
+        for suffix, field in fields.items():
+            target = sibling(path, suffix) if lone else sibling_folder(path, suffix)
+            draft = drafts.enter_context(atomic_output(target, folder=not lone))
+            values = _as_steps(field, path).to_numpy()
+            nodata = like.attrs.get("tiff_nodata", np.nan)
+            # A result may be the very number that marked the input's gaps, as a std of 0 is.
+            if (values == nodata).any() or abs(nodata) > float(np.finfo(values.dtype).max):
+                nodata = np.nan
+            files = dict.fromkeys(names)
+            for name in track(files, f"Writing {target.name}", len(files)):
+                steps = [step for step, own in enumerate(names) if own == name]
+                bands = np.moveaxis(values[steps[0]], -1, 0) if values.ndim == 4 else values[steps]
+                titles = (
+                    like["channel"].to_numpy()
+                    if values.ndim == 4
+                    else [descriptions[s] for s in steps]
+                )
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                _write(
+                    draft / name,
+                    bands,
+                    titles,
+                    like.attrs.get("units"),
+                    profile | {"nodata": nodata},
+                )
+
+
+def _write(path: Path, bands: Any, titles: Any, units: Any, profile: dict[str, Any]) -> None:
+    count, height, width = bands.shape
+    shape = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
+    storage = {"compress": "deflate", "interleave": "band", "bigtiff": "if_safer"}
+    with opened_tiff(path, "w", **shape, **storage, **profile) as file:
+        file.write(np.where(np.isnan(bands), profile["nodata"], bands))
+        file.descriptions = [str(title) or None for title in titles]
+        if units:
+            file.units = [str(units)] * count
+    with opened_tiff(path) as file:  # GDAL only logs a failure to write the last blocks
+        file.read(count)
+
+
+def _as_steps(field: xr.DataArray, path: Path) -> xr.DataArray:
+    """The field as (step, y, x), with north up unless it came from a TIFF."""
+    if "band_name" in field.coords:
+        return field
+    labels = labels_of(field)
+    axes = []
+    for which, letter in (("lat", "y"), ("lon", "x")):
+        marked = [
+            dim
+            for dim in labels.dims
+            if dim in labels.coords
+            and (
+                letter in (dim.lower(), str(labels.coords[dim].attrs.get("axis")).lower())
+                or labels.coords[dim].attrs.get("standard_name")
+                == f"projection_{letter}_coordinate"
+            )
+        ]
+        axes.append(labels.bearing_axis(which) or next(iter(marked), None))  # type: ignore[arg-type]
+    y, x = axes
+    others = [dim for dim in labels.long_dims if dim not in axes]
+    if y not in field.coords or x not in field.coords or len(others) > 1:
+        raise ValueError(
+            f"Only images, or maps with labelled x and y, can be written to {path}. End the name "
+            "with .nc, .csv, .xlsx or .npz."
+        )
+    field = field.squeeze([dim for dim in field.dims if dim not in (*axes, *others)])
+    field = field if others else field.expand_dims("step")
+    ends = field[y].to_numpy()[[0, -1]]
+    return field.transpose(..., y, x).isel({y: slice(None, None, -1 if ends[0] < ends[1] else 1)})
+
+
+def _placement(steps: xr.DataArray, path: Path) -> dict[str, Any]:
+    """The CRS and the transform."""
+    import pyproj
+    from rasterio.transform import Affine
+
+    if "band_name" in steps.coords:
+        attrs = steps[MAPPING].attrs if MAPPING in steps.coords else {}
+        if "GeoTransform" not in attrs:
+            return {}
+        transform = Affine.from_gdal(*map(float, attrs["GeoTransform"].split()))
+        return {"crs": attrs.get("crs_wkt"), "transform": transform}
+    labels, edges = labels_of(steps), []
+    for dim in steps.dims[1:]:
+        centres = steps[dim].to_numpy().astype(np.float64)
+        centres = np.unwrap(centres, period=360) if dim == labels.bearing_axis("lon") else centres
+        centres *= 1000 if steps[dim].attrs.get("units") == "km" else 1
+        size = (centres[-1] - centres[0]) / max(len(centres) - 1, 1)
+        if not size or np.abs(
+            centres[0] + size * np.arange(len(centres)) - centres
+        ).max() > 0.05 * abs(size):
+            raise ValueError(
+                f"{path} needs evenly spaced cells, and those along {dim!r} are not. Write .nc."
+            )
+        edges.append((size, centres[0] - size / 2))
+    (height, top), (width, left) = edges
+    crs = "EPSG:4326" if labels.bearing_axis("lon") else None
+    if name := grid_mapping(steps.coords):
+        try:
+            crs = pyproj.CRS.from_cf(steps[name].attrs).to_wkt()
+        except (pyproj.exceptions.CRSError, KeyError) as error:
+            raise ValueError(
+                f"The grid mapping {name!r} cannot be written to {path}: {error}"
+            ) from error
+    return {"crs": crs, "transform": Affine(width, 0, left, 0, height, top)}
+
+
+def _descriptions(steps: xr.DataArray, lone: bool) -> list[str]:
+    """The input's names of the bands, or dates where those would not tell the bands apart."""
+    names = (
+        list(steps["band_name"].to_numpy()) if "band_name" in steps.coords else [""] * len(steps)
+    )
+    time = labels_of(with_dates(steps)).time_coord(str(steps.dims[0]))
+    if time is None or not lone or (all(names) and len(set(names)) == len(names)):
+        return names
+    times = [str(when)[:19].replace(" ", "T") for when in time.to_numpy()]
+    return [when[:10] for when in times] if all(t.endswith("T00:00:00") for t in times) else times

@@ -1,0 +1,162 @@
+"""No command destroys an input, hides an earlier fill, or loses a race or a signal."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from fields import fields, hide
+from numpy.testing import assert_allclose, assert_array_equal
+
+from corrkernel._base import limits
+from corrkernel._io.atomic import atomic_output, replacing
+
+QUICK = "--kernel correlation --transform none --window 0"
+DIMS = ("time", "y", "x")
+GAPPY = hide(fields(12, (4, 5)), 0.2)
+
+
+@pytest.fixture
+def data(run):
+    content = xr.Dataset({"a": (DIMS, GAPPY), "b": (DIMS, 2 * GAPPY[::-1])})
+    content = content.assign_coords(time=pd.date_range("2024-01-01", periods=12))
+    content.to_netcdf("in.nc")
+    return content
+
+
+def test_a_model_code_or_plan_never_replaces_an_input(run, data):
+    os.link("in.nc", "link.nc")
+    Path("folder").mkdir()
+    data.to_netcdf("folder/day.nc")
+    Path("sites.csv").write_text("y,x\n0,0\n1,1\n")
+    run(f"fit in.nc --var a -o model.nc {QUICK}")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    for line in (
+        "fit in.nc -o in.nc",
+        "fit in.nc -o link.nc",
+        "fit i*.nc -o in.nc",
+        "fit folder --var a -o folder/day.nc",
+        "fit folder --mask in.nc:a=1 -o in.nc",
+        "encode in.nc --model model.nc --epsilon 1 -o in.nc",
+        "place --model model.nc -n 1 --allowed sites.csv -o sites.csv",
+        "assimilate sites.csv --model model.nc -o sites.csv",
+        "fill folder --var a -o folder/day.nc",
+    ):
+        assert "is an input" in run(f"{line} --force", 1).stderr, line
+    assert before == {path: path.read_bytes() for path in before}
+
+
+def test_every_var_is_filled(run, data):
+    run(f"fill in.nc --var a --var b -o out.nc {QUICK}")
+    run(f"fill in.nc --var a --var b -o out.npy {QUICK}")
+    written = xr.load_dataset("out.nc")
+    for name in "ab":
+        assert_array_equal(written[f"{name}_filled"], data[name].isnull())
+        assert_array_equal(written[name].where(data[name].notnull()), data[name])
+        assert_array_equal(np.load(f"out_{name}_std.npy"), written[f"{name}_std"])
+        assert written[name].notnull().all()
+
+
+def test_a_filled_file_is_not_filled_again_unasked(run, data):
+    run(f"fill in.nc --var a -o in.nc --force {QUICK}")
+    assert "--keep 'a_filled==0'" in run("fill in.nc --var a -o again.nc", 1).stderr
+    run(f"fill in.nc --var a -o again.nc --keep a_filled==0 {QUICK}")
+    xr.testing.assert_allclose(xr.load_dataset("again.nc"), xr.load_dataset("in.nc"))
+    pd.DataFrame(GAPPY[:, 0], columns=list("vwxyz")).to_csv("t.csv", index=False)
+    run(f"fill t.csv -o t.csv --force {QUICK}")
+    assert "t_std.csv lies beside it" in run("fill t.csv -o t.csv --force", 1).stderr
+
+
+@pytest.mark.parametrize("ending", ["nc", "zarr"])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_each_of_many_files_has_its_own_mask_and_flags(streamed, ending, run, data, monkeypatch):
+    if streamed:
+        monkeypatch.setattr(limits, "STREAM_CELLS", 1)
+    rng = np.random.default_rng(0)
+    sea, bad = rng.random(GAPPY.shape) > 0.1, rng.random(GAPPY.shape) > 0.9
+    data = data.assign(sea=(DIMS, sea.astype("i1")), qc=(DIMS, bad.astype("i1")))
+    for day in range(12):
+        data.isel(time=day).to_netcdf(f"day{day}.nc")
+    run(f"fill day*.nc --var a --mask sea --keep qc==0 -o out.{ending} {QUICK}")
+    written = xr.load_dataset(f"out.{ending}")
+    assert_array_equal(written["a"].notnull(), sea)
+    assert_array_equal(written["a_filled"], sea & (bad | np.isnan(GAPPY)))
+    xr.testing.assert_equal(written[["b", "sea", "qc"]], data[["b", "sea", "qc"]])
+    if ending == "zarr":  # a chunk of zeros that is left out is garbage to zarr 2
+        run(f"fill day*.nc --var sea -o whole.zarr {QUICK}")
+        assert Path("whole.zarr/sea_filled/0.0.0").exists()
+
+
+def test_a_long_table_is_filled_and_no_escape_reaches_the_terminal(run):
+    frame = pd.DataFrame(GAPPY[:, 0], pd.date_range("2024-01-01", periods=12, name="date"))
+    name = "pm\x1b]0;title\x07\x9b"
+    rows = frame.rename_axis(columns="station").stack().rename(name).dropna()
+    rows.to_csv("in.csv")
+    shown = run("info in.csv").output + run(f"fill in.csv -o out.csv {QUICK}").output
+    assert r"pm\x1b]0;title" in shown
+    assert not set("\x1b\x07\x9b") & set(shown)
+    written = pd.read_csv("out.csv")
+    assert_array_equal(written[f"{name}_filled"], np.isnan(GAPPY[:, 0]).ravel())
+    assert_allclose(written[name][written[f"{name}_filled"] == 0], rows)
+
+
+@pytest.mark.parametrize("folder", [False, True])
+def test_of_two_runs_that_race_one_wins(folder, tmp_path):
+    def write(draft, text):
+        (draft / "file" if folder else draft).write_text(text)
+
+    target = tmp_path / "out"
+    with (
+        replacing(False),
+        pytest.raises(ValueError, match="another run"),
+        atomic_output(target, folder=folder) as slow,
+    ):
+        write(slow, "slow")
+        with atomic_output(target, folder=folder) as quick:
+            write(quick, "quick")
+    assert (target / "file" if folder else target).read_text() == "quick"
+    assert list(tmp_path.iterdir()) == [target]
+
+
+def test_a_command_does_not_replace_what_appears_while_it_works(run, data, monkeypatch):
+    monkeypatch.setattr(
+        "corrkernel._cli.filling.check_not_filled", lambda *_: Path("out.nc").write_text("theirs")
+    )
+    assert "another run" in run(f"fill in.nc --var a -o out.nc {QUICK}", 1).stderr
+    assert Path("out.nc").read_text() == "theirs"
+
+
+STUCK = """
+import hashlib
+from corrkernel._cli import stopping
+from corrkernel._io.atomic import atomic_output
+stopping._GRACE_SECONDS = 0.1
+stopping.end_on_signals()
+with atomic_output("out.nc") as draft:
+    draft.write_text("half")
+    print(flush=True)
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)  # a library that does not return
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_a_run_that_is_stuck_in_a_library(number, tmp_path):
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + STUCK
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as run:
+        try:
+            run.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                run.wait(0.2)
+            run.send_signal(number)
+            assert run.wait(30) == 128 + number
+        finally:
+            run.kill()
+    assert not list(tmp_path.iterdir())
