@@ -118,13 +118,20 @@ def test_repeats_are_averaged_and_counted(write, tmp_path):
     [
         (CLEAN.replace(",6,", ",six,"), "row 5, column 'pm25': 'six'"),
         (CLEAN.replace("14,B", "14,"), "row 5, column 'station' is empty"),
-        (CLEAN + "2024-01-13,A,45.1,-79.5,9.5,\n", "'A' is in two places"),
         (CLEAN.replace("note", "unit").replace(",\n", ",ppm\n"), "both 'ppm' and 'checked'"),
     ],
 )
 def test_the_cause_is_named(text, message, write):
     with pytest.raises(ValueError, match=message):
         ck.read(write(text))
+
+
+def test_sites_that_share_a_name_are_told_apart_by_their_places(write):
+    path = write(CLEAN + "2024-01-13,A,45.1,-79.5,9.5,\n")
+    with pytest.warns(UserWarning, match="share a 'station'"):
+        assert_array_equal(ck.read(path)[0], [8.5, 9.5, 7.25])
+    with pytest.raises(ValueError, match="'A' is in two places"):
+        ck.read(path, site="station")
 
 
 def test_the_output_is_long_again(write, tmp_path):
@@ -195,7 +202,7 @@ def test_a_column_may_name_the_variable(write, tmp_path):
 
 def test_several_columns_are_several_variables_but_codes_are_not(write):
     frame = pd.read_csv(write(CLEAN)).assign(
-        ozone=range(5), POC=[1, 2, 1, 1, 1], county=[3, 4] * 2 + [3]
+        ozone=range(5), No=range(5), POC=[1, 2, 1, 1, 1], county=[3, 4] * 2 + [3]
     )
     data = ck.read(write(frame.to_csv(index=False)))
     assert list(data) == ["pm25", "ozone"]

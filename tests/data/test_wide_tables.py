@@ -89,6 +89,18 @@ def test_sites_that_are_named_like_flags_or_months_are_sites(write):
     assert list(frame) == ["mm", "QC", "ON"]
 
 
+@pytest.mark.parametrize(
+    "top",
+    [
+        "TOA5,St,CR1000,1,a,b,c,d\nTIMESTAMP,a,b\nTS,K,m\n,Avg,Smp\n",
+        "#day,a,b\n#utc,K,m\n",
+    ],
+)
+def test_the_headers_of_loggers_and_buoys(top, write):
+    frame = ck.read(write(top + "2024-01-01,1.5,2\n2024-01-02,3,4\n"))
+    assert frame.to_dict("list") == {"a": [1.5, 3], "b": [2, 4]}
+
+
 def test_units_may_all_be_dashes(write):
     assert ck.read(write("date,a,b\n,-,-\n2024-01-01,1,2\n")).shape == (1, 2)
 

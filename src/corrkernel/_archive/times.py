@@ -20,7 +20,7 @@ EPOCH = "seconds since 1970-01-01"
 
 _NAME = re.compile(
     r"t|(.*[_ ])?(x?times?|dates?|datetime|timestamp)([_ (].*|\d+)?"
-    r"|(year|month|week|day|hour|minute|second)s?|datum|zeit|fecha",
+    r"|(year|month|week|day|hour|minute|second)s?|(mess_)?datum|zeit|fecha",
     re.IGNORECASE,
 )
 _SINCE = re.compile(r"\s*(\w+)\s+since\s+(.+)", re.IGNORECASE)

@@ -59,6 +59,13 @@ def starts_with_data(sheet: Sheet) -> bool:
     first = sheet.contents[sheet.header_codes]
     if dates.is_date(first[0]) and not any(map(dates.is_date, first[1:])):
         return True
+
+    def is_day(cell: Any) -> bool:
+        return dates.is_date(cell) or (len(cell_text(cell)) >= 8 and dates.is_compact_date(cell))
+
+    top = sheet.rows(slice(200))
+    if any(is_day(cell) and cells.share(top, c, is_day) == 1 for c, cell in enumerate(first)):
+        return True
     corner = first[0] == "" and all(cell != "" for cell in first[1:])
     if corner or not all(cells.is_number(cell) or cells.is_gap(cell) for cell in first):
         return False

@@ -62,7 +62,7 @@ def find_keys(sheet: Sheet, timed: list[int], options: ReadOptions) -> Keys | No
     named = sorted(named, key=lambda column: -counts[column])[:1]
     if not timed:
         if named and any(_completes(sheet, named, c) for c in others if c not in named):
-            raise _unclear(sheet, f"{names[named[0]]!r} repeats, but no column gives the times")
+            raise _unclear(sheet, "no column gives the times")
         return None
     n_times = _count(sheet, timed)
     repeats = n_times <= _MOST_TIMES_PER_ROW * len(sheet)

@@ -31,6 +31,10 @@ _UNITS = re.compile(r"(.*[_ ])?units?([_ ]of[_ ]measure(ment)?)?|uom", re.IGNORE
 _SAME_PLACE_DEGREES = 0.01  # about a kilometre: more than a new survey moves a station
 
 
+class SharedNameError(ValueError):
+    """Sites in different places have one name, as when each county numbers its own."""
+
+
 class Measure(NamedTuple):
     """Where a variable is: in a column, and perhaps only in the rows of one `kind`."""
 
@@ -135,6 +139,10 @@ class LongTable(Source):
         sheet, name = self.sheet, self.sheet.header[column]
         if _CODE.fullmatch(name) or names_a_site(name) or columns.is_remark(name):
             return False
+        if columns.IDENTIFIER.fullmatch(name) or name.lower() == "record":
+            steps = np.diff(columns.rough_numbers(sheet.cells(slice(200), column)))
+            if (steps == 1).sum() > len(steps) / 2:  # it counts the rows, and is no nitric oxide
+                return False
         has_numbers = cells.share(sheet, column, cells.is_number) > 0
         return has_numbers and not columns.is_mostly_words(sheet, column, self.options)
 
@@ -191,7 +199,7 @@ class LongTable(Source):
                 f"{self.sheet.place(row, column)}: the site {self.stations[self.sites[row]]!r}"
             )
             if len(groups) > 1:
-                raise ValueError(
+                raise SharedNameError(
                     f"{problem} is in two places at one time. With --site, name a column that "
                     "tells all the sites apart."
                 )

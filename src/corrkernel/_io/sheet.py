@@ -192,13 +192,18 @@ def _is_comment(cells: Any) -> bool:
     return str(cells[0]).startswith("#") and not any(map(is_figure, cells[1:]))
 
 
+def _is_time_header(cell: Any) -> bool:
+    return str(cell).lower() in ("time", "date", "datetime", "timestamp")
+
+
 def _header_position(rows: list[list[Any]]) -> int:
     """The first row that is nearly as full as any, unless a fuller row of names follows it."""
     filled = [{i for i, cell in enumerate(cells) if cell != ""} for cells in rows]
     counts = [len(columns) for columns in filled]
-    fullest = max(
-        (n for n, row in zip(counts, rows, strict=True) if not _is_comment(row)), default=0
-    )
+    # A logger's title may be far wider than its table.
+    start = next((n for n, row in enumerate(rows) if _is_time_header(row[0])), 0)
+    pairs = zip(counts[start:], rows[start:], strict=True)
+    fullest = max((count for count, row in pairs if not _is_comment(row)), default=0)
     for position, count in enumerate(counts[:-1]):
         following, columns = rows[position + 1], sorted(filled[position + 1])
         # A header may leave out the corner above the rows' labels.
@@ -208,7 +213,9 @@ def _header_position(rows: list[list[Any]]) -> int:
         words = [not is_figure(following[column]) for column in columns]
         names_follow = is_time_name(following[columns[0]]) or 2 * sum(words[1:]) >= len(words)
         remark = str(rows[position][0]).startswith("#")
-        surely = str(following[columns[0]]).lower() in ("time", "date", "datetime", "timestamp")
+        if all(re.fullmatch(r"#\w+", str(row[0])) for row in (rows[position], following)):
+            remark = not covers  # a header and its units may both be marked so
+        surely = _is_time_header(following[columns[0]])
         if not (
             names_follow and (remark or not covers or (surely and following != rows[position]))
         ):

@@ -11,7 +11,7 @@ from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._io import cells, columns
 from corrkernel._io.long_keys import find_keys
-from corrkernel._io.long_tables import LongTable
+from corrkernel._io.long_tables import LongTable, SharedNameError
 from corrkernel._io.row_times import time_columns
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
 from corrkernel._io.source import ReadOptions
@@ -35,7 +35,20 @@ def open_table(path: Path, options: ReadOptions) -> WideTable | LongTable:
         raise ValueError(f"{path} has a header but no rows of data.")
     timed = time_columns(sheet, options)
     keys = find_keys(sheet, timed, options)
-    return WideTable(sheet, timed, options) if keys is None else LongTable(sheet, keys, options)
+    if keys is None:
+        return WideTable(sheet, timed, options)
+    try:
+        return LongTable(sheet, keys, options)
+    except SharedNameError:
+        if options.site is not None:
+            raise
+    warnings.warn(
+        f"In {path}, sites in different places share a {sheet.header[keys.site[0]]!r}, so their "
+        "positions tell them apart.",
+        stacklevel=2,
+    )
+    places = [c for b in BEARINGS for c, name in enumerate(sheet.header) if is_bearing(b, name)]
+    return LongTable(sheet, keys._replace(site=[*keys.site, *places]), options)
 
 
 def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
