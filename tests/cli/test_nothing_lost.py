@@ -62,6 +62,36 @@ def test_every_var_is_filled(run, data):
         assert written[name].notnull().all()
 
 
+def test_helpers_help_and_stay_as_they_were(run, data):
+    data.assign(b=data["a"].copy(data=fields(12, (4, 5)))).to_netcdf("twin.nc")
+    run(f"fill in.nc --var a -o alone.nc {QUICK}")
+    run(f"fill twin.nc --var a --helper b -o helped.nc {QUICK}")
+    data[["a"]].to_netcdf("a.nc")
+    run(f"fill a.nc --helper twin.nc:b -o guest.nc {QUICK}")
+    run(f"fit twin.nc --var a --helper b -o model.nc {QUICK}")
+    run("fill twin.nc --model model.nc -o later.nc")
+    assert "'b' counts as unmeasured" in run("fill a.nc --model model.nc -o lone.nc").stderr
+    alone, helped, guest, later = map(
+        xr.load_dataset, ["alone.nc", "helped.nc", "guest.nc", "later.nc"]
+    )
+    assert "b_std" not in helped
+    assert not np.allclose(alone["a"], helped["a"])
+    assert_allclose(guest["a"], helped["a"])
+    assert_allclose(later["a"], helped["a"])
+
+
+def test_columns_with_units_of_their_own_are_variables(run):
+    rows = pd.DataFrame(hide(fields(40, (3,)), 0.2) * [1, 1000, 0.01], columns=["p", "q", "r"])
+    Path("in.csv").write_text(
+        "p,q,r\nK,Pa,m\n" + rows.to_csv(index=False, header=False, na_rep="NA")
+    )
+    run(f"fill in.csv -o all.nc {QUICK}")
+    run(f"fill in.csv --var q -o one.csv {QUICK}")
+    assert xr.load_dataset("all.nc")["q_std"].attrs["units"] == "Pa"
+    written = pd.read_csv("one.csv", skiprows=[1])
+    assert_array_equal(written.isna(), rows.isna().assign(q=False))
+
+
 def test_a_filled_file_is_not_filled_again_unasked(run, data):
     run(f"fill in.nc --var a -o in.nc --force {QUICK}")
     assert "--keep 'a_filled==0'" in run("fill in.nc --var a -o again.nc", 1).stderr

@@ -40,7 +40,8 @@ def write(tmp_path):
 
 def refill(path, output, **options):
     source = open_source([path], ReadOptions(**options))
-    fields = {"": source.read().fillna(5.5), "_std": source.read().isna() * 0.5}
+    table = source.read()[source.targets or slice(None)]
+    fields = {"": table.fillna(5.5), "_std": table.isna() * 0.5}
     plan_output(output, source.outline(), list(fields), source).write(fields, source)
     return output
 

@@ -3,7 +3,7 @@
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,7 +14,6 @@ from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
 if TYPE_CHECKING:
-    from corrkernel._io.source import Source
     from corrkernel._run.output import Tally
 
 
@@ -89,7 +88,6 @@ def fill(
     from corrkernel._cli.inputs import check_settled, given, opened
     from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._io.netcdf_writer import ZARR_SUFFIX
-    from corrkernel._io.variables import Variables
     from corrkernel._run.output import outputs, write_blocks
     from corrkernel._run.results import LazyFill
 
@@ -104,7 +102,11 @@ def fill(
     if model_file is not None:
         model = ck.load(model_file)
         check_settled(model, learning, given(mask=mask, coords=coords))
-        reading["likely_var"] = parts_of(model).grid.name
+        catalogue = parts_of(model).catalogue
+        reading["likely_var"], *others = catalogue.names
+        reading["likely_others"] = {
+            name: n + 1 < catalogue.targets for n, name in enumerate(others)
+        }
 
     with (
         report.listening(),
@@ -126,46 +128,32 @@ def fill(
             if not streams:
                 raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
         sites = signals.site_arguments(mask, coords) if model is None else {}
-
-        def run(data: Any, own: "Source") -> Any:
-            if model is None:
-                arguments: dict[str, Any] = sites | {"dim": own.dim}
-                return ck.fill(data, **arguments, **learning, **rebuilding)
-            return model.reconstruct(data, dim=own.dim, **rebuilding)
-
-        if isinstance(source, Variables):
-            if model is not None and len(source.targets or ()) > 1:
-                signals.check_one_variable("This model")
-            filled = filling.fill_variables(signals, run)
+        data = signals.lazy_or_read() if streams else signals.read()
+        if model is None:
+            result = ck.fill(
+                data, targets=signals.targets(sites), **sites, **learning, **rebuilding
+            )
         else:
-            data = signals.lazy_or_read() if streams else signals.read()
-            result = run(data, source)
-            if isinstance(blocks := fill_of(result), LazyFill):
-                one = filling.Filled(result, None, write_blocks(blocks, output, data))
-            else:
-                one = filling.in_memory(result, source)
-            filled = {source.name: one}
-        written = planned.paths
-        if fields := filling.joined_fields(filled):
+            result = model.reconstruct(data, dim=source.dim, **rebuilding)
+        if isinstance(blocks := fill_of(result), LazyFill):
+            written, tallies = planned.paths, {source.name: write_blocks(blocks, output, data)}
+        else:
+            fields, tallies = filling.target_fields(blocks, source)
             written = planned.write(fields, source)
         if report.path:  # while a streamed input is still open
             from corrkernel._cli import sections
 
-            shown = [sections.of_fill(one.result, one.tally) for one in filled.values()]
+            section = sections.of_fill(result, next(iter(tallies.values())))
     if stale := [path for path in planned.paths if path not in written and path.exists()]:
         warnings.warn(
             f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
         )
-    for name, one in filled.items():
-        heading = f"{name}\n\n" if len(filled) > 1 else ""
-        say(
-            f"{heading}{one.result.model.validation}\n\n{_summary(one.tally)}"
-            + "\n" * bool(heading)
-        )
+    say(f"{result.model.validation}\n")
+    for name, tally in tallies.items():
+        say(f"{name}: " * (len(tallies) > 1) + _summary(tally))
     say(f"Wrote {', '.join(map(str, written))}")
     if report.path:
-        first = next(iter(filled.values())).result.model
-        report.write(f"The gaps filled in {output.name}", first, *shown)
+        report.write(f"The gaps filled in {output.name}", result.model, section)
 
 
 def _summary(tally: "Tally") -> str:

@@ -1,62 +1,60 @@
 """From a command's opened input to the results that it writes."""
 
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
-from corrkernel._api.model import Model
-from corrkernel._api.reconstruction import Reconstruction, fill_of
+from corrkernel._archive.labels import listing
+from corrkernel._archive.layout import Layout
 from corrkernel._cli.inputs import Input
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.source import Fields, Source, sibling, sibling_folder
 from corrkernel._io.variables import Variables
 from corrkernel._io.wide_tables import WideTable
 from corrkernel._run.output import Tally, output_fields
+from corrkernel._run.results import Fill
 
 
-class Filled(NamedTuple):
-    """The fill of one variable. `fields` are None if they have been written block by block."""
-
-    result: Reconstruction[Model]
-    fields: Fields | None
-    tally: Tally
-
-
-def fill_variables(signals: Input, fill: Callable[[Any, Source], Any]) -> dict[str, Filled]:
-    """Fill each target among several variables. `fill` takes signals and their source."""
-    source = signals.source
-    assert isinstance(source, Variables) and source.targets
-    if unused := [name for name in (*source.parts, *source.guests) if name not in source.targets]:
-        warnings.warn(
-            f"Each variable is filled by itself, without the help of {', '.join(unused)}.",
-            stacklevel=1,
+def target_fields(fill: Fill, source: Source) -> tuple[Fields, dict[str, Tally]]:
+    """The results that the output holds, and the tally of each variable among them."""
+    fields: dict[str, Any] = output_fields(fill)
+    if not isinstance(source, Variables):
+        fields = _within_domain(fields, source, fill.layout)
+        return fields, {source.name: Tally.of(fields)}
+    names = [name for name in source.targets or () if name in fields[""]]
+    if not names:
+        raise ValueError(f"The model fills {listing(list(fields['']))}. Name that with --var.")
+    each = {
+        name: _within_domain(
+            {s: f[name] for s, f in fields.items()}, source.select(name), fill.layout
         )
-    parts = {name: source.select(name) for name in source.targets}
-    return {name: in_memory(fill(part.read(), part), part) for name, part in parts.items()}
+        for name in names
+    }
+    tallies = {name: Tally.of(own) for name, own in each.items()}
+    if len(source.targets or ()) == 1:
+        return each[names[0]], tallies
+    return {s: {name: own[s] for name, own in each.items()} for s in fields}, tallies
 
 
-def in_memory(result: Reconstruction[Model], source: Source) -> Filled:
-    """The fields of a result, within each step's own domain, and the tally of its targets."""
-    blocks = fill_of(result)
-    fields = counted = output_fields(blocks)
+def _within_domain(fields: dict[str, Any], source: Source, layout: Layout) -> dict[str, Any]:
+    """Without the cells outside each step's own mask, or the columns that only help."""
     if isinstance(source, NetcdfSource) and source.step_mask:
-        layout = blocks.layout
         source.domain_keeper(layout.signal_dim)(np.arange(layout.n_signals), fields)
-    if isinstance(source, WideTable) and source.targets:
-        counted = {suffix: field[source.targets] for suffix, field in fields.items()}
-    return Filled(result, fields, Tally.of(counted))
-
-
-def joined_fields(filled: dict[str, Filled]) -> Fields:
-    """The fields of one variable as they are, or those of several by suffix and name."""
-    each = {name: one.fields or {} for name, one in filled.items()}
-    if len(each) == 1:
-        return next(iter(each.values()))
-    suffixes = dict.fromkeys(suffix for fields in each.values() for suffix in fields)
-    return {s: {name: own[s] for name, own in each.items() if s in own} for s in suffixes}
+    if not isinstance(source, WideTable):
+        return fields
+    if isinstance(fields[""], xr.DataArray):
+        table = source.read()
+        fields = {
+            s: pd.DataFrame(f.to_numpy(), table.index, table.columns) for s, f in fields.items()
+        }
+    names = [name for name in fields[""] if not source.targets or name in source.targets]
+    if not names:
+        raise ValueError(f"The model fills {listing(list(fields['']))}. Name that with --var.")
+    return {suffix: field[names] for suffix, field in fields.items()}
 
 
 def check_not_filled(signals: Input, inputs: list[str], output: Path) -> None:

@@ -61,9 +61,8 @@ def fit(
         opened(inputs, mask=mask, gaps=gaps, **reading) as archive,
     ):
         check_outputs([output], force, inputs=archive.source.paths)  # those in a folder too
-        archive.check_one_variable("`fit`")
         sites = archive.site_arguments(mask, coords)
-        model = ck.fit(archive.lazy_or_read(), **sites, **learning)
+        model = ck.fit(archive.lazy_or_read(), targets=archive.targets(sites), **sites, **learning)
     model.save(output)
     say(f"{model!r}\n\n{model.validation}\n\nWrote {output}")
     if report.path:

@@ -20,6 +20,7 @@ from corrkernel._io.rules import parse_rule
 from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source, warn_of_quality
 from corrkernel._io.tables import read_site_table
 from corrkernel._io.variables import Variables, first_of
+from corrkernel._io.wide_tables import WideTable
 from corrkernel._run.cluster import connected
 
 
@@ -39,6 +40,18 @@ class Input:
             raise SeveralVariablesError(
                 f"{purpose} takes one variable. Choose it with --var: {listing(names, 30)}.", names
             )
+
+    def targets(self, sites: dict[str, Any]) -> list[str] | None:
+        """The argument `targets` of ``fit``, beside the `site_arguments`.
+
+        The columns of a wide table are variables if some are singled out or they differ in units,
+        and are sites otherwise, as they always are with coordinates or a mask.
+        """
+        source = self.source
+        if isinstance(source, WideTable) and not {"coords", "mask"} & set(sites):
+            table = source.read()
+            return source.targets or (list(table) if "column_units" in table.attrs else None)
+        return source.targets if isinstance(source, Variables) else None
 
     def lazy_or_read(self) -> Any:
         """The source itself, which the library streams, if it is large; else its signals."""

@@ -4,6 +4,7 @@ import glob
 import os
 import shutil
 import tempfile
+import warnings
 import weakref
 import zipfile
 import zlib
@@ -75,6 +76,16 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
             parts |= {part.name: part for part in more}
             targets = list(parts)
             parts |= {part.name: part for part in map(first.select, own)}
+            given = {*parts, *(helper.rpartition(":")[2] for helper in elsewhere)}
+            for name in (name for name in options.likely_others if name not in given):
+                try:
+                    parts[name] = first.select(name)
+                except ValueError as error:
+                    warnings.warn(
+                        f"The model's {name!r} counts as unmeasured. {error}", stacklevel=2
+                    )
+                else:
+                    targets += [name] * (options.likely_others[name] and not options.variables)
         for helper in elsewhere:
             file, _, name = helper.rpartition(":")
             title = helper if name in (*parts, *guests) else name

@@ -130,8 +130,7 @@ def _by_quantity(fields: Fields, source: Source | None) -> dict[str, Fields]:
     if not isinstance(source, WideTable):
         return by_variable(fields)
     units = source.read().attrs.get("column_units")
-    names = source.targets or list(source.read().columns)
-    arrays = {s: as_data_array(field).sel(site=names) for s, field in fields.items()}
+    names, arrays = list(fields[""]), {s: as_data_array(field) for s, field in fields.items()}
     if not units:
         return {"values": arrays}
     return {

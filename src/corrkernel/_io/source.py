@@ -5,7 +5,7 @@ import shlex
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class ReadOptions:
     var : the variable, array, column or worksheet to fill, or several of them
     helpers : those that only help, as NAME or FILE:NAME
     likely_var : the one to read if there are several and `var` is not given
+    likely_others : further ones to read if they are there, each with whether it is to be filled
     mask_var : one that is not to be taken for the data
     dim : the axis of the signals; in a table, the column that labels the rows
     missing : further numbers or words that mark a gap
@@ -47,6 +48,7 @@ class ReadOptions:
     var: str | Sequence[str] | None = None
     helpers: Sequence[str] = ()
     likely_var: str | None = None
+    likely_others: Mapping[str, bool] = field(default_factory=dict)
     mask_var: str | None = None
     dim: str | None = None
     missing: Sequence[str] = ()

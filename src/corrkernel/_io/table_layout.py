@@ -46,18 +46,10 @@ def wide_layout(table: WideTable, field: Any, is_estimate: bool, as_text: bool) 
         known = given.index[~added][np.argsort(origins[~added])]
         for column, spelled in spelled_times(sheet, table.timed, known, given.index[added]).items():
             body[column][added] = spelled
-    found = (
-        field
-        if isinstance(field, pd.DataFrame)
-        else pd.DataFrame(np.asarray(field), columns=given.columns)
-    )
     for column in range(len(body)):
-        is_target = column in table.sites and (
-            not table.targets or sheet.header[column] in table.targets
-        )
-        if is_target:
-            name = given.columns[table.sites.index(column)]
-            values = found[name].to_numpy()
+        name = given.columns[table.sites.index(column)] if column in table.sites else None
+        if name is not None and name in field:
+            values = field[name].to_numpy()
             same = (values == given[name].to_numpy()) & (is_estimate and as_text)
             same[same] = [
                 bool(_PLAIN_NUMBER[table.decimal].fullmatch(str(c))) for c in body[column][same]
