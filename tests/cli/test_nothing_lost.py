@@ -92,6 +92,16 @@ def test_columns_with_units_of_their_own_are_variables(run):
     assert_array_equal(written.isna(), rows.isna().assign(q=False))
 
 
+def test_the_flags_for_time_reach_the_library(run, data):
+    data["a"][3:7, 0, 0] = np.nan
+    data.to_netcdf("in.nc")
+    run(f"fill in.nc --var a --max-gap 2D --cycles none --correction none -o out.nc {QUICK}")
+    assert xr.load_dataset("out.nc")["a"][3:7, 0, 0].isnull().all()
+    assert (
+        "not 'fortnightly'" in run("fit in.nc --var a --cycles day,fortnightly -o m.nc", 1).stderr
+    )
+
+
 def test_a_filled_file_is_not_filled_again_unasked(run, data):
     run(f"fill in.nc --var a -o in.nc --force {QUICK}")
     assert "--keep 'a_filled==0'" in run("fill in.nc --var a -o again.nc", 1).stderr

@@ -54,6 +54,8 @@ def fill(
     transform: options.Transform = None,
     bounds: options.Bounds = None,
     window: options.Window = None,
+    cycles: options.Cycles = None,
+    correction: options.Correction = None,
     kernel: options.Kernel = None,
     d: options.Exponent = None,
     rank: options.Rank = None,
@@ -74,6 +76,10 @@ def fill(
     causal: Annotated[
         bool, typer.Option("--causal", help="Use only earlier steps, for live data.")
     ] = False,
+    max_gap: Annotated[
+        str | None,
+        typer.Option(metavar="LENGTH", help="Leave longer gaps empty: 6h, or a number of steps."),
+    ] = None,
     scheduler: options.Scheduler = None,
     report_file: ReportFile = None,
     force: options.Force = False,
@@ -96,8 +102,9 @@ def fill(
     reading |= given(helpers=helper, site=site, time=time, keep=keep)
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
-    learning |= given(d=d, rank=rank, gamma=gamma)
-    rebuilding = given(method=method, causal=causal, noise=noise, denoise=denoise)
+    learning |= given(d=d, rank=rank, gamma=gamma, correction=correction)
+    learning |= given(cycles=",".join(cycles).split(",") if cycles else None)
+    rebuilding = given(method=method, causal=causal, noise=noise, denoise=denoise, max_gap=max_gap)
     model = None
     if model_file is not None:
         model = ck.load(model_file)

@@ -32,6 +32,8 @@ def fit(
     transform: options.Transform = None,
     bounds: options.Bounds = None,
     window: options.Window = None,
+    cycles: options.Cycles = None,
+    correction: options.Correction = None,
     kernel: options.Kernel = None,
     d: options.Exponent = None,
     rank: options.Rank = None,
@@ -54,7 +56,8 @@ def fit(
     reading |= given(helpers=helper, site=site, time=time, keep=keep)
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
-    learning |= given(d=d, rank=rank, gamma=gamma)
+    learning |= given(d=d, rank=rank, gamma=gamma, correction=correction)
+    learning |= given(cycles=",".join(cycles).split(",") if cycles else None)
     with (
         report.listening(),
         progress_bars(),

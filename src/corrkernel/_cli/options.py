@@ -19,6 +19,11 @@ class TransformName(StrEnum):
     sqrt = "sqrt"
 
 
+class CorrectionName(StrEnum):
+    auto = "auto"
+    none = "none"
+
+
 class DecimalMark(StrEnum):
     point = "point"
     comma = "comma"
@@ -123,6 +128,19 @@ Window = Annotated[
     _flag(
         "--window", "STEPS", "Steps on either side that inform a step; 0 for none. Default: tuned."
     ),
+]
+Cycles = Annotated[
+    list[str] | None,
+    _flag(
+        "--cycles",
+        "PERIOD",
+        "none, or a cycle such as year, day, 12h25min or a number of steps. May be repeated, or "
+        "joined by commas. Default: auto.",
+    ),
+]
+Correction = Annotated[
+    CorrectionName | None,
+    _flag("--correction", None, "none gives the plain Gaussian estimate. Default: auto."),
 ]
 Kernel = Annotated[
     KernelName | None,
