@@ -113,9 +113,11 @@ class Model(CodeOwner):
     def validation(self) -> Validation:
         """Held-out error and coverage, beside simple baselines."""
         targets = self._catalogue.names[: self._catalogue.targets]
-        return Validation(
-            self._fitted.validation, targets if len(self._catalogue.grids) > 1 else ()
-        )
+        rows, several = self._fitted.validation, len(self._catalogue.grids) > 1
+        if not several and not self._parts.grid.dims:
+            # A step of one series, without its neighbours, has nothing but the mean.
+            rows = [row for row in rows if row.in_time] or rows
+        return Validation(rows, targets if several else ())
 
     def kernel_at(self, index: SiteIndex) -> Field:
         """The kernel K(·, x) as a field.

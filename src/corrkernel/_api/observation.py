@@ -93,4 +93,4 @@ def _observe(
     warn_of_misfits(filled.misfit_ratio, rows, stacklevel=5)
     variables = model.fitted.variables
     block = FilledBlock(rows, given, None, wanted, filled, model.inside, variables, model.bounds)
-    return SolvedFill(model, (Target(None, layout, slice(None)),), Container(), block)
+    return SolvedFill(model, (Target(model.grid.name, layout, slice(None)),), Container(), block)

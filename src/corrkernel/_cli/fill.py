@@ -141,7 +141,7 @@ def fill(
                 data, targets=signals.targets(sites), **sites, **learning, **rebuilding
             )
         else:
-            result = model.reconstruct(data, dim=source.dim, **rebuilding)
+            result = model.reconstruct(data, dim=signals.dim, **rebuilding)
         if isinstance(blocks := fill_of(result), LazyFill):
             written, tallies = planned.paths, {source.name: write_blocks(blocks, output, data)}
         else:
@@ -157,16 +157,17 @@ def fill(
         )
     say(f"{result.model.validation}\n")
     for name, tally in tallies.items():
-        say(f"{name}: " * (len(tallies) > 1) + _summary(tally))
+        say(f"{name}: " * (len(tallies) > 1) + _summary(tally, max_gap))
     say(f"Wrote {', '.join(map(str, written))}")
     if report.path:
         report.write(f"The gaps filled in {output.name}", result.model, section)
 
 
-def _summary(tally: "Tally") -> str:
+def _summary(tally: "Tally", max_gap: str | None) -> str:
     if not tally.filled:
-        return "There were no gaps to fill."
+        return "There were no gaps to fill" + f" within --max-gap {max_gap}" * bool(max_gap) + "."
     text = f"Filled {tally.filled:,} of {tally.cells:,} cells; median std {tally.median_std:.3g}."
     if tally.empty:
-        text += f" {tally.empty:,} cells outside the domain stay empty."
+        where = "in longer gaps or outside the domain" if max_gap else "outside the domain"
+        text += f" {tally.empty:,} cells {where} stay empty."
     return text

@@ -22,6 +22,8 @@ from corrkernel._run.results import Fill
 def target_fields(fill: Fill, source: Source) -> tuple[Fields, dict[str, Tally]]:
     """The results that the output holds, and the tally of each variable among them."""
     fields: dict[str, Any] = output_fields(fill)
+    if isinstance(source, Variables) and fill.container.kind == "DataFrame":
+        source = source.first  # its helpers from other files were further columns
     if not isinstance(source, Variables):
         fields = _within_domain(fields, source, fill.layout)
         return fields, {source.name: Tally.of(fields)}

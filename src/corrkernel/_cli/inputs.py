@@ -51,7 +51,20 @@ class Input:
         if isinstance(source, WideTable) and not {"coords", "mask"} & set(sites):
             table = source.read()
             return source.targets or (list(table) if "column_units" in table.attrs else None)
-        return source.targets if isinstance(source, Variables) else None
+        return (self._columns or source).targets if isinstance(source, Variables) else None
+
+    @property
+    def dim(self) -> str | int | None:
+        """The axis of the signals, if the flags or the format settle it."""
+        return (first_of(self.source) or self.source).dim
+
+    @property
+    def _columns(self) -> WideTable | None:
+        """The table, if the flags or the model name some of its columns as variables."""
+        first = first_of(self.source)
+        if not isinstance(first, WideTable):
+            return None
+        return first if first.targets or self.options.likely_var in first.read() else None
 
     def lazy_or_read(self) -> Any:
         """The source itself, which the library streams, if it is large; else its signals."""
@@ -69,12 +82,20 @@ class Input:
 
     def read(self) -> Any:
         """The signals, with NaN for gaps."""
-        signals = self.source.read()
+        source = self.source
+        signals = source.read()
+        if isinstance(source, Variables) and (table := self._columns):
+            dataset, signals = signals, table.read().copy()
+            for name in source.guests:  # each series of another file is one more column
+                series = dataset[name].transpose(source.dim, ...).to_numpy()
+                for number, column in enumerate(series.reshape(len(signals), -1).T):
+                    title = f"{name} {number}" if number or name in table.read() else name
+                    signals[title] = column
         return signals if self.gaps is None else hide_gaps(signals, self.gaps)
 
     def site_arguments(self, mask: str | None, coords: Path | None) -> dict[str, Any]:
         """The arguments `dim`, `mask` and `coords` of ``fit``, from the flags of those names."""
-        arguments: dict[str, Any] = {"dim": self.source.dim}
+        arguments: dict[str, Any] = {"dim": self.dim}
         if coords is not None:
             if not coords.is_file():
                 raise ValueError(f"There is no file {coords}. Check the name after --coords.")

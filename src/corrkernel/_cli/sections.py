@@ -26,6 +26,9 @@ def of_model(model: Model) -> Section:
         "Cycles": ", ".join(cycle_names(fitted)) or "none",
         "Steps that inform a step": f"{model.window} on either side" if model.window else "none",
     }
+    if len(names := list(map(str, parts.catalogue.names))) > 1:
+        facts["Targets (the first is drawn)"] = ", ".join(names[: parts.catalogue.targets])
+        facts["Helpers"] = ", ".join(names[parts.catalogue.targets :]) or "none"
     text = (
         "The components are the patterns in which the archive varies most. The kernel shows how "
         "far a reading at one site informs the others."

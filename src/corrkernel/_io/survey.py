@@ -8,8 +8,7 @@ import numpy as np
 import xarray as xr
 
 from corrkernel._archive.labels import labels_of
-from corrkernel._archive.layout import Layout, archive_layout
-from corrkernel._archive.matching import likely_signal_axis
+from corrkernel._archive.layout import Layout, archive_axis, archive_layout
 from corrkernel._archive.times import holds_dates
 from corrkernel._archive.values import SentinelError, check_values, numbers
 from corrkernel._base.arrays import Bools, Floats
@@ -39,10 +38,14 @@ def survey(
     """Describe the axes and the values, and the memory that a job will need."""
     outline = source.outline()
     labels = labels_of(outline)
-    lone = outline.ndim < 2 or (dim is None and not likely_signal_axis(labels, list(labels.dims)))
-    if lone:
+    try:
+        archive_axis(labels, dim, None)
+    except ValueError:
+        if dim is not None:
+            raise
         outline = outline.expand_dims("signal") if labels.kind == "DataArray" else outline[None]
     layout = archive_layout(outline, dim, coords=coords)
+    lone = layout.n_signals == 1
     facts, count, sites = _axes(layout), layout.n_signals, layout.grid.size
     needed, remark = outline.size * BYTES_PER_CELL, ""
     blocks: Iterable[Floats] | None = None
@@ -74,7 +77,7 @@ def _axes(layout: Layout) -> Facts:
     located = grid.latitudes() is not None and grid.longitudes() is not None
     facts = [
         ("Units", grid.units or "not stated"),
-        ("Signals", f"{layout.n_signals:,} along {along}"),
+        ("Signals", f"{layout.n_signals:,} along {along}" if layout.signal_dim else "one image"),
         ("Sites", f"{grid.size:,} {grid.summary()}"),
         (
             "Distance",

@@ -58,7 +58,7 @@ class WideTable(Source):
                 f"{sheet.path} has no column of numbers. Separate the cells with commas, "
                 "semicolons or tabs, and give each site a column."
             )
-        if len(targets) < len(self.sites):
+        if wanted or helpers:
             self.targets = [sheet.header[column] for column in targets]
         self._frame = self._as_frame(self._values(targets, options), options)
         if self.carried:

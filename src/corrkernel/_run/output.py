@@ -54,7 +54,9 @@ def outputs(transform: str | None) -> dict[str, Getter]:
 
 def output_fields(fill: Fill) -> dict[str, Any]:
     """The `outputs` of a fill, labelled like its input."""
-    getters = outputs(fill.model.fitted.transform)
+    names, variables = fill.model.catalogue.names, fill.model.fitted.variables.each
+    used = {variables[names.index(target.name)].transform for target in fill.targets}
+    getters = outputs("none" if used == {"none"} else None)
     return {suffix: fill.field(get, suffix) for suffix, get in getters.items()}
 
 
