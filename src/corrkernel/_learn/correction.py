@@ -28,7 +28,9 @@ from corrkernel._solve.forest import Forest, predict
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.surroundings import Surroundings
 
-_PEERS, _CANDIDATES = 6, 150  # a site's peers are chosen among this many nearest sites
+_PEERS, _CANDIDATES = 10, 150  # a site's peers are chosen among this many nearest sites
+_PEER_RANK = 128  # components that tell how they correlate
+_RIDGE = 0.01  # on the regression on them
 _MOST_COMPANIONS = 16
 _STRETCHES = 60
 _STAGE, _MOST_STAGES, _PATIENCE = 20, 25, 4  # trees that are added between two checks
@@ -154,15 +156,17 @@ def _joined(forests: list[Forest]) -> Forest:
 
 def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
     """Each site's peers, by the correlation of their anomalies, and the variables at its place."""
-    spectrum, sites = archive.seasonal.moments.spectrum.truncated(archive.rank), len(archive.places)
+    spectrum, sites = archive.seasonal.moments.spectrum.truncated(_PEER_RANK), len(archive.places)
     spread = np.sqrt(spectrum.variance + 1e-6 * archive.sites.variance)
     factor, variable = spectrum.kernel().factor / spread[:, None], archive.sites.variables
     apart, near = cKDTree(archive.places).query(
         archive.places, np.arange(min(sites, _CANDIDATES)) + 1
     )
-    slopes = np.column_stack([np.einsum("ik,ik->i", factor, factor[column]) for column in near.T])
+    correlations = np.column_stack(
+        [np.einsum("ik,ik->i", factor, factor[column]) for column in near.T]
+    )
     others = near != np.arange(sites)[:, None]
-    best = np.argsort(-(np.abs(slopes) * others).round(9), axis=1, kind="stable")[:, :_PEERS]
+    best = np.argsort(-(np.abs(correlations) * others).round(9), axis=1, kind="stable")[:, :_PEERS]
     peers = np.take_along_axis(np.where(others, near, -1), best, axis=1)
     kinds = len(archive.variables.each)
     companions = np.full((sites, kinds), -1)
@@ -171,9 +175,18 @@ def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
     companions = np.ascontiguousarray(
         companions[:, (companions >= 0).any(axis=0)][:, -_MOST_COMPANIONS:]
     )
-    slopes = np.take_along_axis(slopes * others, best, axis=1)
+    correlations = np.take_along_axis(correlations * others, best, axis=1)
+    factors = factor[peers] * (peers >= 0)[..., None]
+    system = factors @ factors.transpose(0, 2, 1) + _RIDGE * np.eye(peers.shape[1])
+    weights = np.linalg.solve(system, correlations[..., None])[..., 0]
     return Surroundings(
-        spread, peers, slopes, companions, np.array(periods, float), policy.reach(sites)
+        spread,
+        peers,
+        correlations,
+        weights,
+        companions,
+        np.array(periods, float),
+        policy.reach(sites),
     )
 
 

@@ -42,7 +42,8 @@ class CorrectedPredictor(Predictor):
         around = old._replace(
             spread=old.spread[order],
             peers=moved[old.peers[order]],
-            slopes=old.slopes[order],
+            correlations=old.correlations[order],
+            weights=old.weights[order],
             companions=moved[old.companions[order]],
         )
         return type(self)(self.gaussian.on(sites), around, self.traits[sites.ranks], self.forest)
@@ -67,7 +68,7 @@ class CorrectedPredictor(Predictor):
         assert task.times is not None
         steps, sites = np.nonzero(task.wanted)
         values, mean = np.where(seen, task.values, np.nan), moments.mean(task.times)
-        seen_around = features(self.around, values, mean, task.times, steps, sites, found.mean)
+        seen_around = features(self.around, values, mean, task.times, (steps, sites), found.mean)
         std = np.sqrt(found.variance)
         rows = np.column_stack([seen_around, std / spread[sites], found.misfit, self.traits[sites]])
         return found, rows, std * found.misfit**0.3

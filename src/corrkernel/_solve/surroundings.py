@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.lapack import cholesky, solve_triangular
 from corrkernel._base.parallel import compiled
 
 _MEMORIES = (3.0, 24.0, 150.0)  # steps over which departures are averaged
+_ECHOES = ((0.5, 3.0), (2.0, 20.0))  # steps about the same phase, and turns, over which they are
 _LIKENESS = (0.15, 0.5)  # widths, in spreads, within which two steps count as analogues
+_LOCAL_RIDGE = 3.0  # steps' worth of belief that a site's relation to its peers is the usual one
 
 
 class Surroundings(NamedTuple):
@@ -21,7 +24,8 @@ class Surroundings(NamedTuple):
 
     spread: Floats  # (sites,)
     peers: Ints  # (sites, peers), the best first; −1 for none
-    slopes: Floats  # (sites, peers): the correlation with each
+    correlations: Floats  # (sites, peers)
+    weights: Floats  # (sites, peers): of the regression on all of them
     companions: Ints  # (sites, variables): the other variables at the same place; −1 for none
     periods: Floats  # in steps; the first is that at which earlier and later turns are looked up
     reach: int  # steps with observations that are looked at on either side
@@ -32,118 +36,122 @@ def features(
     values: Floats,
     mean: Floats,
     times: Floats,
-    steps: Ints,
-    sites: Ints,
+    wanted: tuple[Ints, ...],
     estimate: Floats,
 ) -> Floats:
-    """A row of features for each cell. `values` are (signals, sites), with NaN where not seen."""
-    informative = np.flatnonzero(np.isfinite(values).any(axis=1))
-    scaled = np.ascontiguousarray((values[informative] / around.spread).T)
-    anomalies = np.ascontiguousarray(((values - mean)[informative] / around.spread).T)
-    usual, spread = np.broadcast_to(mean, values.shape)[steps, sites], around.spread[sites]
-    guess = (estimate - usual) / spread
-    found = _look(
-        around,
-        scaled,
-        anomalies,
-        times[informative],
-        np.searchsorted(informative, steps),
-        times[steps],
-        sites,
-        guess,
-        estimate / spread,
+    """A row of features for each `wanted` cell. `values` are (signals, sites), NaN if not seen."""
+    (steps, sites), rows = wanted, np.flatnonzero(np.isfinite(values).any(axis=1))
+    spread, now = around.spread[sites], times[steps]
+    level, usual = estimate / spread, np.broadcast_to(mean, values.shape)[steps, sites] / spread
+    # A last, empty step stands for every empty one, and a last, empty site for none.
+    scaled, anomalies = (
+        np.pad((part[rows] / around.spread).T, (0, 1), constant_values=np.nan).copy(order="C")
+        for part in (values, values - mean)
     )
-    phases = times[steps, None] / around.periods % 1
-    return np.column_stack([guess, estimate / spread, usual / spread, phases.round(9), found])
+    after = np.searchsorted(rows, steps, "right")
+    before = np.searchsorted(rows, steps)
+    slots = np.where(after > before, before, len(rows))
+    spans = np.column_stack([before - around.reach, before, after, after + around.reach, slots])
+    spans[:, :4] = spans[:, :4].clip(0, len(rows))
+    period, guess = around.periods[:1].sum(), level - usual
+    out, order = np.empty((len(steps), 0)), sites.argsort(kind="stable")
+    for cells in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
+        site = sites[cells[0]]
+        peers, own, slot = around.peers[site], anomalies[site], slots[cells]
+        correlations, companions = around.correlations[site], around.companions[site]
+        suggested, completed = _suggestion(anomalies[peers], correlations, around.weights[site])
+        series = times[rows], own, own - suggested, completed, scaled[site], scaled[peers]
+        drifts, anomaly_guesses, analogues, others = _look(
+            *series, correlations, spans[cells], now[cells], period
+        )
+        here = (suggested[slot] - guess[cells])[:, None]
+        found = np.hstack(
+            [
+                here,
+                drifts,
+                here + drifts,
+                anomaly_guesses - guess[cells, None],
+                analogues - level[cells, None],
+                others,
+                (correlations[:, None] * anomalies[peers][:, slot] - guess[cells]).T[:, :4],
+                scaled[np.ix_(companions, slot)].T,
+                anomalies[np.ix_(companions, slot)].T,
+            ]
+        )
+        out = out if out.size else np.empty((len(steps), found.shape[1]))
+        out[cells] = found
+    phases = ((now[:, None] / around.periods).round(9) % 1).reshape(len(now), -1)
+    return np.column_stack([guess, level, usual, phases, out])
+
+
+@compiled
+def _suggestion(peers: Floats, correlations: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """What the peers say of a site at each step, and their anomalies (steps, peers) without gaps.
+
+    A peer that is missing follows those that are seen, each weighed by its precision.
+    """
+    suggested, completed = np.zeros(peers.shape[1]), np.empty((peers.shape[1], len(peers)))
+    for step in range(len(suggested)):
+        total, mass = 0.0, 1.0
+        for peer, correlation in enumerate(correlations):
+            if not np.isnan(peers[peer, step]):
+                total += correlation / (1.01 - correlation**2) * peers[peer, step]
+                mass += correlation**2 / (1.01 - correlation**2)
+        for peer, correlation in enumerate(correlations):
+            value = peers[peer, step]
+            completed[step, peer] = correlation * total / mass if np.isnan(value) else value
+            suggested[step] += weights[peer] * completed[step, peer]
+    return suggested, completed
 
 
 @compiled
 def _look(
-    around: Surroundings,
-    values: Floats,
-    anomalies: Floats,
     times: Floats,
-    slots: Ints,
+    anomalies: Floats,
+    departures: Floats,
+    completed: Floats,
+    values: Floats,
+    peers: Floats,
+    correlations: Floats,
+    spans: Ints,
     moments: Floats,
-    sites: Ints,
-    guesses: Floats,
-    levels: Floats,
-) -> Floats:
-    """`values` and `anomalies` are (sites, times). A cell lies at or just before its slot."""
-    peers, companions = around.peers.shape[1], around.companions.shape[1]
-    out = np.full(
-        (len(sites), 17 + 2 * len(_MEMORIES) + len(_LIKENESS) + peers + 3 * companions), np.nan
-    )
-    period = around.periods[0] if len(around.periods) else 0.0
-    order, last = np.argsort(sites, kind="mergesort"), -1
-    suggested = np.empty(len(times))
-    for cell in order:
-        site, slot, now, guess = sites[cell], slots[cell], moments[cell], guesses[cell]
-        if site != last:
-            suggested, last = _suggestion(anomalies, around.peers[site], around.slopes[site]), site
-        own, row = anomalies[site], []
-        present = slot < len(times) and times[slot] == now
-        start, stop = max(0, slot - around.reach), min(len(times), slot + present + around.reach)
-        here = suggested[slot] if present else 0.0
-        row.append(here - guess)
+    period: float,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """For cells of one site: guesses at their departures, anomalies and values, and other signs.
 
-        # The site's own nearest observations, and straight lines between them.
-        before, after = slot - 1, slot + present
-        while before >= start and np.isnan(own[before]):
-            before -= 1
-        while after < stop and np.isnan(own[after]):
-            after += 1
-        line = drift = total = 0.0
-        for edge in before, after:
-            inside = start <= edge < stop
-            lag = abs(times[edge] - now) if inside else 1e9
-            anomaly, departure = (own[edge], own[edge] - suggested[edge]) if inside else (0.0, 0.0)
-            row += [lag, anomaly - guess, here + departure - guess]
-            line, drift = line + anomaly / (lag + 1e-9), drift + departure / (lag + 1e-9)
-            total += 1 / (lag + 1e-9)
-        row += [1 / total, line / total - guess, here + drift / total - guess]
+    A cell's span gives the steps before it and after it, as two ranges, and then its own step.
+    """
+    count, averages = len(spans), len(_MEMORIES) + len(_ECHOES)
+    drifts, guesses = np.zeros((count, 4 + averages)), np.zeros((count, 3 + len(_ECHOES)))
+    analogues, others = np.zeros((count, len(_LIKENESS))), np.zeros((count, 4 + averages))
+    known = np.flatnonzero(np.isfinite(anomalies))
+    for cell in range(count):
+        start, before, after, stop = np.searchsorted(known, spans[cell, :4])
+        now, slot, mass = moments[cell], spans[cell, 4], 0.0
+        # The nearest observations, and straight lines between them.
+        for side, edge in enumerate((before - 1, after)):
+            lag = 1e9
+            if start <= edge < stop:
+                lag = abs(times[known[edge]] - now) + 1e-9
+                drifts[cell, side], guesses[cell, side] = (
+                    departures[known[edge]],
+                    anomalies[known[edge]],
+                )
+            others[cell, side], mass = lag, mass + 1 / lag
+        for found in drifts[cell], guesses[cell]:
+            found[2] = (found[0] / others[cell, 0] + found[1] / others[cell, 1]) / mass
+        others[cell, 2] = 1 / mass
 
-        # Its departures lately, and at this phase of other turns.
-        sums = np.zeros((len(_MEMORIES) + 2, 4))
-        for step in range(start, stop):
-            lag = abs(times[step] - now)
-            if np.isnan(own[step]) or lag == 0:
-                continue
-            departure = own[step] - suggested[step]
-            for k, memory in enumerate(_MEMORIES):
-                _tally(sums[k], _fading(lag / memory), own[step], departure)
-            if period and lag > period / 2:
-                off = abs(lag - period * np.rint(lag / period))
-                if off < 3:
-                    _tally(
-                        sums[-2], _fading(2 * off) * _fading(lag / period / 3), own[step], departure
-                    )
-                    _tally(
-                        sums[-1],
-                        _fading(off / 2) * _fading(lag / period / 20),
-                        own[step],
-                        departure,
-                    )
-        for k, (mass, anomaly, departure, square) in enumerate(sums):
-            mass += 1e-300
-            row += [here + departure / mass - guess, np.sqrt(square / mass)]
-            if k >= len(_MEMORIES):
-                row.append(anomaly / mass - guess)
-        row.append(sums[0, 0])
-
-        # Other sites at this step, and this site at steps when they looked alike.
-        for peer, slope in zip(around.peers[site], around.slopes[site]):  # noqa: B905
-            row.append(slope * anomalies[peer, slot] - guess if present and peer >= 0 else np.nan)
-        for other in around.companions[site]:
-            if present and other >= 0:
-                ends = _sum(anomalies[other], before, after)
-                row += [values[other, slot], anomalies[other, slot], anomalies[other, slot] - ends]
-            else:
-                row += [np.nan, np.nan, np.nan]
-        for analogue in _analogues(around, values, times, site, slot, start, stop * present):
-            row.append(analogue - levels[cell])
-        out[cell] = np.array(row)
-    return out
+        steps = np.concatenate((known[start:before], known[after:stop]))
+        sums = _averages(times, anomalies, departures, steps, now, period)
+        for k in range(averages):
+            drifts[cell, 3 + k], others[cell, 3 + k] = sums[k, 1], sums[k, 2]
+        for k in range(len(_ECHOES)):
+            guesses[cell, 3 + k] = sums[len(_MEMORIES) + k, 3]
+        others[cell, -1] = sums[0, 0]
+        drifts[cell, -1] = _local_regression(times, departures, completed, steps, now, slot)
+        _analogues(times, values, peers, correlations, steps, now, slot, analogues[cell])
+    return drifts, guesses, analogues, others
 
 
 @compiled
@@ -153,51 +161,82 @@ def _fading(u: float) -> float:
 
 
 @compiled
-def _tally(sums: Floats, weight: float, anomaly: float, departure: float) -> None:
-    sums[0] += weight
-    sums[1] += weight * anomaly
-    sums[2] += weight * departure
-    sums[3] += weight * departure**2
+def _averages(
+    times: Floats, anomalies: Floats, departures: Floats, steps: Ints, now: float, period: float
+) -> Floats:
+    """Lately, and at this phase of other turns: weight, mean departure, its size, mean anomaly."""
+    sums, weights = (
+        np.zeros((len(_MEMORIES) + len(_ECHOES), 4)),
+        np.zeros(len(_MEMORIES) + len(_ECHOES)),
+    )
+    for step in steps:
+        lag, departure = abs(times[step] - now), departures[step]
+        for k, memory in enumerate(_MEMORIES):
+            weights[k] = _fading(lag / memory)
+        off = abs(lag - period * max(1, np.rint(lag / period))) if period else np.inf
+        for k, (width, turns) in enumerate(_ECHOES, len(_MEMORIES)):
+            weights[k] = _fading(off / width) * _fading(lag / period / turns) if off < 3 else 0.0
+        for k, weight in enumerate(weights):
+            sums[k, 0] += weight
+            sums[k, 1] += weight * departure
+            sums[k, 2] += weight * abs(departure)
+            sums[k, 3] += weight * anomalies[step]
+    for k in range(len(sums)):
+        for column in range(1, 4):
+            sums[k, column] /= sums[k, 0]
+    return sums
 
 
 @compiled
-def _sum(series: Floats, before: int, after: int) -> float:
-    """The mean of a series at two steps, either of which may lie outside it."""
-    return float(series[max(before, 0)] + series[min(after, len(series) - 1)]) / 2
-
-
-@compiled
-def _suggestion(anomalies: Floats, peers: Ints, slopes: Floats) -> Floats:
-    """What the peers that are seen at each step say of a site, each weighed by its precision."""
-    total, mass = np.zeros(anomalies.shape[1]), np.ones(anomalies.shape[1])
-    for peer, slope in zip(peers, slopes):  # noqa: B905
-        for step in range(anomalies.shape[1] if peer >= 0 else 0):
-            if not np.isnan(anomalies[peer, step]):
-                total[step] += slope / (1.01 - slope**2) * anomalies[peer, step]
-                mass[step] += slope**2 / (1.01 - slope**2)
-    return total / mass
+def _local_regression(
+    times: Floats, departures: Floats, peers: Floats, steps: Ints, now: float, slot: int
+) -> float:
+    """The departure that a regression on the peers expects, if fitted on nearby steps alone."""
+    width = peers.shape[1] + 1
+    design, row = np.empty((len(steps), width + 1)), np.ones((width, 1))
+    for i, step in enumerate(steps):
+        root = 1 / (1 + abs(times[step] - now) / (4 * _MEMORIES[-1])) ** 2
+        design[i, width - 1], design[i, width] = root, root * departures[step]
+        for k in range(width - 1):
+            design[i, k] = root * peers[step, k]
+    products = design.T @ design
+    gram, total = products[:width, :width].copy(), 0.0
+    for k in range(width):
+        gram[k, k] += _LOCAL_RIDGE
+        row[k, 0] = products[k, width]
+    cholesky(gram)
+    solve_triangular(gram, row, True)
+    solve_triangular(gram, row, False)
+    for k in range(width - 1):
+        total += row[k, 0] * peers[slot, k]
+    return float(total + row[-1, 0])
 
 
 @compiled
 def _analogues(
-    around: Surroundings, values: Floats, times: Floats, site: int, slot: int, start: int, stop: int
-) -> Floats:
-    """The site's mean value over nearby steps, weighed by how alike its peers then were."""
-    if stop <= start:
-        return np.full(len(_LIKENESS), np.nan)
-    apart, mass = np.zeros(stop - start), 1e-300
-    for peer, slope in zip(around.peers[site], around.slopes[site]):  # noqa: B905
-        if peer >= 0 and not np.isnan(values[peer, slot]):
-            mass += slope**2
-            for step in range(start, stop):
-                square = (values[peer, step] - values[peer, slot]) ** 2
-                apart[step - start] += slope**2 * (2.0 if np.isnan(square) else square)
-    sums = np.zeros((len(_LIKENESS), 2))
-    for step in range(start, stop):
-        if step != slot and not np.isnan(values[site, step]):
-            nearness = _fading(3 * abs(times[step] - times[slot]) / around.reach)
-            for k, width in enumerate(_LIKENESS):
-                weight = nearness * _fading(apart[step - start] / (mass * width**2))
-                sums[k, 0] += weight * values[site, step]
-                sums[k, 1] += weight
-    return sums[:, 0] / sums[:, 1]
+    times: Floats,
+    values: Floats,
+    peers: Floats,
+    correlations: Floats,
+    steps: Ints,
+    now: float,
+    slot: int,
+    out: Floats,
+) -> None:
+    """Write the site's mean value over nearby steps, weighed by how alike its peers then were."""
+    apart, mass = np.zeros(len(steps)), 0.0
+    for peer, correlation in enumerate(correlations):
+        here = peers[peer, slot]
+        if not np.isnan(here):
+            mass += correlation**2
+            for i, step in enumerate(steps):
+                square = (peers[peer, step] - here) ** 2
+                apart[i] += correlation**2 * (2.0 if np.isnan(square) else square)
+    for k, width in enumerate(_LIKENESS):
+        total, weights = 0.0, 0.0
+        for i, step in enumerate(steps):
+            weight = _fading(abs(times[step] - now) / _MEMORIES[-1]) * _fading(
+                apart[i] / (mass * width**2)
+            )
+            total, weights = total + weight * values[step], weights + weight
+        out[k] = total / weights

@@ -41,7 +41,7 @@ _NEIGHBOURHOOD = ("tile", "neighbours", "exact", "window", "steps", "others", "r
 _CALIBRATION = ("weights", "limits", "widths")
 _SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines", "variable")
 _VARIABLE = ("name", "target", "transform", "centre", "scale")
-_SURROUNDINGS = ("spread", "peers", "slopes", "companions")
+_SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
 
 
@@ -178,9 +178,9 @@ def _rebuild(
     if record["kernel"] == "correlation":
         predictor = CorrelationPredictor(record["d"], record["gamma"])
     elif record["kernel"] == "corrected":
-        spread, peers, slopes, companions = (arrays[f"correction_{name}"] for name in _SURROUNDINGS)
+        by_site = {name: arrays[f"correction_{name}"] for name in _SURROUNDINGS}
         around = Surroundings(
-            spread, peers, slopes, companions, np.array(record["periods"], float), record["reach"]
+            **by_site, periods=np.array(record["periods"], float), reach=record["reach"]
         )
         forest = Forest(arrays["tree_features"], arrays["tree_thresholds"], arrays["tree_leaves"])
         predictor = CorrectedPredictor(gaussian, around, arrays["correction_traits"], forest)
