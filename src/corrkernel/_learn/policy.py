@@ -230,7 +230,7 @@ def compared_steps(sites: int) -> int:
 
 def correction_cells(count: int, seen: int) -> int:
     """How many examples a correction learns from: none where they are too few to show a gain."""
-    cells = min(150_000, 2 * seen, 60 * count)
+    cells = min(100_000, 2 * seen, 60 * count)
     return cells if cells >= 5000 else 0
 
 

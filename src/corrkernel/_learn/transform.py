@@ -24,14 +24,15 @@ def open_archive(
     """The archive under the transforms that predict best in the user's units.
 
     Each transform is tried once, on all the variables that it may suit together. A helper has no
-    error to judge by, and takes the mildest transform that its skew calls for.
+    error to judge by, and stays as it is.
     """
     options = []
     for number, variable in enumerate(variables.each):
         names = [variable.transform]
         if variable.transform == AUTO:
-            names = transforms.candidates(values[:, variables.of_site == number])
-        options.append(names if variable.target else names[:2][-1:])
+            own = values[:, variables.of_site == number]
+            names = transforms.candidates(own) if variable.target and own.size else ["none"]
+        options.append(names)
 
     def under(names: list[str]) -> Archive:
         scaled = _scaled(variables, names, values)
@@ -55,12 +56,9 @@ def _scaled(variables: Variables, names: list[str], values: Floats) -> Variables
     ]
     for number, variable in enumerate(each if len(each) > 1 else []):
         own = transforms.forward(variable.transform, values[:, variables.of_site == number])
-        if own.size:
-            centre, scale = (
-                np.nanmean(own),
-                np.sqrt(np.nanvar(own, axis=0).mean()) or np.nanstd(own),
-            )
-            each[number] = variable._replace(centre=float(centre), scale=float(scale or 1.0))
+        if (own := own[:, np.isfinite(own).any(axis=0)]).size:
+            scale = np.sqrt(np.nanvar(own, axis=0).mean()) or np.nanstd(own) or 1.0
+            each[number] = variable._replace(centre=float(np.nanmean(own)), scale=float(scale))
     return replace(variables, each=tuple(each))
 
 

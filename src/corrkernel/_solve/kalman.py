@@ -80,10 +80,9 @@ def smooth(
     if not causal:
         return _smoothed(dynamics, problem, scale, variances)
     model = dynamics.transition, dynamics.innovation, dynamics.stationary
-    arrays = [
-        np.array(part, order="C") for part in (*model, problem.values, problem.seen, problem.noise)
-    ]
-    transition, innovation, stationary, values, seen, noise = arrays
+    floats = (np.array(part, float, order="C") for part in (*model, problem.values, problem.noise))
+    transition, innovation, stationary, values, noise = floats
+    seen = np.array(problem.seen, order="C")
     out = Smoothed(np.zeros(values.shape), np.zeros(seen.shape), *np.zeros((2, len(seen))))
     _filter(transition, innovation, stationary, values, seen, noise, scale, out)
     return out
@@ -171,7 +170,9 @@ def _filter(
     (copies, steps, sites), size = values.shape, len(transition)
     state, forward = np.zeros((copies, size)), transition.T.copy()
     for step in range(steps):
-        for site in np.flatnonzero(seen[step]):
+        for site in range(sites):
+            if not seen[step, site]:
+                continue
             column = covariance[site].copy()
             precision = 1 / (max(column[site], 0.0) + noise[step, site] + 1e-300)
             out.squares[step] += (values[0, step, site] - state[0, site]) ** 2 * precision

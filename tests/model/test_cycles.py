@@ -1,0 +1,95 @@
+"""The mean's cycles, and the learned correction."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from fields import coverage, fields, hide, rmse
+
+import corrkernel as ck
+from corrkernel._learn.boosting import boost
+from corrkernel._learn.cycles import DAY, Clock, choose_parts, with_parts
+from corrkernel._prior.moments import Moments
+from corrkernel._solve.forest import predict
+
+HOURLY = Clock(3600.0, 0.0, 365.2425 * DAY, None)
+
+
+def weather(count, seed):
+    """Anomalies that last for hours, on six sites."""
+    return fields(count, (6,), seed, memory=0.9)
+
+
+def names(signals, clock):
+    scores = Moments.by_svd(signals).scores(signals)
+    parts = choose_parts(scores, np.arange(len(signals), dtype=float), clock)
+    return [getattr(part, "name", "trend") for part in parts]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("period", "clock", "expected"),
+    [(24, HOURLY, "day"), (12.4206, HOURLY, "tide"), (17, Clock(1.0, 0.0, None, None), "17 steps")],
+)
+def test_a_cycle_is_found_from_the_calendar_or_from_the_data(period, clock, expected, seed):
+    wave = np.sin(2 * np.pi * np.arange(2000) / period)[:, None] * np.linspace(1, 2, 6)
+    assert names(weather(2000, seed) + wave, clock)[0] == expected
+    assert names(weather(2000, seed) + wave, clock._replace(periods=())) == []
+    assert expected not in names(weather(2000, seed), clock)
+
+
+def test_the_cycle_is_nearer_the_truth_than_a_climatology_by_site():
+    hours = np.arange(24 * 12.0)
+    truth = np.cos(2 * np.pi * hours / 24)[:, None] * np.linspace(1, 2, 40)
+    signals = truth + np.random.default_rng(0).normal(size=truth.shape)
+    moments = Moments.by_svd(signals)
+    scores = moments.scores(signals)
+    mean = with_parts(moments, scores, hours, choose_parts(scores, hours, HOURLY))[0].mean
+    climatology = np.tile(signals.reshape(12, 24, -1).mean(axis=0), (12, 1))
+    assert np.std(mean(hours) - truth) < 0.6 * np.std(climatology - truth)
+
+
+def test_an_outage_of_the_whole_network_falls_back_on_the_seasons(tmp_path):
+    months = pd.date_range("2001-01-01", periods=80, freq="MS")
+    truth = fields(80, (6,)) + 10 * np.cos(2 * np.pi * months.month.to_numpy() / 12)[:, None]
+    given = truth.copy()
+    given[20:26] = given[51:58] = np.nan
+    result = ck.fill(given, times=months)
+    assert rmse(result.mean, truth, given) < 1.5 * fields(80, (6,)).std(axis=0).mean()
+    assert coverage(result, truth, given) > 0.85
+    assert rmse(ck.fill(given, times=months, cycles="none").mean, truth, given) > 2
+    result.model.save(tmp_path / "model.nc")
+    again = ck.load(tmp_path / "model.nc").reconstruct(given, times=months)
+    np.testing.assert_allclose(again.interval(), result.interval(), atol=1e-8)
+
+
+def test_trees_learn_an_interaction_and_take_gaps_in_their_features():
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((8000, 3)) < 0.1, np.nan, rng.uniform(-1, 1, (8000, 3)))
+    answers = np.nan_to_num(rows[:, 0] * rows[:, 1], nan=0.5)
+    trees = boost(rows[:6000], answers[:6000], np.ones(6000))
+    found = sum(predict(next(trees), rows[6000:]) for _ in range(300))
+    assert np.std(found - answers[6000:]) < 0.2 * answers.std()
+
+
+def test_a_driver_that_acts_nonlinearly_is_learned_and_saved(tmp_path):
+    rng, hours = np.random.default_rng(0), pd.date_range("2020-01-01", periods=3200, freq="h")
+    driver = rng.normal(size=len(hours))
+    truth = np.abs(driver) + 0.05 * rng.normal(size=len(hours))  # uncorrelated with its driver
+    given = hide(truth, 0.1)
+    table = pd.DataFrame({"flux": given, "driver": driver}, hours)
+    result = ck.fill(table, targets=["flux"], window=2, transform="none")
+    assert rmse(result.mean["flux"], truth, given) < 0.3 * truth.std()
+    lower, upper = (limit["flux"].to_numpy() for limit in result.interval())
+    assert 0.88 < np.mean(((lower < truth) & (truth < upper))[np.isnan(given)]) < 0.99
+    result.model.save(tmp_path / "model.nc")
+    pd.testing.assert_frame_equal(
+        ck.load(tmp_path / "model.nc").reconstruct(table).mean, result.mean
+    )
+
+
+def test_one_image_of_two_variables():
+    truth = fields(2, (20, 24))
+    given = hide(truth, 0.2)
+    image = xr.Dataset({"a": (("y", "x"), given[0]), "b": (("y", "x"), 1000 * given[1])})
+    assert rmse(ck.fill(image).mean["b"] / 1000, truth[1], given[1]) < 0.2 * truth[1].std()
