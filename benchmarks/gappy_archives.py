@@ -1,4 +1,4 @@
-"""Fill an archive's own gaps, with pydineof beside it on the satellite fields."""
+"""pydineof and plain interpolation on the satellite archives' own gaps."""
 
 import contextlib
 import io
@@ -7,15 +7,9 @@ import warnings
 import numpy as np
 import pydineof
 from _common import labelled, publish, start, timed
+from scipy.interpolate import griddata
 
 import corrkernel as ck
-
-TARGETS = {
-    "alboran_sst": ("rmse", 0.355),
-    "ostia_sst": ("rmse", 0.125),
-    "colorado_tmax": ("rmse", 1.02),
-    "beijing_pm25": ("mae", 10.4),
-}
 
 
 def ours(archive):
@@ -31,32 +25,39 @@ def dineof(archive):
     return filled.transpose(*archive.dims).reindex_like(archive).to_numpy() - 100
 
 
+def interpolated(task):
+    """Each signal alone: linear between its observations, and the nearest one beyond them."""
+    out = task.given.copy()
+    for signal, truth in zip(out, task.truth, strict=True):
+        seen, wanted = np.isfinite(signal), np.isfinite(truth)
+        if wanted.any():
+            known = np.argwhere(seen), signal[seen], np.argwhere(wanted)
+            linear = griddata(*known, "linear")
+            signal[wanted] = np.where(np.isnan(linear), griddata(*known, "nearest"), linear)
+    return out
+
+
 def main(tasks, parts):
     warm = np.random.default_rng(0).normal(size=(8, 40, 40))
-    for series in warm, warm.reshape(-1, 8):  # compile before any timing
-        ck.fill(np.where(series > -1, series, np.nan), times=np.arange(len(series)), window=1)
+    ck.fill(np.where(warm > -1, warm, np.nan), times=np.arange(8))  # compile before any timing
     rows = []
-    for name, (metric, target) in TARGETS.items():
-        if parts and name not in parts:
-            continue
+    for name in parts or ("alboran_sst", "ostia_sst"):
         task = tasks.gappy_archive(name)
-        archive, error = labelled(task.archive, task.coords), getattr(task, metric)
-        satellite = archive.ndim == 3
-        runs, rivals = [], []
-        for _ in range(5 if satellite else 1):  # in turn, so that both meet the same load
-            runs.append(timed(ours, archive))
-            rivals += [timed(dineof, archive)] if satellite else []
-        (mean, interval), seconds = min(runs, key=lambda run: run[1])
-        row = [f"{name}, {metric.upper()}", target, f"{error(mean):.4g}"]
-        row += [f"{task.coverage(*interval):.1%}", f"{seconds:.1f}", "", "", ""]
-        if satellite:
-            filled, theirs = min(rivals, key=lambda run: run[1])
-            # It drops sites that are seldom seen, and is scored on the cells that it does fill.
-            score = np.sqrt(np.nanmean((filled - task.truth) ** 2))
-            row[-3:] = f"{score:.4g}", f"{theirs:.1f}", f"{seconds / theirs:.1f}"
-        rows.append(row)
-    header = ["Task", "Target", "Error", "Coverage", "Seconds"]
-    publish("gappy-archives", [*header, "pydineof: error", "Seconds", "Time ratio"], rows)
+        archive = labelled(task.archive, task.coords)
+        runs = [(timed(ours, archive)[1], *timed(dineof, archive)) for _ in range(2)]
+        seconds, filled, theirs = zip(*runs, strict=True)
+        # It drops sites that are seldom seen, and is scored on the cells that it does fill.
+        score = np.sqrt(np.nanmean((filled[0] - task.truth) ** 2))
+        errors = f"{task.rmse(interpolated(task)):.4g}", f"{score:.4g}"
+        rows.append([name, *errors, f"{min(theirs):.1f}", f"{min(seconds) / min(theirs):.1f}"])
+    header = [
+        "Task",
+        "Interpolation: RMSE",
+        "pydineof: RMSE",
+        "Seconds",
+        "Our time over pydineof's",
+    ]
+    publish("gappy-archives", header, rows)
 
 
 if __name__ == "__main__":

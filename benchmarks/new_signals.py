@@ -1,42 +1,13 @@
-"""Rebuild unseen signals: accuracy, coverage, speed against a dense solve, and scaling."""
+"""Rebuild unseen signals: coverage, speed against a dense solve, and scaling."""
 
 import tracemalloc
 
 import numpy as np
 import scipy.linalg
-from _common import labelled, publish, start, timed
+from _common import publish, start, timed
 from scipy.ndimage import gaussian_filter
 
 import corrkernel as ck
-
-TARGETS = {
-    "orl_5": 17.8,
-    "pedestrians_10": 22.4,
-    "cbcl_20": 16.6,
-    "npacific_5": 0.254,
-    "global_2": 0.342,
-    "ostia_cloud": 0.157,
-    "a1b_cloud": 0.330,
-    "tecator_5": 0.0119,
-}
-
-
-def accuracy(tasks):
-    rows = []
-    for name, definition in tasks.NEW_SIGNAL_TASKS.items():
-        task, cells = tasks.new_signals(*definition), []
-        for wrap in (lambda values, _: values), labelled:
-            model, seconds = timed(ck.fit, wrap(task.archive, task.coords))
-            result = model.reconstruct(wrap(task.given, task.coords))
-            coverage = task.coverage(*result.interval(0.95))
-            cells += [f"{task.rmse(result.mean):.4g}", f"{coverage:.1%}", f"{seconds:.1f}"]
-        rows.append([name, TARGETS[name], *cells])
-    columns = [
-        f"{kind}: {what}"
-        for kind in ("Array", "DataArray")
-        for what in ("RMSE", "coverage", "fit, s")
-    ]
-    publish("new-signals", ["Task", "Target RMSE", *columns], rows)
 
 
 def coverage(tasks):
@@ -112,6 +83,6 @@ if __name__ == "__main__":
     tasks, parts = start(__doc__)
     warm = np.random.default_rng(0).normal(size=(8, 60, 60))
     ck.fit(warm).reconstruct(np.where(warm > 0, warm, np.nan))  # compile before any timing
-    for part in accuracy, coverage, speed, scaling:
+    for part in coverage, speed, scaling:
         if not parts or part.__name__ in parts:
             part(tasks)

@@ -54,6 +54,7 @@ class Archive:
         hidden = self.split.hidden > 0
         self.task = Task(values, self.observed & ~hidden, hidden, times)
         self.scales, self.sites = site_scales(values, self.task.seen), sites
+        self._working_rank = policy.working_rank(rank, self.own_share(False))
         self.parts: tuple[Cycle | Trend, ...] = ()
         self._start()
         # A first fill can be flat where the data are not.
@@ -98,7 +99,7 @@ class Archive:
         waves = min(_WAVES, -(-len(gappy) // 2))
         for wave in track(range(waves), "Learning from gaps", waves):
             list(thread_map(refill, gappy[wave::waves]))
-            self._take(Moments.by_gram(self.filled))
+            self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
 
     def finish(self, predictor: LocalisedPredictor) -> None:
         """Give the hidden cells back, fill the gaps afresh, and take the final moments.
@@ -128,7 +129,7 @@ class Archive:
             rank = policy.first_rank(len(seen), len(self.places), int(seen.sum()))
             first = first_fill(self.filled / self.scales, seen, rank)
             self.filled = borrow(first, seen, self.places, self.sites.variables, rank) * self.scales
-        return self._take(Moments.by_gram(self.filled))
+        return self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
 
     def _take(self, moments: Moments) -> None:
         count, sites = self.filled.shape

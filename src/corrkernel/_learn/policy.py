@@ -103,6 +103,15 @@ def folds(count: int, sites: int) -> Ints:
     return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 16))
 
 
+def working_rank(rank: int | None, own_share: float) -> int | None:
+    """The components that are kept while learning, given those that the model will keep.
+
+    A downdate is exact only with all of them. That matters for signals that are new, whereas the
+    archive's own are left out of the model's components when it fills them, and often.
+    """
+    return rank and max(rank, DEFAULT_RANK) + round(2500 * (1 - own_share))
+
+
 def forgets_members(count: int, rank: int) -> bool:
     """Whether each signal weighs so little in the spectrum that it need not be left out."""
     return count > 20 * rank
