@@ -1,4 +1,4 @@
-"""Gradient boosting of regression trees on binned features (Friedman, 2001).
+"""Gradient boosting of regression trees on binned features.
 
 scikit-learn's fast boosting keeps its trees in private fields, which a model file cannot rely on.
 """

@@ -10,11 +10,11 @@ from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.held_out import ALL_PATCHES, Scorer
+from corrkernel._learn.lag_regression import regress
 from corrkernel._learn.trial_sets import trial_sets, unscored
 from corrkernel._learn.trials import Trial, TrialSet
 from corrkernel._prior.moments import Moments
 from corrkernel._solve.autoregression import (
-    TAILS,
     WINDOW,
     AutoregressivePredictor,
     DynamicTile,
@@ -22,13 +22,9 @@ from corrkernel._solve.autoregression import (
     lattice,
     one_tile,
 )
-from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.task import Task
 from corrkernel._solve.tiling import Tiling
-
-_ORDER = 2
-_SHRINKAGE = 100.0  # a prior standard deviation of 0.1 on each coefficient
 
 
 def try_autoregression(scorer: Scorer, rival: Predictor) -> AutoregressivePredictor | None:
@@ -51,7 +47,7 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> AutoregressivePredic
 
     def first(number: int) -> DynamicTile:
         members, weights = tiles.tile(number)
-        return DynamicTile(members, weights, _regress(_first_series(archive, members)[rows], slots))
+        return DynamicTile(members, weights, regress(_first_series(archive, members)[rows], slots))
 
     asked = archive.task.wanted.sum(axis=0) + archive.variables.targets
     tested = int(np.bincount(tiles.home, asked).argmax())
@@ -87,7 +83,7 @@ def refined(
             error = alone.errors(there.spectrum, gaps, 2, policy.generator(8))[0]
             part.values[gaps.wanted] = alone.estimate(there, gaps).mean + error
         return tile._replace(
-            dynamics=_regress(part.values - there.mean(task.times), lattice(task.times))
+            dynamics=regress(part.values - there.mean(task.times), lattice(task.times))
         )
 
     return AutoregressivePredictor(
@@ -122,28 +118,3 @@ def _within(sets: list[TrialSet], sites: Bools, last: float) -> list[TrialSet]:
         ]
 
     return [trials._replace(trials=partial(narrowed, trials)) for trials in sets]
-
-
-def _regress(series: Floats, slots: Ints) -> Dynamics:
-    """Ridge regression of each step on those before, robust to storms, made stable."""
-    sites, lags = series.shape[1], np.arange(1, _ORDER + 1)
-    rows = _ORDER + np.flatnonzero(slots[_ORDER:] - slots[:-_ORDER] == _ORDER)
-    now, past = series[rows], np.hstack([series[rows - lag] for lag in lags])
-    persistence = np.vdot(now, past[:, :sites]) / np.vdot(series, series)
-    prior = persistence * np.eye(_ORDER * sites, sites)
-    error, weights = now - past @ prior, np.ones(len(now))
-    level = np.mean(error**2) + 1e-12 * np.mean(series**2)
-    penalty = _SHRINKAGE * level * np.repeat(lags, sites)
-    for _ in range(3):
-        weighted = past.T * weights
-        solution = np.linalg.solve(
-            weighted @ past + np.diag(penalty), weighted @ now + penalty[:, None] * prior
-        )
-        error = now - past @ solution
-        innovation = (error.T * weights) @ error / weights.sum() + 1e-6 * level * np.eye(sites)
-        squares = np.einsum("ij,ji->i", error, np.linalg.solve(innovation, error.T))
-        weights = (TAILS + sites) / (TAILS + squares)
-        weights /= weights.mean()
-    radius = np.abs(np.linalg.eigvals(Dynamics(solution.T, innovation).transition)).max()
-    damping = (0.999 / max(radius, 0.999)) ** np.repeat(lags, sites)
-    return Dynamics(solution.T * damping, innovation)

@@ -1,0 +1,73 @@
+"""The dynamics of a complete series: each step regressed on those before it.
+
+Both the coefficients and the innovations' covariance have far more numbers than a short series can
+teach, so each is shrunk by as much as predicts stretches of it that are left out.
+"""
+
+import numpy as np
+
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._solve.autoregression import TAILS
+from corrkernel._solve.kalman import Dynamics
+
+_ORDER = 2
+_FOLDS = 4
+_RIDGES = 10.0 ** np.arange(0, 4.1, 0.5)  # one over the prior variance of a coefficient
+_LEAST_NOISE = 1e-6  # of the mean innovation, for sites that are copies of others
+_SLOWEST = 0.999  # the largest factor by which any pattern may last from one step to the next
+
+
+def regress(series: Floats, slots: Ints) -> Dynamics:
+    """From anomalies (steps, sites) at whole `slots`. It is robust to storms, and stable."""
+    sites, lags = series.shape[1], np.arange(1, _ORDER + 1)
+    spread = np.sqrt(np.mean(series**2, axis=0) + 1e-4 * np.mean(series**2) + 1e-300)
+    series, rows = (
+        series / spread,
+        _ORDER + np.flatnonzero(slots[_ORDER:] - slots[:-_ORDER] == _ORDER),
+    )
+    now, past = series[rows], np.hstack([series[rows - lag] for lag in lags])
+    # The prior is that each site follows its own last value.
+    persistence = (now * past[:, :sites]).sum(axis=0) / ((series**2).sum(axis=0) + 1e-300)
+    change, lengths = now - past[:, :sites] * persistence, np.sqrt(np.repeat(lags, sites))
+    past, level = past / lengths, np.mean(change**2) + 1e-12
+    fold = np.arange(len(rows)) * 3 * _FOLDS // len(rows) % _FOLDS
+    error, weights = change, np.ones((len(rows), 1))
+    for _ in range(3):
+        innovation = _covariance(error * weights, fold) + _LEAST_NOISE * level * np.eye(sites)
+        whitening = np.linalg.inv(np.linalg.cholesky(innovation)).T
+        weights = np.sqrt(
+            (TAILS + sites) / (TAILS + ((error @ whitening) ** 2).sum(axis=1, keepdims=True))
+        )
+        weights /= np.sqrt(np.mean(weights**2))
+        solution = _ridge(past * weights, change * weights, whitening, level, fold)
+        error = change - past @ solution
+    innovation = _covariance(error * weights, fold) + _LEAST_NOISE * level * np.eye(sites)
+    coefficients = solution.T / lengths + persistence[:, None] * np.eye(sites, _ORDER * sites)
+    radius = np.abs(np.linalg.eigvals(Dynamics(coefficients, innovation).transition)).max()
+    coefficients *= (_SLOWEST / max(radius, _SLOWEST)) ** np.repeat(lags, sites)
+    units = spread[:, None] / np.tile(spread, _ORDER)
+    return Dynamics(coefficients * units, innovation * np.outer(spread, spread))
+
+
+def _ridge(design: Floats, answers: Floats, whitening: Floats, level: float, fold: Ints) -> Floats:
+    """The ridge regression whose whitened errors are least on the folds left out."""
+    gram, product, losses = design.T @ design, design.T @ answers, np.zeros(len(_RIDGES))
+    for number in range(_FOLDS):
+        rows, truth = design[fold == number], answers[fold == number]
+        values, vectors = np.linalg.eigh(gram - rows.T @ rows)
+        along, rows = vectors.T @ (product - rows.T @ truth) @ whitening, rows @ vectors
+        own_gram, own_product = rows.T @ rows, rows.T @ truth @ whitening
+        for trial, ridge in enumerate(_RIDGES * level):
+            solution = along / (values + ridge)[:, None]
+            losses[trial] += np.vdot(solution, own_gram @ solution - 2 * own_product)
+    return np.linalg.solve(gram + _RIDGES[losses.argmin()] * level * np.eye(len(gram)), product)
+
+
+def _covariance(errors: Floats, fold: Ints) -> Floats:
+    """Directions from some folds with variances from the other, averaged over the folds."""
+    whole, out = errors.T @ errors, np.zeros((errors.shape[1],) * 2)
+    for number in range(_FOLDS):
+        own = errors[fold == number].T @ errors[fold == number]
+        vectors = np.linalg.eigh(whole - own)[1]
+        out += (vectors * (vectors * (own @ vectors)).sum(axis=0).clip(0)) @ vectors.T
+    return out / len(errors)
