@@ -154,7 +154,7 @@ def test_tiny_archives_give_finite_results(shape, gappy):
 @pytest.mark.parametrize(
     ("archive", "options", "message"),
     [
-        (ARCHIVE[:1], {}, "one signal"),
+        (ARCHIVE[:1].reshape(1, -1), {}, "one signal"),
         (np.full((5, 4), np.nan), {}, "no observed cell"),
         (np.ones((5, 4)), {}, "No site varies"),
         (np.where(ARCHIVE > 5, np.inf, ARCHIVE), {}, "infinit"),

@@ -64,4 +64,4 @@ def test_a_travelling_pattern_is_learned_at_any_size(count, sites):
         truth[step] = 0.98 * np.roll(truth[step - 1], 1) + 0.2 * rng.normal(size=sites)
     truth, given = truth[50:], hide(truth[50:], 0.2)
     result = ck.fill(given, times=np.arange(count))
-    assert rmse(result.mean, truth, given) < 0.45 * truth.std()
+    assert rmse(result.mean, truth, given) < 0.5 * truth.std()

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import RegularGridInterpolator
 
 import corrkernel as ck
+from corrkernel._api.model import parts_of
 from corrkernel._archive.points import locate
 from corrkernel._archive.stack import stack_archive
 
@@ -37,7 +38,7 @@ def test_weights_are_bilinear(ocean):
     rng, field = np.random.default_rng(0), signals[0].fillna(0)
     points = np.column_stack([rng.uniform(6, 49, 30), rng.uniform(150, 225, 30)])
     table = pd.DataFrame({"Latitude": points[:, 0], "LON (°E)": points[:, 1] - 360})
-    weights = locate(table, model._grid, model._inside, "table").weights
+    weights = locate(table, parts_of(model).grid, parts_of(model).inside, "table").weights
     expected = RegularGridInterpolator((field.lat, field.lon), field.to_numpy())(points)
     assert_allclose(weights @ field.to_numpy().ravel(), expected, atol=3e-3)
 

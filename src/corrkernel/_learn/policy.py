@@ -216,7 +216,8 @@ def in_series(sites: int, window: int) -> Neighbourhood:
     budget = 56 + 35 * length  # observations on either side
     others = min(sites, max(20, round(budget / window)))
     own = max(round(140 / run), round(1.2 * min(tile, 48)))
-    return Neighbourhood(tile, own, 0, window, max(1, round(budget / others)), others, run)
+    steps = max(1, round(budget / others))
+    return Neighbourhood(tile, own, 0, window, steps, others, run, own * run // steps)
 
 
 def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
 from corrkernel._learn.correction import learn_correction
 from corrkernel._learn.cycles import Clock, calendar_periods
@@ -13,6 +14,8 @@ from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import EMPTY_STEPS
 from corrkernel._learn.tuning import tune
+from corrkernel._prior.memory import DECAY_LENGTHS
+from corrkernel._prior.parameters import KernelParameters
 from corrkernel._solve.fitted import Calibrated, GapScore
 from corrkernel._solve.predictor import LocalisedPredictor, Predictor
 
@@ -77,7 +80,7 @@ def _layered(
     probe = policy.series_probe(count, sites, window)
     echoes = sorted(p for p in archive.seasonal.moments.mean.periods if p <= probe.window)[-1:]
     share = policy.series_effort(count, sites, bool(archive.parts))
-    start = alone.parameters.with_echoes(tuple(echoes))
+    start = _remembering(alone.parameters.with_echoes(tuple(echoes)), archive.seasonal.scores)
     parameters = tune(archive, start, probe, share, "Tuning in time")
     rivals = [
         LocalisedPredictor(archive.sites, parameters, policy.in_series(sites, width))
@@ -94,3 +97,12 @@ def _layered(
     return rivals[choice], certain or policy.time_helps(
         losses[choice] / (loss(alone) or 1.0), count
     )
+
+
+def _remembering(parameters: KernelParameters, scores: Floats) -> KernelParameters:
+    """Start from decays about as long as the signals' `scores` last from one step to the next."""
+    change = np.sum(np.diff(scores, axis=0) ** 2) / (2 * np.sum(scores**2) + 1e-300)
+    misses = np.log(np.maximum(DECAY_LENGTHS, 0.3) * np.clip(change, 1e-3, 1))
+    memory = np.full_like(parameters.memory, -2.0)
+    memory[:, : len(misses)] = -np.abs(misses).clip(max=3)
+    return replace(parameters, memory=memory)

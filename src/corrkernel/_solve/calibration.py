@@ -58,6 +58,8 @@ class Calibration:
         scaled = sizes * np.exp(-design @ weights)
         spread = np.sqrt(np.mean(np.minimum(scaled, 20) ** 2))
         weights[-1] += np.log(spread) - centre @ weights[:-1]
+        # A scale that few cells tell is uncertain, and bars too narrow cost more than too wide.
+        weights[-1] += 1 / np.sqrt(len(sizes) + 10)
         measured = np.quantile(scaled / spread, 2 * ndtr(NORMAL_WIDTHS) - 1)
         trust = len(sizes) / (len(sizes) + _PRIOR_CELLS)
         widths = trust * measured + (1 - trust) * NORMAL_WIDTHS

@@ -25,6 +25,7 @@ class Neighbourhood:
     steps: int = 0  # how many of those it takes, at most
     others: int = 0  # observations from each of them
     run: int = 1  # steps that it fills
+    spare: int = 0  # further observations from each of those steps, if its own are nearly empty
     causal: bool = False
     variances: bool = True  # False saves their work, and gives the prior's
 
@@ -59,11 +60,9 @@ class Patches:
     def __init__(
         self, tiling: Tiling, neighbourhood: Neighbourhood, seen: Bools, wanted: Bools
     ) -> None:
-        self.tiling, self.neighbourhood, self._wanted = (
-            tiling,
-            neighbourhood,
-            np.require(wanted, None, ["C", "W"]),
-        )
+        self.tiling, self.neighbourhood = tiling, neighbourhood
+        self._wanted = np.require(wanted, None, ["C", "W"])
+        self._empty = np.count_nonzero(seen, axis=1) < neighbourhood.neighbours / 4
         self._informative = np.flatnonzero(seen.any(axis=1))
         starts = np.arange(0, len(seen), neighbourhood.run)
         in_run = (
@@ -71,19 +70,21 @@ class Patches:
         )
         # needed[run, tile] says whether that patch has anything to estimate.
         self.needed = _touched(in_run, tiling.starts, tiling.members)
-        own, other = np.zeros((2, len(seen), len(tiling)), bool)
+        own, other, ample = np.zeros((3, len(seen), len(tiling)), bool)
         runs: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
         self._runs = {run: self._steps(run) for run in runs}
         for run, (inside, around) in self._runs.items():
             own[inside] = self.needed[run]
-            other[around] |= self.needed[run]
+            (ample if self._empty[inside].all() else other)[around] |= self.needed[run]
         self._own = self._neighbours(seen, own, neighbourhood.neighbours)
         self._other = self._neighbours(seen, other, neighbourhood.others)
+        self._ample = self._neighbours(seen, ample, neighbourhood.others + neighbourhood.spare)
 
     def patch(self, run: int, tile: int) -> Patch:
         """The patch for one tile in one run of steps."""
         inside, around = self._runs[run]
-        observed = (inside, self._own), (around, self._other)
+        others = self._ample if self._empty[inside].all() else self._other
+        observed = (inside, self._own), (around, others)
         return Patch(*_cells(observed, tile, self._wanted, *self.tiling.tile(tile)))
 
     def _steps(self, run: int) -> tuple[Ints, Ints]:

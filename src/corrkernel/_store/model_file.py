@@ -37,7 +37,7 @@ _KERNEL = {
     "offset": "constant", "levels": "levels", "tilts": "eigenvalue_weights", "floors": "floors",
     "shares": "shares", "tapers": "tapers", "stretch": "anisotropy", "memory": "memory",
 }  # fmt: skip
-_NEIGHBOURHOOD = ("tile", "neighbours", "exact", "window", "steps", "others", "run")
+_NEIGHBOURHOOD = ("tile", "neighbours", "exact", "window", "steps", "others", "run", "spare")
 _CALIBRATION = ("weights", "limits", "widths")
 _SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines", "variable")
 _VARIABLE = ("name", "target", "transform", "centre", "scale")
