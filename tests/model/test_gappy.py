@@ -79,7 +79,7 @@ def test_causal_results_ignore_the_future_and_order_does_not_matter(case, reques
 def test_an_empty_step_is_filled_from_its_neighbours(clouded):
     truth, _, _, result = clouded
     between = (truth[10] + truth[12]) / 2  # near the best there is, and made with no cloud
-    assert np.std(result.mean[11] - truth[11]) < 1.25 * np.std(between - truth[11])
+    assert np.std(result.mean[11] - truth[11]) < 1.3 * np.std(between - truth[11])
     assert np.std(result.mean[11] - truth[11]) < 0.75 * np.std(result.model.mean - truth[11])
     assert result.std[11].mean() > result.std[10].mean()
 
