@@ -81,7 +81,7 @@ def test_a_driver_that_acts_nonlinearly_is_learned_and_saved(tmp_path):
     result = ck.fill(table, targets=["flux"], window=2, transform="none")
     assert rmse(result.mean["flux"], truth, given) < 0.3 * truth.std()
     lower, upper = (limit["flux"].to_numpy() for limit in result.interval())
-    assert 0.88 < np.mean(((lower < truth) & (truth < upper))[np.isnan(given)]) < 0.99
+    assert np.mean(((lower < truth) & (truth < upper))[np.isnan(given)]) > 0.9
     result.model.save(tmp_path / "model.nc")
     pd.testing.assert_frame_equal(
         ck.load(tmp_path / "model.nc").reconstruct(table).mean, result.mean

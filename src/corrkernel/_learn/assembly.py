@@ -94,7 +94,9 @@ def assemble(
         moments, count = final_moments(everything).truncated(archive.rank), len(given)
     sites, back = replace(chosen.sites, variance=archive.sites.variance), chosen.order.argsort()
     if count > 1:
-        moments, sites, filled = extended(moments, sites, parameters, chosen.counts, filled)
+        moments, sites, filled = extended(
+            moments, sites, parameters, chosen.counts, filled, ~archive.gaps
+        )
     members, coefficients = _members(archive), moments.scores(filled)
     folds = Folds(moments.at(back), count, coefficients[members], archive.folds.fold[members])
     sites, variables = (

@@ -62,10 +62,8 @@ def learn_series(
     periods = [period for period in periods if 2 * period < len(archive.observed)]
     if whole and correct and (better := learn_correction(scorer, best, periods)):
         sets = trial_sets(archive, better.window, leave_out=not autoregressive)
-        if not autoregressive:  # whose trials were these already
-            patches *= 4
-            held = scorer.validate(best, sets, patches)
-        plain, held = held, scorer.validate(better, sets, patches)
+        patches *= 1 if autoregressive else 4
+        held, plain = scorer.validate(better, sets, patches), scorer.validate(best, sets, patches)
         held = replace(held, baselines={UNCORRECTED: plain.estimate.mean} | held.baselines)
         (corrected, scores), helps = scorer.calibrated(better, held), True
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]

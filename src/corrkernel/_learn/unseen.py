@@ -63,13 +63,29 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
         positions = kept_apart(positions, variables)
         kriged = (Extension.build(positions, ~short).matrix @ filled[:, ~short].T).T
         kriged += np.mean(filled[:, short] - kriged, axis=0, where=seen[:, short])
-        share = 1 / (1 + (counts[short] / (3 * rank)) ** 2)
+        share = np.maximum(
+            1 / (1 + (counts[short] / (3 * rank)) ** 2), _lopsided(kriged, seen[:, short])
+        )
         filled[:, short] += share * ~seen[:, short] * (kriged - filled[:, short])
     return filled
 
 
+def _lopsided(signals: Floats, seen: Bools) -> Floats:
+    """From 0 to 1: how unlike all `signals` those are in which each site was seen.
+
+    A station that reports in summer alone says little of winter, however long its record.
+    """
+    shift = (np.mean(signals, axis=0, where=seen) - signals.mean(axis=0)) ** 4
+    return np.asarray(shift / (shift + (0.5 * signals.std(axis=0)) ** 4 + 1e-300))
+
+
 def extended(
-    moments: Moments, sites: Sites, parameters: KernelParameters, counts: Ints, signals: Floats
+    moments: Moments,
+    sites: Sites,
+    parameters: KernelParameters,
+    counts: Ints,
+    signals: Floats,
+    seen: Bools,
 ) -> tuple[Moments, Sites, Floats]:
     """Give sites never seen a mean and components, and those seldom seen more variance.
 
@@ -79,7 +95,9 @@ def extended(
         return moments, sites, signals
     places = kept_apart(sites.stretched(parameters.anisotropy), sites.variables)
     fields = np.column_stack([moments.mean.level, moments.spectrum.kernel().factor])
-    sites = replace(sites, extra=kriging_variance(places, counts, short, fields))
+    lopsided = np.zeros(len(counts))
+    lopsided[counts > 0] = _lopsided(signals, seen)
+    sites = replace(sites, extra=kriging_variance(places, counts, short, fields, lopsided))
     if counts.all():
         return moments, sites, signals
     extend = Extension.build(places, counts > 0)
@@ -88,7 +106,9 @@ def extended(
     return moments, sites, extend(signals.T).T
 
 
-def kriging_variance(positions: Floats, counts: Ints, short: Bools, fields: Floats) -> Floats:
+def kriging_variance(
+    positions: Floats, counts: Ints, short: Bools, fields: Floats, lopsided: Floats | float = 0.0
+) -> Floats:
     """The variance to add at the sites with `short` records, or none.
 
     `fields` are the mean and the columns of the kernel's factor, at the sites ever seen.
@@ -98,6 +118,7 @@ def kriging_variance(positions: Floats, counts: Ints, short: Bools, fields: Floa
     level, swings = _kriging_error(positions, ~short, fields[~short[counts > 0]])
     seen = np.maximum(counts, 1)
     share = np.minimum(1, _LONG / seen) * np.maximum(0, 1 - seen / counts[~short].min())
+    share = np.maximum(share, lopsided)
     return np.asarray(np.where(counts == 0, level + swings, swings * (1 + 1 / seen) * share))
 
 
