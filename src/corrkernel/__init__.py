@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from corrkernel._api.code import Code, load_code
+    from corrkernel._api.holding_out import validate
     from corrkernel._api.learning import fill, fit
     from corrkernel._api.model import Model, load
     from corrkernel._api.placement import Placement
@@ -32,10 +33,12 @@ __all__ = [
     "load_code",
     "read",
     "solve_svr",
+    "validate",
 ]
 
 _HOMES = {
     "code": ("Code", "load_code"),
+    "holding_out": ("validate",),
     "learning": ("fill", "fit"),
     "model": ("Model", "load"),
     "placement": ("Placement",),

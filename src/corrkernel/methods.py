@@ -15,6 +15,7 @@ from corrkernel._api.types import Data, Field
 from corrkernel._archive.stack import stack_archive, stack_signals
 from corrkernel._paper.binary import pixel_probabilities
 from corrkernel._paper.diagnostics import Distance, Gaussianity, gaussianity, mahalanobis
+from corrkernel._paper.dictionary import SparseScales, sparse_scales
 from corrkernel._paper.local_features import LocalBasis, local_feature_analysis
 from corrkernel._paper.network import (
     component_coefficients,
@@ -28,7 +29,6 @@ from corrkernel._paper.shrinkage import (
     select_components,
     sparse_components,
 )
-from corrkernel._sparse.dictionary import SparseScales, sparse_scales
 
 __all__ = [
     "Distance",
@@ -91,4 +91,4 @@ def binary_probabilities(archive: Data, signals: Data) -> Field:
     out[:, inside] = pixel_probabilities(
         known.values[:, inside], out[:, inside], np.ascontiguousarray(positions[inside]), groups
     )
-    return cast(Field, given.restore(out))
+    return cast(Field, given.layout.restore(out))

@@ -1,5 +1,7 @@
 """Each way of choosing atoms, against an independent computation."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fields import fields
@@ -8,8 +10,8 @@ from sklearn.linear_model import Lasso, orthogonal_mp
 
 import corrkernel as ck
 from corrkernel._sparse import SparseSolver, Status
-from corrkernel._sparse.dictionary import sparse_scales
 from corrkernel._sparse.pursuits import METHODS, Atoms, Tube
+from corrkernel.methods import sparse_scales
 
 EPSILON = 0.15
 
@@ -91,9 +93,8 @@ def test_a_solver_that_stalls_warns_and_the_bound_holds(sea_model, sea, round_tr
     solve = SparseSolver.solve
 
     def stalling(self, *args, **options):
-        outcome = solve(self, *args, **options, max_support=3)
-        assert outcome.status == Status.SUPPORT_LIMIT
-        return outcome
+        outcome = solve(self, *args, **options)
+        return replace(outcome, coef=outcome.coef / 2, status=Status.STALLED)
 
     monkeypatch.setattr(SparseSolver, "solve", stalling)
     with pytest.warns(UserWarning, match="did not converge"):

@@ -168,7 +168,10 @@ def test_gradient_of_the_loss_matches_finite_differences(in_time):
     if in_time:
         cells, times = np.tile(cells, 3), Lags.of(np.repeat([0.0, 3, 1], 30))
     values, units = rng.normal(size=(len(cells), 2)), np.linspace(1, 3, 8)
-    probe = Probe(moments.spectrum, sites, cells, len(cells) - 8, values, times, units, "any")
+    noise = rng.uniform(0, 0.1, len(cells))
+    probe = Probe(
+        moments.spectrum, sites, cells, len(cells) - 8, values, noise, times, units, "any"
+    )
     vector = parameters.vector()
     slopes = [
         np.subtract(*(score(parameters.with_vector(vector + h), probe).loss for h in (step, -step)))

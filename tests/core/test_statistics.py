@@ -8,6 +8,7 @@ from scipy import stats
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
+from corrkernel._learn.calibrating import calibrate
 from corrkernel._learn.first_fill import first_fill
 from corrkernel._learn.splits import Role, Split
 from corrkernel._learn.trial_sets import trial_sets
@@ -15,7 +16,6 @@ from corrkernel._learn.unseen import Extension, kriging_variance
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
 from corrkernel._prior.variables import Variables
-from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.kalman import Dynamics, smooth
 from corrkernel._solve.task import Estimate, Problem, Task
 
@@ -65,9 +65,11 @@ def test_the_first_fill_recovers_a_matrix_of_low_rank():
 def test_calibration_corrects_a_wrong_scale_and_heavy_tails():
     rng, count = np.random.default_rng(0), 40_000
     variance = np.exp(rng.uniform(-6, 0, count))
-    estimate = Estimate(np.zeros(count), variance, np.ones(count), np.ones(count))
+    estimate = Estimate(np.zeros(count), variance, np.ones(count), np.ones(count), np.zeros(count))
     scale = 3 * variance**0.35
-    calibration = Calibration.learn(estimate, scale * rng.standard_t(6, count), 1.0)
+    calibration = calibrate(
+        estimate, scale * rng.standard_t(6, count), Variables.single(count), 1.0
+    )
     np.testing.assert_allclose(calibration.std(estimate), scale * stats.t(6).std(), rtol=0.08)
     for level in 0.5, 0.9, 0.95, 0.99:
         reach = calibration.width(level) * calibration.std(estimate)
@@ -97,7 +99,7 @@ def test_kriging_on_a_line_is_linear_and_less_sure_far_from_data():
     extend = Extension.build(np.arange(60.0)[:, None], seen)
     np.testing.assert_allclose(extend(walk[seen])[25], (walk[19] + walk[31]) / 2, atol=0.15)
     # A Brownian bridge over 12 unit steps has variance 3 in its middle.
-    variance = kriging_variance(np.arange(60.0)[:, None], 9 * seen, ~seen, walk[seen])
+    variance = kriging_variance(np.arange(60.0)[:, None], 9 * seen, ~seen, walk[seen], np.zeros(60))
     assert variance[25] / 200 == pytest.approx(3, rel=0.25)
     assert not variance[seen].any()
 
@@ -106,7 +108,7 @@ def test_held_out_cells_keep_the_length_of_real_outages():
     seen = np.ones((3000, 10), bool)
     for start, site in np.random.default_rng(0).integers([3000, 10], size=(300, 2)):
         seen[start : start + 20, site] = False
-    hidden = Split.of(seen, np.arange(10.0)[:, None], Variables.single(10)).hidden > 0
+    hidden = Split.of(seen, np.arange(10.0)[:, None], Variables.single(10), seen).hidden > 0
     assert not (hidden & ~seen).any()
     assert 0.05 < hidden.sum() / seen.sum() < 0.2
     assert hidden.sum() / (hidden[1:] & ~hidden[:-1]).sum() > 10
@@ -117,8 +119,7 @@ def test_no_cell_is_asked_about_in_two_roles(missing):
     values = hide(fields(40, (8, 9)), missing).reshape(40, -1)
     positions = np.indices((8, 9)).reshape(2, -1).T.astype(float)
     archive = Archive(
-        values,
-        np.arange(40.0),
+        Task(values, np.isfinite(values), np.isnan(values), np.arange(40.0)),
         Sites.in_order(positions, np.arange(2), 1.0),
         Variables.single(72),
         None,

@@ -130,7 +130,7 @@ def test_arrays(tmp_path):
     )
     stack = stack_archive(read(copy(tmp_path / "a.npz", tmp_path / "b.npz")))
     assert_array_equal(stack.values, values.reshape(4, -1))
-    assert_array_equal(stack.times, [1, 2, 4, 8])
+    assert_array_equal(stack.layout.times, [1, 2, 4, 8])
     assert_array_equal(stack.grid.longitudes()[:4], [7, 8, 9, 7])
     np.savez(tmp_path / "one.npz", X=values[0], lat=np.arange(6), lon=[7, 8, 9])
     assert read(tmp_path / "one.npz").dims == ("lat", "lon")

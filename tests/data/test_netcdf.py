@@ -47,9 +47,9 @@ def rewrite(inputs, output, value=400.0):
         stack = stack_archive(source.read(), source.dim)
         gaps = np.isnan(stack.values)
         fields = {
-            "": stack.restore(np.where(gaps, value, stack.values)),
-            "_std": stack.restore(gaps * 0.5),
-            "_filled": stack.restore(gaps),
+            "": stack.layout.restore(np.where(gaps, value, stack.values)),
+            "_std": stack.layout.restore(gaps * 0.5),
+            "_filled": stack.layout.restore(gaps),
         }
         plan_output(output, source.outline(), list(fields)).write(fields, source)
     return xr.load_dataset(output, decode_times=False)
@@ -158,7 +158,9 @@ def test_time_may_have_any_place_and_name(name, tmp_path):
 def test_the_time_axis_is_written_back_as_it_came(attrs, days, tmp_path):
     content = dataset(GAPPY).assign_coords(time=("time", np.array([5, 1, 2, 9], "i4"), attrs))
     path = save(content, tmp_path / "in.nc")
-    assert_allclose(np.diff(stack_archive(read(path)).times), np.array([-4, 1, 7]) * days * 86400)
+    assert_allclose(
+        np.diff(stack_archive(read(path)).layout.times), np.array([-4, 1, 7]) * days * 86400
+    )
     written = rewrite([path], tmp_path / "out.nc")
     xr.testing.assert_identical(written["time"], content["time"])
     assert written["time"].dtype == np.int32

@@ -7,7 +7,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.stack import Layout, stack_archive, stack_signals
+from corrkernel._archive.layout import Layout
+from corrkernel._archive.stack import stack_archive, stack_signals
 from corrkernel._archive.units import same_unit
 from corrkernel._io.container import read_container, write_container
 
@@ -73,14 +74,14 @@ def test_labels_survive_the_matrix_and_the_files(name, tmp_path):
     stack = stack_archive(archive)
     assert stack.values.flags.c_contiguous
     assert not np.shares_memory(stack.values, np.asarray(archive))
-    assert_same(stack.restore(stack.values), archive)
+    assert_same(stack.layout.restore(stack.values), archive)
 
     write_container(tmp_path / "model.nc", "model", stack.grid.to_dataset())
     write_container(tmp_path / "code.nc", "code", stack.layout.to_dataset())
     grid = Grid.from_dataset(read_container(tmp_path / "model.nc", "model"))
     layout = Layout.from_dataset(read_container(tmp_path / "code.nc", "code"), grid)
     assert_same(layout.restore(stack.values), archive)
-    assert_array_equal(layout.times, stack.times)
+    assert_array_equal(layout.times, stack.layout.times)
     assert_array_equal(grid.positions()[0], stack.grid.positions()[0])
     assert_array_equal(stack_signals(archive, grid).values, stack.values)
 
@@ -101,8 +102,8 @@ def test_input_is_matched_by_label(name):
     given = REARRANGED[name](field())
     stack = stack_signals(given, stack_archive(field()).grid)
     assert_array_equal(stack.values, MATRIX)
-    assert_array_equal(np.diff(stack.times), 86400)
-    xr.testing.assert_identical(stack.restore(stack.values), given)
+    assert_array_equal(np.diff(stack.layout.times), 86400)
+    xr.testing.assert_identical(stack.layout.restore(stack.values), given)
 
 
 def test_curvilinear_grids_are_matched_by_place():
@@ -118,11 +119,12 @@ def test_one_signal_comes_back_as_one():
     for given in (field()[2], VALUES[2], field()[2:3], VALUES[2:3], VALUES[2].tolist()):
         stack = stack_signals(given, grid)
         assert_array_equal(stack.values, MATRIX[2:3])
-        assert stack.restore(stack.values).shape == np.shape(given)
-        assert stack.restore_samples(np.stack([stack.values] * 7)).shape == (7, *np.shape(given))
+        assert stack.layout.restore(stack.values).shape == np.shape(given)
+        samples = stack.layout.restore_samples(np.stack([stack.values] * 7))
+        assert samples.shape == (7, *np.shape(given))
     row = table().iloc[1, ::-1]
     stack = stack_signals(row, stack_archive(table()).grid)
-    pd.testing.assert_series_equal(stack.restore(stack.values), row)
+    pd.testing.assert_series_equal(stack.layout.restore(stack.values), row)
 
 
 def test_columns_are_matched_by_name_and_absent_ones_are_gaps():
@@ -130,7 +132,7 @@ def test_columns_are_matched_by_name_and_absent_ones_are_gaps():
     given = table()[["=b/c", "001"]]
     stack = stack_signals(given, grid)
     assert_array_equal(stack.values, MATRIX[:, :3] * [1, np.nan, 1])
-    pd.testing.assert_frame_equal(stack.restore(stack.values), given)
+    pd.testing.assert_frame_equal(stack.layout.restore(stack.values), given)
     assert_array_equal(stack_signals(table()[["Zürich"]], grid).values[:, 1], MATRIX[:, 1])
     with pytest.raises(ValueError, match="Unknown columns.*'Bern'.*'Zürich'"):
         stack_signals(table().rename(columns={"001": "Bern"}), grid)
@@ -200,7 +202,7 @@ def test_the_valid_range_that_xarray_leaves_is_applied(tmp_path):
     opened = xr.load_dataarray(tmp_path / "a.nc")
     stack = stack_archive(opened)
     assert_array_equal(np.isnan(stack.values), MATRIX.round(2) > 17)
-    result = stack.restore(stack.values)
+    result = stack.layout.restore(stack.values)
     assert result.attrs == {"units": "degC"}
     assert not result.encoding
     in_kelvin = (field() + 273.15).assign_attrs(valid_range=[-2.0, 45.0])
@@ -209,7 +211,7 @@ def test_the_valid_range_that_xarray_leaves_is_applied(tmp_path):
 
 def test_times():
     def times(labels, **attrs):
-        return stack_archive(field().assign_coords(time=("time", labels, attrs))).times
+        return stack_archive(field().assign_coords(time=("time", labels, attrs))).layout.times
 
     assert_array_equal(times(np.arange(5), units="days since 2020-01-01"), times(DAYS))
     assert times(DAYS)[0] == 1577836800
@@ -217,12 +219,14 @@ def test_times():
     assert_array_equal(np.diff(months) / (30 * 86400), [1, 1, 2, -1])
     assert_array_equal(times([3, 1, 4, 15, 9]), [3, 1, 4, 15, 9])
     counted = field().assign_coords(time=np.zeros(5), time_centered=("time", DAYS))
-    assert_array_equal(stack_archive(counted).times, times(DAYS))
-    assert_array_equal(stack_archive(VALUES, times=DAYS).times, times(DAYS))
-    assert_array_equal(stack_archive(table().set_axis(DAYS.astype(str))).times, times(DAYS))
-    assert stack_archive(table().reset_index(drop=True)).times is None
-    assert stack_archive(field().assign_coords(time=range(5)).rename(time="signal")).times is None
-    assert stack_archive(table().set_axis([f"2020-01-0{n}.png" for n in range(5)])).times is None
+    assert_array_equal(stack_archive(counted).layout.times, times(DAYS))
+    assert_array_equal(stack_archive(VALUES, times=DAYS).layout.times, times(DAYS))
+    assert_array_equal(stack_archive(table().set_axis(DAYS.astype(str))).layout.times, times(DAYS))
+    assert stack_archive(table().reset_index(drop=True)).layout.times is None
+    numbered = field().assign_coords(time=range(5)).rename(time="signal")
+    assert stack_archive(numbered).layout.times is None
+    named = table().set_axis([f"2020-01-0{n}.png" for n in range(5)])
+    assert stack_archive(named).layout.times is None
     with pytest.raises(ValueError, match="5 signals"):
         stack_archive(VALUES, times=DAYS[:3])
 
@@ -243,9 +247,9 @@ def test_noise_is_aligned_with_the_input():
 
 def test_results_of_other_quantities():
     stack = stack_archive(field().astype("f4"))
-    flags = stack.restore(MATRIX > 15, "_filled")
+    flags = stack.layout.restore(MATRIX > 15, "_filled")
     assert (flags.name, flags.dtype, flags.attrs) == ("sst_filled", bool, {})
-    samples = stack.restore_samples(np.stack([MATRIX, 2 * MATRIX]))
+    samples = stack.layout.restore_samples(np.stack([MATRIX, 2 * MATRIX]))
     assert (samples.dims[0], samples.dtype) == ("sample", np.float32)
     assert_allclose(samples[1], 2 * VALUES, rtol=1e-6)
 

@@ -143,7 +143,7 @@ def test_pictures_and_the_report_show_the_first_target(result):
     matplotlib.use("agg")
     for figure in result.plot(), result.model.plot():
         assert any("heat (K)" in axes.get_xlabel() + axes.get_ylabel() for axes in figure.axes)
-    assert "heat" in sections.of_validation(result.model).title
+    assert "Held-out RMSE of heat" in sections.of_validation(result.model).facts
     assert sections.of_model(result.model).facts["Transform"] == "none"
     matplotlib.pyplot.close("all")
 

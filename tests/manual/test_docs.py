@@ -14,13 +14,15 @@ import corrkernel as ck
 from corrkernel._cli import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TEXTS = {page: page.read_text("utf-8") for page in PAGES}
 each_page = pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in TEXTS[p]], ids=lambda p: p.name
+    "page",
+    [p for p in PAGES if "```python" in TEXTS[p] and p.parent.name != "recipes"],
+    ids=lambda p: p.name,
 )
 def test_code_blocks_run_in_order(page, tmp_path, monkeypatch):
     matplotlib.use("agg")

@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVR
 from sklearn.utils.estimator_checks import check_estimator
 
-from corrkernel import estimators
 from corrkernel.estimators import CorrelationImputer, LocalFeatures, SparseKernelRegressor
 
 RNG = np.random.default_rng(0)
@@ -85,7 +84,7 @@ def test_local_features_are_a_rotation_of_the_components_that_is_local():
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", laplacian_kernel])
 @pytest.mark.parametrize("dense_points", [0, 1000])
 def test_the_regressor_agrees_with_libsvm(kernel, dense_points, monkeypatch):
-    monkeypatch.setattr(estimators, "_DENSE_POINTS", dense_points)
+    monkeypatch.setattr("corrkernel.estimators._regressor._DENSE_POINTS", dense_points)
     X, y = np.r_[POINTS, POINTS[:9]], np.r_[TARGET, TARGET[:9]]
     weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
     options = {"kernel": kernel, "C": 2, "epsilon": 0.2, "gamma": 0.3, "coef0": 1, "tol": 1e-6}
@@ -126,3 +125,13 @@ def test_a_search_slices_a_precomputed_kernel_and_infinite_c_holds_the_tube():
 def test_bad_parameters_are_named(estimator, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(POINTS, TARGET)
+
+
+def test_the_imputer_matches_a_table_of_coordinates_by_name():
+    table = pd.DataFrame(hide(ROWS[:20, :6], 0.2), columns=list("abcdef"))
+    coords = pd.DataFrame({"x": [0.0, 1, 3, 7, 8, 20]}, list("abcdef"))
+    by_position, by_name = (
+        CorrelationImputer(coords=given).fit_transform(table)
+        for given in (coords.reset_index(drop=True), coords.iloc[[2, 0, 5, 1, 4, 3]])
+    )
+    np.testing.assert_array_equal(by_name, by_position)

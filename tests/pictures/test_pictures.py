@@ -111,3 +111,45 @@ def test_images_have_their_first_row_on_top(shape, shown):
     axes = drawn(quick(images).reconstruct(hide(images[0], 0.3)))["Filled"]
     assert axes.yaxis_inverted()
     assert axes.collections[0].get_array().shape == shown
+
+
+def test_a_learned_cycle_is_drawn_by_the_clock():
+    hours = pd.date_range("2024-01-03 05:00", periods=24 * 12, freq="h")
+    noise = np.random.default_rng(0).normal(0, 0.3, len(hours))
+    series = pd.Series(10 + 3 * np.cos(2 * np.pi * (hours.hour - 14) / 24) + noise, hours)
+    result = ck.fill(series.mask(hours.day == 8), correction="none")
+    hour, level = drawn(result.model)["Cycle of the day"].lines[0].get_xydata().T
+    np.testing.assert_allclose(level, 10 + 3 * np.cos(2 * np.pi * (hour - 14) / 24), atol=0.3)
+    axes = drawn(result)["The series"]
+    assert np.isnan(axes.lines[1].get_ydata()).sum() == 24
+
+
+def test_each_target_is_drawn():
+    both = xr.Dataset({"sst": pacific(hide(ARCHIVE, 0.3)), "ice": -pacific(ARCHIVE)})
+    figure = quick(both).reconstruct(both).plot(3, figure=Figure())
+    given = [axes for axes in figure.axes if axes.get_title("left").startswith("Given")]
+    assert [axes.get_title("left") for axes in given] == [
+        "Given sst: 2020-01-04",
+        "Given ice: 2020-01-04",
+    ]
+    assert given[1].collections[0].get_array().max() == pytest.approx(both["ice"][:, 3].max())
+
+
+def test_coverage_is_drawn_by_the_distance_to_data(model, tmp_path):
+    hidden = np.zeros(ARCHIVE.shape, bool)
+    hidden[::2, :, :2] = True
+    options = {"kernel": "correlation", "gamma": 0.01}
+    panels = drawn(ck.validate(ARCHIVE, hide=hidden, **options))
+    result = ck.fill(np.where(hidden, np.nan, ARCHIVE), **options)
+    lower, upper = result.interval()
+    inside = ((lower <= ARCHIVE) & (upper >= ARCHIVE))[::2].mean(axis=(0, 1))
+    np.testing.assert_allclose(
+        panels["Coverage by distance"].lines[0].get_xydata(),
+        [[1, 100 * inside[1]], [2, 100 * inside[0]]],
+    )
+    model.save(tmp_path / "model.nc")
+    before, after = (
+        drawn(m.validation)["Error by distance"].lines[0]
+        for m in (model, ck.load(tmp_path / "model.nc"))
+    )
+    np.testing.assert_array_equal(before.get_xydata(), after.get_xydata())

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from fields import fields, hide
 from scipy.spatial.distance import pdist
 
@@ -156,3 +157,29 @@ def test_the_forecast_is_in_the_users_units_under_a_transform(transform, back):
 def test_what_cannot_hold_is_refused_with_the_reason(ocean, arguments, message):
     with pytest.raises(ValueError, match=message):
         ocean[0].place(**arguments)
+
+
+def test_sites_exactly_the_spacing_apart_may_all_be_taken():
+    archive = fields(30, (101,))
+    model = ck.fit(archive, coords={"x": np.arange(101) / 10}, kernel="correlation", gamma=0.1)
+    plan = model.place(34, allowed=list(range(0, 101, 3)), spacing=0.3)
+    assert sorted(plan.indices) == list(range(0, 101, 3))
+
+
+def test_a_model_of_one_image_plans_no_sensors():
+    image = xr.DataArray(fields(1, (12, 14))[0], dims=("y", "x"))
+    with pytest.raises(ValueError, match="learned from one signal"):
+        ck.fit(image).place(3)
+
+
+def test_rain_is_forecast_and_rebuilt_from_sensors_as_intermittent():
+    rain = (fields(1400, (20,)) - 0.5).clip(0) ** 2
+    model, later = ck.fit(rain[:400], transform="intermittent"), rain[400:]
+    plan = model.place(4)
+    given = np.where(np.isin(np.arange(20), plan.indices), later, np.nan)
+    expected = model.reconstruct(given)
+    error = np.sqrt(np.mean((expected.mean - later) ** 2))
+    assert 0.7 < plan.expected_rmse[-1] / error < 1.4
+    signal, index = np.nonzero(np.isfinite(given))
+    readings = pd.DataFrame({"signal": signal, "index": index, "value": given[signal, index]})
+    np.testing.assert_allclose(model.assimilate(readings).mean, expected.mean, atol=1e-6)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import regional_archive
 import xarray as xr
 from fields import fields, hide
 from typer.testing import CliRunner
@@ -53,3 +54,24 @@ def run(tmp_path, monkeypatch, archive, model):
         return result
 
     return run
+
+
+@pytest.fixture
+def in_regions():
+    with regional_archive.regional_sizes():
+        yield
+
+
+@pytest.fixture(scope="session")
+def large():
+    """The truth, and the archive under cloud. One step shows nothing of the western region."""
+    truth = fields(30, regional_archive.SHAPE, memory=0.8)
+    given = hide(truth, 0.3, clouds=True)
+    given[10, :, :30] = np.nan
+    return truth, regional_archive.labelled(given)
+
+
+@pytest.fixture(scope="session")
+def regional_fill(large):
+    with regional_archive.regional_sizes():
+        return ck.fill(large[1], correction="none")

@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 
 import corrkernel as ck
 from corrkernel._run import cluster as cluster_flag
-from corrkernel._run import output as outputs
+from corrkernel._run import passes, spread
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_the_active_client_does_the_work(cluster, archive, model, expected):
 
 
 def test_a_worker_killed_midway_changes_nothing(cluster, run, expected, monkeypatch):
-    killed, deliver = [], outputs.deliver
+    killed, deliver = [], passes.deliver
 
     def with_a_death(work, job, count, sink, *rest):
         def first_kill(block):
@@ -61,7 +61,7 @@ def test_a_worker_killed_midway_changes_nothing(cluster, run, expected, monkeypa
 
         deliver(work, job, count, first_kill, *rest)
 
-    monkeypatch.setattr(outputs, "deliver", with_a_death)
+    monkeypatch.setattr(passes, "deliver", with_a_death)
     with Client(cluster, set_as_default=False) as client:
         pids = client.run(os.getpid)
         run(f"fill sst.nc --model model.nc -o out.nc --scheduler {cluster.scheduler_address}")
@@ -86,3 +86,23 @@ def test_an_address_where_no_scheduler_listens(run, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         assert "No Dask scheduler" in run(f"fit sst.nc -o m.nc --scheduler {address}", 1).stderr
+
+
+@pytest.mark.usefixtures("in_regions")
+def test_regions_on_a_cluster_that_loses_a_worker(cluster, run, large, regional_fill, monkeypatch):
+    large[1].to_netcdf("large.nc")
+    submit, sent = spread._submit, []
+
+    def with_a_death(client, task):
+        sent.append(submit(client, task))
+        if len(sent) == 4:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        return sent[-1]
+
+    monkeypatch.setattr(spread, "_submit", with_a_death)
+    run(f"fill large.nc -o out.nc --correction none --scheduler {cluster.scheduler_address}")
+    assert len(sent) == 8
+    close(xr.load_dataset("out.nc").sst_std, regional_fill.std)
+    with Client(cluster):  # the blocks of a lazy result go to the workers, with their regions
+        close(regional_fill.model.reconstruct(large[1].chunk()).mean.compute(), regional_fill.mean)
+    assert len(sent) == 8

@@ -5,7 +5,7 @@ import pytest
 from solver.problems import KINDS, assert_optimal, draw, make_kernel
 
 import corrkernel as ck
-from corrkernel._sparse import SparseSolver, Status, rows, solver
+from corrkernel._sparse import SparseSolver, rows, solver
 from corrkernel._sparse.working import solve_working_set
 
 
@@ -149,14 +149,6 @@ def test_rows_that_are_carried_over_equal_those_of_the_kernel():
             rows.gather(lazy, row)
         expected = np.pad(0.5 * K[np.ix_(chosen, chosen)], [(0, 0), (0, width - size)])
         np.testing.assert_array_equal(scratch.singles[:size, :width], expected.astype(np.float32))
-
-
-def test_noise_is_given_up_soon_after_the_support_limit():
-    rng = np.random.default_rng(3)
-    prepared = SparseSolver(make_kernel("rough", 1500, rng))
-    outcome = prepared.solve(rng.normal(size=1500), 0.01, max_support=100)
-    assert outcome.status == Status.SUPPORT_LIMIT
-    assert 100 < np.count_nonzero(outcome.coef) < 250
 
 
 def test_fitted_values_cover_absent_points(problem):

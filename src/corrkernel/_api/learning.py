@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrkernel._api.model import Model
-from corrkernel._api.reconstruction import Reconstruction
-from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, Noise, TimeSpan
+from corrkernel._api.model import Model, parts_of
+from corrkernel._api.new_places import checked_places, fill_at
+from corrkernel._api.provenance import provenance
+from corrkernel._api.reconstruction import Reconstruction, fill_of
+from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, NewPlaces, Noise, TimeSpan
 from corrkernel._archive.catalogue import Catalogue
+from corrkernel._archive.directions import full_turn, is_direction
 from corrkernel._archive.durations import duration
 from corrkernel._archive.layout import Layout
 from corrkernel._base.arrays import Bools
@@ -21,9 +24,13 @@ from corrkernel._prior import transforms
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._run.bundle import Bundle, archive_bundle
 from corrkernel._run.fill import METHODS
+from corrkernel._run.loading import in_memory
 from corrkernel._run.long_gaps import GapLimit
 from corrkernel._run.parts import ModelParts
-from corrkernel._run.sample import take_sample
+from corrkernel._run.regional_learning import learn_regions, regions_of
+from corrkernel._run.results import SolvedFill
+from corrkernel._run.sample import take_census, take_sample
+from corrkernel._solve.fitted import Fitted
 
 
 def fit(
@@ -43,6 +50,8 @@ def fit(
     window: int | None = None,
     cycles: TimeSpan | Sequence[TimeSpan] = "auto",
     correction: str = "auto",
+    noise: Noise | None = None,
+    robust: bool = False,
 ) -> Model:
     """Learn the correlation kernel of an archive of aligned signals.
 
@@ -73,10 +82,14 @@ def fit(
         Positions of the sites, by name. ``lat`` and ``lon`` are in degrees.
     mask : array of bool, of shape (*grid), optional
         True inside the domain, which by default is every cell ever seen, or all of one image.
-    transform : {"auto", "none", "log", "sqrt"}, or a mapping by variable
-        "auto" tries the others on skewed, non-negative data and keeps the best.
+    transform : {"auto", "none", "log", "sqrt", "intermittent", "circular"}, or one by variable
+        "auto" tries a transform on non-negative data that are skewed or often zero, and keeps it
+        if held-out cells show a gain. "intermittent" is for data such as rain, which keep their
+        zeros. "circular" is for directions, which "auto" knows by their CF attributes. They are in
+        degrees, unless their units are radians.
     bounds : (lower, upper), or a mapping by variable, optional
-        Physical limits that results respect. Either may be None.
+        Physical limits that results respect. Either may be None. Data that were never negative
+        have the lower bound zero unless another is given.
     window : int, optional
         Steps on either side that inform each step. 0 ignores time; by default validation decides.
     cycles : "auto", "none" or list
@@ -85,6 +98,11 @@ def fit(
         Signals without times take numbers alone, and get the times 0, 1, 2, ...
     correction : {"auto", "none"}
         "auto" adds a learned correction to the Gaussian estimate, if held-out cells show a gain.
+    noise : float, array or mapping, optional
+        The standard deviation of the readings, as in `Model.reconstruct`. Poor readings then
+        weigh less in learning, and the model describes the signals without that noise.
+    robust : bool
+        Set aside the readings that those around them contradict. It about doubles the time.
 
     Returns
     -------
@@ -97,9 +115,9 @@ def fit(
     >>> model.validation.rmse < model.validation.baselines["mean"]
     True
     """
-    options = _options(kernel, d, rank, gamma, window, correction)
+    options = _options(kernel, d, rank, gamma, window, correction, robust)
     given, _ = _opened(archive, targets, dim, times, coords, cycles)
-    return _learned(given, options, mask, transform, bounds, cycles)
+    return _learned(given, options, mask, transform, bounds, cycles, noise)
 
 
 def fill(
@@ -124,6 +142,8 @@ def fill(
     window: int | None = None,
     cycles: TimeSpan | Sequence[TimeSpan] = "auto",
     correction: str = "auto",
+    robust: bool = False,
+    at: NewPlaces | None = None,
 ) -> Reconstruction[Model]:
     """Fill an archive's own gaps: `fit`, then `Model.reconstruct`.
 
@@ -131,18 +151,24 @@ def fill(
     ----------
     archive : array, DataArray, Dataset, DataFrame or Series
         Shape (signals, *grid). NaN means missing.
-    method, noise, denoise, causal, max_gap
+    method, denoise, causal, max_gap
         As in `Model.reconstruct`.
+    noise, robust
+        As in both.
     targets, kernel, d, rank, gamma, dim, times, coords, mask
         As in `fit`.
     transform, bounds, window, cycles, correction
         As in `fit`.
+    at : DataFrame, DataArray or Dataset, optional
+        Estimate at these places instead: a table with a row for each and the sites' coordinates as
+        columns, or an object on the grid that is wanted. The archive is read into memory. The
+        validation and the error bars come from leaving whole stations out.
 
     Returns
     -------
     Reconstruction
-        Its fields are like `archive`; of several variables, they hold the targets. Its ``model``
-        is the fitted model.
+        Its fields are like `archive`; of several variables, they hold the targets. With `at`, the
+        places stand where the sites did. Its ``model`` is the fitted model.
 
     Examples
     --------
@@ -151,18 +177,31 @@ def fill(
     >>> ck.fill(archive)
     <Reconstruction of 30 signals: 1 cells filled (0% of the domain)>
     """
-    options = _options(kernel, d, rank, gamma, window, correction)
+    settings = {name: value for name, value in locals().items() if name != "archive"}
+    options = _options(kernel, d, rank, gamma, window, correction, robust)
     given, times = _opened(archive, targets, dim, times, coords, cycles)
     # These are checked before the long wait.
     choice(method, "method", METHODS)
     GapLimit.of(max_gap, given.layout)
-    given.noise_reader(noise)
-    model = _learned(given, options, mask, transform, bounds, cycles)
+    places = None if at is None else checked_places(at, given, max_gap)
+    model = _learned(given, options, mask, transform, bounds, cycles, noise)
+    signals = archive if places is None else in_memory(archive, given)
     del given  # a copy of the archive
-    return model.reconstruct(
-        archive, method=method, noise=noise, denoise=denoise, causal=causal, max_gap=max_gap,
-        dim=dim, times=times,
+    # New places are kriged from the stations' estimates, so poor readings must be denoised first.
+    denoise = denoise or (places is not None and (robust or noise is not None))
+    filled = fill_of(
+        model.reconstruct(
+            signals, method=method, noise=noise, denoise=denoise, causal=causal, max_gap=max_gap,
+            dim=dim, times=times, robust=robust,
+        )
     )  # fmt: skip
+    stations = None
+    if places is not None:
+        assert isinstance(filled, SolvedFill)
+        stations, (parts, filled) = filled, fill_at(filled, places)
+        model = Model(parts)
+    made = provenance(parts_of(model), model.validation, "fill", archive, **settings)
+    return Reconstruction(model, filled, made, stations)
 
 
 def _opened(
@@ -177,12 +216,18 @@ def _opened(
 
 
 def _learned(
-    archive: Bundle, options: Options, mask: Any, transform: Any, bounds: Any, cycles: Any
+    archive: Bundle,
+    options: Options,
+    mask: Any,
+    transform: Any,
+    bounds: Any,
+    cycles: Any,
+    noise: Any,
 ) -> Model:
     catalogue, layout = archive.catalogue, archive.layout
     limits = tuple(map(_limits, catalogue.each(bounds, "bounds", None)))
     names = [
-        choice(name or "none", "transform", (AUTO, *transforms.NAMES))
+        choice(name or "none", "transform", (AUTO, *transforms.BASES))
         for name in catalogue.each(transform, "transform", AUTO)
     ]
     periods = _periods(cycles, layout)
@@ -191,26 +236,35 @@ def _learned(
             "Cycles need time, which the paper's kernel, window=0 and one image alone do not use. "
             "Leave the cycles out."
         )
-    plain = "none" if set(names) == {"none"} else None
-    options = replace(options, transform=plain, cycles=periods, year=layout.calendar.year)
-    values, times, inside = take_sample(archive, mask, options)
-    positions, groups = layout.grid.positions()
+    options = replace(options, cycles=periods, year=layout.calendar.year)
+    read_noise, census = archive.noise_reader(noise), take_census(archive, mask, options)
+    (positions, groups), inside = layout.grid.positions(), census.inside
     positions = positions[np.flatnonzero(inside) % layout.grid.size]
-    fitted = learn(values, times, positions, groups, options, _variables(catalogue, names, inside))
+    variables = _variables(catalogue, names, inside, paper=options.d is not None)
+    setting = positions, groups, options, variables
+    fitted: Fitted
+    if regions := regions_of(census, positions, groups, options):
+        fitted = learn_regions(archive, census, regions, *setting, read_noise)
+    else:
+        values, times, deviations = take_sample(archive, census, options, read_noise)
+        fitted = learn(values, times, *setting, deviations)
     return Model(ModelParts(fitted, catalogue, inside, limits))
 
 
-def _variables(catalogue: Catalogue, names: list[str], inside: Bools) -> Variables:
-    """The variables with the transforms of these `names`. One without sites needs none."""
-    of_site = np.flatnonzero(inside) // catalogue.grids[0].size
-    each = (
-        Variable(
-            str(name) if len(names) > 1 else "",
-            place < catalogue.targets,
-            names[place] if place in of_site else "none",
-        )
-        for place, name in enumerate(catalogue.names)
-    )
+def _variables(catalogue: Catalogue, names: list[str], inside: Bools, paper: bool) -> Variables:
+    """The variables with the transforms of these `names`. One without sites needs none.
+
+    The `paper`'s kernel is that of the data as they are, unless the user asks otherwise.
+    """
+    of_site, each = np.flatnonzero(inside) // catalogue.grids[0].size, []
+    for place, (grid, transform) in enumerate(zip(catalogue.grids, names, strict=True)):
+        if place not in of_site or (transform == AUTO and paper):
+            transform = "none"
+        elif transform == AUTO and is_direction(grid.attrs):
+            transform = transforms.CIRCULAR
+        turn = full_turn(grid.attrs) if transform == transforms.CIRCULAR else 0.0
+        name, least = str(grid.name) * (len(names) > 1), -np.inf if paper else 0.0
+        each.append(Variable(name, place < catalogue.targets, transform, least=least, turn=turn))
     return Variables(tuple(each), of_site)
 
 
@@ -231,6 +285,7 @@ def _options(
     gamma: float | None,
     window: int | None,
     correction: str,
+    robust: bool,
 ) -> Options:
     paper = choice(kernel, "kernel", ("localised", "correlation")) == "correlation"
     if not paper and (d is not None or gamma is not None):
@@ -243,6 +298,7 @@ def _options(
         rank=None if rank is None else whole(rank, "rank", least=1),
         window=None if window is None else whole(window, "window", least=0),
         correction=choice(correction or "none", "correction", ("auto", "none")) == "auto",
+        robust=bool(robust),
     )
 
 

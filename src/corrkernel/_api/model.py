@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._api import observation, placement
+from corrkernel._api.candidates import among_candidates
 from corrkernel._api.code import Code, CodeOwner, encoded_of
 from corrkernel._api.description import describe
 from corrkernel._api.placement import Placement
+from corrkernel._api.provenance import provenance
 from corrkernel._api.reconstruction import Reconstruction
 from corrkernel._api.types import (
     Columns,
@@ -20,6 +22,7 @@ from corrkernel._api.types import (
     Field,
     FileName,
     Flags,
+    NewPlaces,
     Noise,
     PerAxis,
     PerSite,
@@ -28,8 +31,10 @@ from corrkernel._api.types import (
     TimeSpan,
 )
 from corrkernel._api.validation import Validation
+from corrkernel._api.views import model_view
 from corrkernel._base.arrays import Floats
 from corrkernel._base.checks import choice
+from corrkernel._io.provenance import Provenance
 from corrkernel._prior.kernel import Kernel
 from corrkernel._run import encoding
 from corrkernel._run.bundle import bundle_on
@@ -37,9 +42,9 @@ from corrkernel._run.coder import chosen_signals
 from corrkernel._run.fill import METHODS, FillJob
 from corrkernel._run.long_gaps import GapLimit
 from corrkernel._run.parts import ModelParts
+from corrkernel._run.regional import read_model, write_model
 from corrkernel._run.results import run
 from corrkernel._run.signals import signals_on
-from corrkernel._store import model_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,13 +105,16 @@ class Model(CodeOwner):
 
     @property
     def transform(self) -> str | dict[Hashable, str]:
-        """The transform in use: "none", "log" or "sqrt". Of several variables, a dict by name."""
+        """The transform in use, as `fit` names it. Of several variables, a dict by name."""
         each = [variable.transform for variable in self._fitted.variables.each]
         return each[0] if len(each) == 1 else dict(zip(self._catalogue.names, each, strict=True))
 
     @property
     def window(self) -> int:
-        """How many steps on either side can inform a step; 0 if the model knows no time."""
+        """How many steps on either side inform the Gaussian estimate; 0 if time is not used.
+
+        A learned correction looks up to 500 steps away.
+        """
         return self._fitted.window
 
     @cached_property
@@ -117,7 +125,7 @@ class Model(CodeOwner):
         if not several and not self._parts.grid.dims:
             # A step of one series, without its neighbours, has nothing but the mean.
             rows = [row for row in rows if row.in_time] or rows
-        return Validation(rows, targets if several else ())
+        return Validation(rows, targets if several else (), self._fitted.forecasts)
 
     def kernel_at(self, index: SiteIndex) -> Field:
         """The kernel K(·, x) as a field.
@@ -152,6 +160,7 @@ class Model(CodeOwner):
         max_gap: TimeSpan | None = None,
         dim: str | int | None = None,
         times: ArrayLike | None = None,
+        robust: bool = False,
     ) -> Reconstruction[Self]:
         """Fill the gaps of one signal or many, each with any pattern of gaps.
 
@@ -164,7 +173,7 @@ class Model(CodeOwner):
             result.
         method : {"ridge", "svr", "pca"}
             The regularisation network of eq. 10 and 12; support vector regression (eq. 21-23),
-            which shrugs off outliers; or least squares on principal components (eq. 11, 18).
+            which bounds the pull of a reading; or least squares on the components (eq. 11, 18).
         noise : float, array or mapping, optional
             The observations' standard deviation beyond that of the archive's own, in the data's
             units: one number, one per site, or one per cell. The targets share it, unless a
@@ -179,6 +188,9 @@ class Model(CodeOwner):
             "6h". Longer runs stay missing, whole.
         dim, times : optional
             As in `fit`.
+        robust : bool
+            Set aside the readings that those around them contradict, and mark them in the result's
+            ``suspect``. Like all readings they come back unchanged, unless `denoise` is true.
 
         Returns
         -------
@@ -194,8 +206,13 @@ class Model(CodeOwner):
         method = choice(method, "method", METHODS)
         given = bundle_on(self._catalogue, signals, dim, times)
         limit = GapLimit.of(max_gap, given.layout)
-        job = FillJob(self._parts, given, method, given.noise_reader(noise), denoise, causal, limit)
-        return Reconstruction(self, run(job))
+        read_noise = given.noise_reader(noise)
+        job = FillJob(self._parts, given, method, read_noise, denoise, causal, limit, bool(robust))
+        made = self._provenance(
+            "reconstruct", signals, method=method, noise=noise, denoise=denoise, causal=causal,
+            max_gap=max_gap, dim=dim, times=times, robust=robust,
+        )  # fmt: skip
+        return Reconstruction(self, run(job), made)
 
     def assimilate(
         self, readings: Columns, *, noise: float = 0.0, skip_outside: bool = False
@@ -227,7 +244,8 @@ class Model(CodeOwner):
         [0.5, 2.0]
         """
         fill = observation.assimilate(self._parts, readings, noise, skip_outside)
-        return Reconstruction(self, fill)
+        made = self._provenance("assimilate", readings, noise=noise, skip_outside=skip_outside)
+        return Reconstruction(self, fill, made)
 
     def upsample(
         self,
@@ -269,7 +287,8 @@ class Model(CodeOwner):
         (8,)
         """
         fill = observation.upsample(self._parts, coarse, factor, kind, offset, noise, dim)
-        return Reconstruction(self, fill)
+        settings = {"factor": factor, "kind": kind, "offset": offset, "noise": noise, "dim": dim}
+        return Reconstruction(self, fill, self._provenance("upsample", coarse, **settings))
 
     def encode(
         self,
@@ -361,6 +380,7 @@ class Model(CodeOwner):
         spacing: float = 0.0,
         region: SiteSet | None = None,
         noise: PerSite | None = None,
+        candidates: NewPlaces | None = None,
     ) -> Placement[Self]:
         """Choose the sites whose readings leave the least expected error in a signal.
 
@@ -388,6 +408,10 @@ class Model(CodeOwner):
             too.
         noise : float, field or table, optional
             The sensors' standard deviation beyond that of the archive's own, in the data's units.
+        candidates : DataFrame, DataArray or Dataset, optional
+            Places that the archive lacks, like `at` in `fill`. New sensors go only there, and the
+            plan's indices count them. `costs`, `allowed`, `forbidden` and `noise` then concern the
+            candidates. The error counts at the candidates too, unless `region` leaves them out.
 
         Returns
         -------
@@ -405,14 +429,20 @@ class Model(CodeOwner):
         """
         parts = self._parts
         parts.check_one_variable("place")
+        if parts.fitted.signals == 1:
+            raise ValueError(
+                "This model learned from one signal, so it cannot tell how others differ from it. "
+                "To place sensors, fit a model to several signals."
+            )
         if sum(goal is not None for goal in (n, target_rmse, budget)) != 1:
             raise ValueError("Give exactly one of a number of sensors, a target RMSE and a budget.")
-        rules = placement.rules_of(parts, costs, allowed, forbidden, installed, spacing)
-        goal = n, target_rmse, budget
-        return placement.place(self, parts, rules, region, noise, costs is not None, *goal)
+        given = placement.SiteArguments(costs, allowed, forbidden, installed, region, noise)
+        if candidates is not None:
+            parts, given = among_candidates(parts, candidates, given)
+        return placement.place(self, parts, given, spacing, n, target_rmse, budget)
 
     def plot(self, *, figure: "Figure | None" = None) -> "Figure":
-        """Draw the mean, the leading components, a local kernel and the spectrum.
+        """Draw the mean, the leading components, a local kernel, the spectrum and the cycles.
 
         Returns
         -------
@@ -434,10 +464,16 @@ class Model(CodeOwner):
         --------
         >>> model.save("model.nc")
         """
-        model_file.write_model(Path(path), *self._parts)
+        write_model(Path(path), self._parts)
 
     def __repr__(self) -> str:
         return describe(self._parts, self.validation)
+
+    def _repr_html_(self) -> str:
+        return model_view(self._parts, self.validation)
+
+    def _provenance(self, method: str, data: object, /, **settings: object) -> Provenance:
+        return provenance(self._parts, self.validation, f"Model.{method}", data, **settings)
 
 
 def parts_of(model: Model) -> ModelParts:
@@ -459,4 +495,4 @@ def load(path: FileName) -> Model:
     >>> ck.load("model.nc").mean.shape
     (8,)
     """
-    return Model(ModelParts(*model_file.read_model(Path(path))))
+    return Model(read_model(Path(path)))

@@ -11,15 +11,12 @@ from corrkernel._archive.layout import Layout, signal_layout
 from corrkernel._archive.readings import gather, outline
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.checks import choice, number
-from corrkernel._base.limits import check_memory
-from corrkernel._prior import transforms
+from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._run.bundle import Target
 from corrkernel._run.fill import FilledBlock, checked_noise, warn_of_misfits
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import SolvedFill
 from corrkernel._solve.observation import Observer, by_pattern
-
-_BYTES_PER_CELL = 96
 
 
 def assimilate(model: ModelParts, readings: Any, noise: float, skip_outside: bool) -> SolvedFill:
@@ -30,7 +27,7 @@ def assimilate(model: ModelParts, readings: Any, noise: float, skip_outside: boo
     if table.labels is not None:
         count = len(table.labels)
         where = f"A signal for each of {count:,} times (round them to get fewer)"
-        check_memory(count * grid.size * _BYTES_PER_CELL, where)
+        check_memory(count * grid.size * BYTES_PER_CELL, where)
     layout = signal_layout(outline(grid, table.labels), grid, None if table.labels is None else 0)
     operator = table.operator[:, np.flatnonzero(model.inside)]
     return _observe(model, layout, operator, *table[2:], averages=False)
@@ -54,7 +51,7 @@ def upsample(
     stack, operator = stack_coarse(
         coarse, grid, model.inside, factors, None if averages else offsets, dim
     )
-    check_memory(len(stack.values) * grid.size * _BYTES_PER_CELL, "The fine result")
+    check_memory(len(stack.values) * grid.size * BYTES_PER_CELL, "The fine result")
     seen = np.isfinite(stack.values) & (np.diff(operator.indptr) > 0)
     if not seen.any():
         raise ValueError("The coarse input has no observed cell inside the model's domain.")
@@ -77,9 +74,9 @@ def _observe(
     averages: bool,
 ) -> SolvedFill:
     """Rebuild the signals of `layout` from a long table. A place is a row of `operator`."""
-    observer, name = Observer(model.fitted), model.fitted.transform
-    transformed = transforms.forward(name, values)
-    variance = transforms.noise_variance(name, values, noise)
+    observer = Observer(model.fitted)
+    variables = model.fitted.variables.at(operator.indices[operator.indptr[place]])
+    transformed, variance = variables.forward(values), variables.noise_variance(values, noise)
     if not averages:
         variance = variance + observer.interpolation_variance(operator)[place]
     # An exact reading of one site is that site's value, and comes back unchanged.

@@ -2,18 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from corrkernel._api.types import ModelT
+from corrkernel._api.types import ModelT, PerSite, SiteSet
 from corrkernel._archive.labels import listing
-from corrkernel._archive.site_sets import per_site, site_list, site_weights
-from corrkernel._archive.stencils import cell_areas
+from corrkernel._archive.site_sets import area_shares, per_site, site_list
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import number, whole
-from corrkernel._place import MOST_SENSORS, Forecast, Rules, Search
+from corrkernel._place import MOST_SENSORS, ExpectedErrors, Rules, Search
 from corrkernel._run.parts import ModelParts
 
 if TYPE_CHECKING:
@@ -102,20 +101,30 @@ class Placement(Generic[ModelT]):
         )
 
 
+class SiteArguments(NamedTuple):
+    """The arguments of `Model.place` that name sites, or give a value for each."""
+
+    costs: PerSite | None
+    allowed: SiteSet | None
+    forbidden: SiteSet | None
+    installed: SiteSet | None
+    region: SiteSet | None
+    noise: PerSite | None
+
+
 def place(
     model: ModelT,
     parts: ModelParts,
-    rules: Rules,
-    region: Any,
-    noise: Any,
-    priced: bool,
+    given: SiteArguments,
+    spacing: float,
     n: int | None,
     target_rmse: float | None,
     budget: float | None,
 ) -> Placement[ModelT]:
     """`Model.place`, for the one goal that is not None."""
-    weights = _weights(parts, region)
-    forecast = Forecast(parts.fitted, weights, _noise(parts, noise, rules))
+    rules = _rules(parts, given, spacing)
+    weights = area_shares(parts.grid, parts.inside, given.region)
+    forecast = ExpectedErrors(parts.fitted, weights, _noise(parts, given.noise, rules))
     if n is not None:
         sensors = _by_count(forecast, rules, whole(n, "n", least=0 if len(rules.installed) else 1))
     elif target_rmse is not None:
@@ -130,7 +139,7 @@ def place(
         curve[1:],
         forecast.rmse_without(sensors),
         old,
-        np.where(old, 0.0, rules.costs[sensors]) if priced else None,
+        None if given.costs is None else np.where(old, 0.0, rules.costs[sensors]),
         float(curve[0]),
         weights,
         parts,
@@ -142,11 +151,10 @@ def unobserved_rmse(plan: Placement[ModelT]) -> float:
     return plan._unobserved_rmse  # noqa: SLF001
 
 
-def rules_of(
-    model: ModelParts, costs: Any, allowed: Any, forbidden: Any, installed: Any, spacing: float
-) -> Rules:
+def _rules(model: ModelParts, given: SiteArguments, spacing: float) -> Rules:
     """Where sensors may go and what they cost, on the sites of the domain."""
     grid, inside = model.grid, model.inside
+    costs, allowed, forbidden, installed, _, _ = given
     prices = per_site(1.0 if costs is None else costs, grid, inside, "costs")[inside]
     if (prices < 0).any():
         raise ValueError(f"The costs must not be negative, but the least is {np.nanmin(prices):g}.")
@@ -173,16 +181,6 @@ def rules_of(
     )
 
 
-def _weights(model: ModelParts, region: Any) -> Floats:
-    grid, inside = model.grid, model.inside
-    weights = cell_areas(grid)
-    if region is not None:
-        weights = weights * site_weights(region, grid, inside, "region")
-    if not weights[inside].any():
-        raise ValueError(f"The region holds no site of the model's domain {grid.summary()}.")
-    return np.asarray(weights[inside] / weights[inside].sum())
-
-
 def _noise(model: ModelParts, noise: Any, rules: Rules) -> Floats:
     inside, used = model.inside, rules.allowed.copy()
     used[rules.installed] = True
@@ -202,7 +200,7 @@ def _check_limit(count: int, things: str) -> None:
         )
 
 
-def _by_count(forecast: Forecast, rules: Rules, count: int) -> Ints:
+def _by_count(forecast: ExpectedErrors, rules: Rules, count: int) -> Ints:
     _check_limit(count, "sensors")
     if count > (room := int(rules.open_sites().sum())):
         raise ValueError(
@@ -219,7 +217,7 @@ def _by_count(forecast: Forecast, rules: Rules, count: int) -> Ints:
     return sensors
 
 
-def _by_target(forecast: Forecast, rules: Rules, target: float) -> Ints:
+def _by_target(forecast: ExpectedErrors, rules: Rules, target: float) -> Ints:
     sensors = Search(forecast, rules).by_target(target)
     if not len(sensors):
         raise ValueError("No site of the domain may take a sensor. Allow some sites.")
@@ -233,7 +231,7 @@ def _by_target(forecast: Forecast, rules: Rules, target: float) -> Ints:
     return sensors
 
 
-def _by_budget(forecast: Forecast, rules: Rules, budget: float) -> Ints:
+def _by_budget(forecast: ExpectedErrors, rules: Rules, budget: float) -> Ints:
     prices = rules.costs[rules.open_sites()]
     if not len(prices):
         raise ValueError("No site of the domain may take a new sensor. Allow some sites.")

@@ -88,9 +88,7 @@ def read(
     with closing(open_source(paths, options)) as source:
         warn_of_quality(source, options)
         data: xr.DataArray | xr.Dataset | pd.DataFrame | NDArray[np.floating] = source.read()
-    if isinstance(data, xr.Dataset):
-        return with_dates(data)
-    return with_dates(data) if isinstance(data, xr.DataArray) else data
+    return with_dates(data) if isinstance(data, xr.DataArray | xr.Dataset) else data
 
 
 def _texts(given: object) -> list[str]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import reals
 from corrkernel._base.parallel import single_blas
+from corrkernel._paper import arguments
 from corrkernel._prior.kernel import DenseKernel, Kernel
 from corrkernel._sparse import SparseSolver, Status
 
@@ -103,7 +104,7 @@ def solve_svr(
     [1.0, 0.0, -0.5]
     """
     kernel = _kernel(K)
-    signals = _signals(y, kernel.size)
+    signals = arguments.vectors(y, "y", kernel.size, gaps=True)
     widths, bounds = _setting(epsilon, "epsilon", signals), _setting(C, "C", signals)
     if np.isinf(widths).any():
         raise ValueError("epsilon must be finite. To leave a point out, put NaN in y.")
@@ -163,13 +164,7 @@ def basis_pursuit(
 
 def _kernel(K: ArrayLike | Kernel) -> Kernel:
     if not isinstance(K, Kernel):
-        matrix = reals(K, "K")
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
-            raise ValueError(
-                f"K must be a square matrix with a row per point, but has shape {matrix.shape}. "
-                "For features X, pass X @ X.T."
-            )
-        K = DenseKernel(matrix)
+        K = DenseKernel(arguments.square(K))
         _check_entries(K, np.arange(K.size))
     return K
 
@@ -179,25 +174,7 @@ def _check_entries(kernel: Kernel, points: Ints) -> None:
     if not isinstance(kernel, DenseKernel) or not len(points):
         return
     points = points[:: -(-len(points) // _SYMMETRY_SAMPLE)]
-    sample = kernel.block(points, points)
-    if not np.isfinite(sample).all():
-        raise ValueError("K holds NaN or infinity. Mark absent points with NaN in y instead.")
-    if np.abs(sample - sample.T).max() > 1e-5 * np.abs(sample).max():
-        raise ValueError("K is not symmetric. If that is rounding, pass (K + K.T) / 2.")
-
-
-def _signals(y: ArrayLike, points: int) -> Floats:
-    signals = reals(y, "y")
-    if signals.ndim not in (1, 2) or signals.shape[-1] != points:
-        raise ValueError(
-            f"y has shape {signals.shape}, but K has {points} points. "
-            f"Give y the shape ({points},) or (signals, {points})."
-        )
-    if np.isinf(signals).any():
-        raise ValueError("y holds infinity. Mark absent points with NaN.")
-    if (empty := np.flatnonzero(np.isnan(signals).all(axis=-1))).size:
-        raise ValueError(f"Signal {empty[0]} of y has no observed point. Leave it out.")
-    return signals
+    arguments.check_entries(kernel.block(points, points))
 
 
 def _setting(value: ArrayLike, name: str, signals: Floats) -> Floats:

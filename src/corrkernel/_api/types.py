@@ -18,6 +18,8 @@ DataOrFiles: TypeAlias = Data | xr.Dataset | FileName | Sequence[FileName]
 Field: TypeAlias = NDArray[np.floating] | xr.DataArray | xr.Dataset | pd.DataFrame | pd.Series
 Flags: TypeAlias = NDArray[np.bool_] | xr.DataArray | xr.Dataset | pd.DataFrame | pd.Series
 Columns: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike]
+# Places that an archive lacks: a row each, or the cells of another object's grid.
+NewPlaces: TypeAlias = Columns | xr.DataArray | xr.Dataset
 Bounds: TypeAlias = tuple[float | None, float | None]
 PerAxis: TypeAlias = int | Sequence[int] | Mapping[str, int]
 PerSite: TypeAlias = Data | Mapping[str, float]
@@ -25,7 +27,7 @@ Noise: TypeAlias = PerSite | Mapping[str, PerSite] | xr.Dataset
 # A name such as "year", a duration such as "6h", or a number of steps.
 TimeSpan: TypeAlias = str | float | timedelta | np.timedelta64
 SiteIndex: TypeAlias = Hashable | Mapping[str, float | str]
-SiteSet: TypeAlias = Data | Mapping[str, ArrayLike]
+SiteSet: TypeAlias = Data | Mapping[str, ArrayLike | slice]
 
 # Always `Model`. Results take its type as a parameter because its module imports theirs.
 ModelT = TypeVar("ModelT")

@@ -1,17 +1,29 @@
 """How well a model did on data that it had not seen."""
 
+import textwrap
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from corrkernel._learn.baselines import CYCLE, MEAN
+from corrkernel._learn.new_places import LEFT_OUT
 from corrkernel._learn.series import UNCORRECTED
 from corrkernel._learn.trials import OWN_GAPS
-from corrkernel._solve.fitted import GapScore
+from corrkernel._learn.user_split import USERS_CELLS
+from corrkernel._show.tables import ReportTable
+from corrkernel._solve.fitted import Forecast, GapScore
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from corrkernel._show.panels import Panel
+
+_ASKED_FOR = (LEFT_OUT, USERS_CELLS)  # kinds of gap that the call itself chose
 _WIDTH = 100  # of the printed tables
+_MENTIONED = 0.05  # the share of the gaps from which those that were not tried are mentioned
+UNTESTED = "The archive is too small to hold anything out: the error bars are untested."
 _ALONE, _IN_TIME, _CORRECTED = "each signal alone", "with time", "with the correction"
 
 
@@ -23,13 +35,19 @@ class Figures(NamedTuple):
     coverage: float
     baselines: dict[str, float]
 
+    @property
+    def best_baseline(self) -> tuple[str, float]:
+        """The name and the RMSE of the simple method that did best."""
+        return min(self.baselines.items(), key=lambda pair: pair[1])
+
 
 class Validation:
     """Held-out error and coverage, beside simple baselines on the same cells.
 
     The single figures are for the archive's own kind of gap or, if it is complete, for a mix of
-    densities and shapes. With several targets each is a dict by variable, in that variable's
-    units. Print the object to see what each part of the model gained.
+    densities and shapes. After a fill at new places they are for whole stations left out, and from
+    `validate` for the cells that were hidden. With several targets each is a dict by variable, in
+    that variable's units. Print the object to see what each part of the model gained.
 
     Attributes
     ----------
@@ -37,6 +55,9 @@ class Validation:
         Errors in the data's units.
     coverage : float
         The share of held-out cells inside their 95% intervals.
+    expected_rmse : float
+        The error to expect in the gaps that this archive really has, which may be longer or wider
+        than those held out. It is NaN if the archive has none.
     baselines : dict
         RMSE of the mean, of inverse-distance interpolation of the anomaly and of gappy POD at its
         best rank. Where there are times, also of linear interpolation in time, of the mean cycle,
@@ -53,16 +74,26 @@ class Validation:
     rmse: float | dict[Hashable, float]
     mae: float | dict[Hashable, float]
     coverage: float | dict[Hashable, float]
+    expected_rmse: float | dict[Hashable, float]
     baselines: dict[str, float] | dict[Hashable, dict[str, float]]
 
-    def __init__(self, rows: Sequence[GapScore], targets: Sequence[Hashable] = ()) -> None:
+    def __init__(
+        self,
+        rows: Sequence[GapScore],
+        targets: Sequence[Hashable] = (),
+        forecasts: Sequence[Forecast] = (),
+    ) -> None:
         self._rows = {name: [row for row in rows if row.variable == str(name)] for name in targets}
         self._rows = self._rows or {"": list(rows)}
         each = {name: _figures(_headline(own)) for name, own in self._rows.items()}
-        self._first = next(iter(each.values()))
+        first = next(iter(each.values()))
         for field in Figures._fields:
             values = {name: getattr(figures, field) for name, figures in each.items()}
-            setattr(self, field, values if len(each) > 1 else getattr(self._first, field))
+            setattr(self, field, values if len(each) > 1 else getattr(first, field))
+        self._forecasts = list(forecasts)
+        errors = {forecast.variable: forecast.rmse for forecast in forecasts}
+        expected = {name: errors.get(str(name), np.nan) for name in self._rows}
+        self.expected_rmse = expected if len(each) > 1 else next(iter(expected.values()))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -75,14 +106,46 @@ class Validation:
             return next(iter(tables.values()))
         return pd.concat(tables, names=["variable", "gaps"])
 
+    def plot(self, *, figure: "Figure | None" = None) -> "Figure":
+        """Draw the error beside the baselines, and the error and coverage by distance to data.
+
+        Of several targets, the first that has held-out cells is drawn.
+
+        Returns
+        -------
+        Figure
+            `figure`, or a new one of pyplot's.
+
+        Examples
+        --------
+        >>> validation.plot().savefig("validation.png")
+        """
+        from corrkernel._show import panels
+
+        if not (drawn := validation_panels(self)):
+            raise ValueError(UNTESTED)
+        return panels.compose(drawn, figure)
+
     def __str__(self) -> str:
         scored = {name: rows for name, rows in self._rows.items() if rows}
         if not scored:
-            return "The archive is too small to hold anything out: the error bars are untested."
-        if len(self._rows) > 1:
-            return _by_part(scored)
-        (rows,) = scored.values()
-        return f"{_by_gap(rows)}\n\n{_by_part(scored)}"
+            return UNTESTED
+        usual = {
+            n: [row for row in rows if row.regime not in _ASKED_FOR] for n, rows in scored.items()
+        }
+        usual = {name: rows for name, rows in usual.items() if rows}
+        listed = [row for rows in scored.values() for row in rows]
+        listed = [row for row in listed if len(self._rows) == 1 or row.regime in _ASKED_FOR]
+        tables = [_by_gap(listed, len(self._rows) > 1)] if listed else []
+        tables += [_by_part(usual)] if usual else []
+        return "\n\n".join(tables) + _expected(self._forecasts)
+
+    def _repr_html_(self) -> str:
+        from corrkernel._show.templates import view
+
+        table = shown_table(self)
+        notes = [_expected(self._forecasts).strip() if table else UNTESTED]
+        return view("Validation", headline_facts(self), table, list(filter(None, notes)))
 
     def __repr__(self) -> str:
         texts = []
@@ -94,14 +157,76 @@ class Validation:
         return f"<Validation: {'; '.join(texts)}>"
 
 
+def figures_of(validation: Validation) -> dict[Hashable, Figures]:
+    """The figures of each target."""
+    return {name: _figures(rows) for name, rows in _headlines(validation).items()}
+
+
 def first_figures(validation: Validation) -> Figures:
-    """Those of the first target, for the places that show one variable."""
-    return validation._first  # noqa: SLF001
+    """The figures of the first target, for the places that show one variable."""
+    return next(iter(figures_of(validation).values()))
+
+
+def headline_facts(validation: Validation, units: str | None = None) -> dict[str, str]:
+    """The first target's figures, as a notebook and the report show them."""
+    name, figures = next(iter(figures_of(validation).items()))
+    if np.isnan(figures.rmse):
+        return {}
+    expected, (rival, rival_rmse), of = validation.expected_rmse, figures.best_baseline, ""
+    if isinstance(expected, dict):
+        expected, of = expected[name], f" of {name}"
+    errors = {
+        f"Held-out RMSE{of}": figures.rmse,
+        f"Best simple method: {rival}": rival_rmse,
+        "Expected RMSE in the real gaps": expected,
+    }
+    facts = {k: f"{v:.4g} {units or ''}".strip() for k, v in errors.items() if not np.isnan(v)}
+    return facts | {"Truth inside the 95% intervals": f"{figures.coverage:.1%}"}
+
+
+def shown_table(validation: Validation) -> ReportTable | None:
+    """`Validation.table` as a notebook and the report show it, if anything was held out."""
+    if (table := validation.table).empty:
+        return None
+    table.insert(2, "95% coverage", table.pop("coverage").map("{:.1%}".format))
+    table = table.drop(columns="mae").rename(columns={"rmse": "corrkernel"})
+    names = None if table.index.nlevels > 1 else "gaps"
+    return ReportTable.of("RMSE on held-out cells", table.reset_index(names=names))
+
+
+def validation_panels(validation: Validation) -> list["Panel"]:
+    """The pictures of the first target of which anything was held out."""
+    from corrkernel._show import pictures
+
+    rows: list[GapScore] = next(filter(None, _headlines(validation).values()), [])
+    figures, bands = _figures(rows), [band for row in rows for band in row.by_distance]
+    return pictures.of_validation(figures.rmse, figures.baselines, bands) if rows else []
+
+
+def _headlines(validation: Validation) -> dict[Hashable, list[GapScore]]:
+    return {name: _headline(rows) for name, rows in validation._rows.items()}  # noqa: SLF001
+
+
+def _expected(forecasts: list[Forecast]) -> str:
+    """A paragraph on the archive's real gaps, if it has any."""
+    if not forecasts:
+        return ""
+    errors = ", ".join(
+        f"{each.rmse:.4g}" + f" in {each.variable}" * (len(forecasts) > 1) for each in forecasts
+    )
+    cells = sum(each.cells for each in forecasts)
+    text = f"Expected RMSE in the archive's {cells:,} missing cells: {errors}."
+    if (untried := forecasts[0].untried) >= _MENTIONED:
+        text += (
+            f" Nothing held out resembles {untried:.0%} of them, so there the figure and the error "
+            "bars rest on the model alone."
+        )
+    return "\n\n" + textwrap.fill(text, _WIDTH)
 
 
 def _headline(rows: list[GapScore]) -> list[GapScore]:
     """The rows that the single figures pool."""
-    own = [row for row in rows if row.regime == OWN_GAPS]
+    own = [row for row in rows if row.regime in (OWN_GAPS, *_ASKED_FOR)]
     return own[-1:] or [row for row in rows if not row.in_time] or rows
 
 
@@ -134,13 +259,13 @@ def _table(rows: list[GapScore]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(scores, orient="index")
 
 
-def _by_gap(rows: list[GapScore]) -> str:
+def _by_gap(rows: list[GapScore], several: bool) -> str:
     """Each kind of gap, beside the simple method that did best on it."""
     lines = {}
-    for label, row in zip(_table(rows).index, rows, strict=True):
-        others = _figures([row]).baselines
-        rival = min(others, key=others.__getitem__)
-        lines[label] = f"{row.rmse:.4g}", f"{row.coverage:.1%}", f"{others[rival]:.4g}", rival
+    for row in rows:
+        label = f"{row.variable}: " * several + _table([row]).index[0]
+        rival, rival_rmse = _figures([row]).best_baseline
+        lines[label] = f"{row.rmse:.4g}", f"{row.coverage:.1%}", f"{rival_rmse:.4g}", rival
     columns = ["corrkernel", "coverage", "simple", "method"]
     text = pd.DataFrame.from_dict(lines, orient="index", columns=columns).to_string()
     return f"Held-out RMSE, coverage of the 95% intervals, and the best simple method\n{text}"

@@ -1,1 +1,1 @@
-"""Labelled data, file formats, and the model and code files."""
+"""Labelled data as the matrix (signals, sites), and back."""

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, listing, natural_key
+from corrkernel._archive.labels import computed_attrs, listing, natural_key
 from corrkernel._archive.record import from_record, to_record
 from corrkernel._base.arrays import Array, Ints
 
@@ -74,7 +74,7 @@ class Catalogue:
         return np.ravel(np.arange(full.size).reshape(full.shape)[chosen]) + number * full.size
 
     def column(self, index: Any) -> int:
-        """That of a site of the first variable, or of the one that `index` names as "variable"."""
+        """The column of a site: of the first variable, unless `index` names a "variable"."""
         number = 0
         if isinstance(index, Mapping) and "variable" in index and len(self.grids) > 1:
             index = dict(index)
@@ -134,7 +134,7 @@ def grid_on(full: Grid, name: Hashable, dims: Iterable[Hashable], attrs: Mapping
         coords={n: coord for n, coord in full.coords.items() if set(coord.dims) <= set(sizes)},
         indexes={dim: index for dim, index in full.indexes.items() if dim in sizes},
         name=name,
-        attrs={key: value for key, value in attrs.items() if key not in STORAGE_ATTRIBUTES},
+        attrs=computed_attrs(attrs),
     )
 
 

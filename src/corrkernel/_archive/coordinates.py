@@ -10,7 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, Labels, is_bearing, is_elevation, listing
+from corrkernel._archive.labels import (
+    LARGEST_LATITUDE,
+    Labels,
+    computed_attrs,
+    is_bearing,
+    is_elevation,
+    listing,
+)
 from corrkernel._archive.matching import BEARINGS, find_labels
 from corrkernel._archive.times import holds_dates
 from corrkernel._archive.values import equals_any
@@ -50,7 +57,7 @@ def grid_of(labels: Labels, signal_dim: str | None, coords: Any = None) -> Grid:
         own,
         {dim: index for dim, index in labels.indexes.items() if dim != signal_dim},
         labels.name,
-        {key: value for key, value in labels.attrs.items() if key not in STORAGE_ATTRIBUTES},
+        computed_attrs(labels.attrs),
     )
     for dim in grid.dims:
         if dim in own and (repeated := pd.Index(own[dim].to_numpy()).duplicated()).any():
@@ -63,7 +70,7 @@ def grid_of(labels: Labels, signal_dim: str | None, coords: Any = None) -> Grid:
         grid = with_coords(grid, coords)
     grid = replace(grid, coords={n: _measured(n, coord) for n, coord in grid.coords.items()})
     latitudes = grid.latitudes()
-    if latitudes is not None and (np.abs(latitudes) > 90.001).any():
+    if latitudes is not None and (np.abs(latitudes) > LARGEST_LATITUDE).any():
         raise ValueError(
             f"Latitudes must be degrees from -90 to 90, but {grid.bearing('lat')!r} reaches "
             f"{np.nanmax(np.abs(latitudes)):g}. Are latitude and longitude swapped?"
@@ -169,7 +176,7 @@ def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
         )
     (dim,) = grid.long_dims
     if dim in grid.coords:
-        table = _rows_for(grid.coords[dim].to_numpy(), table)
+        table = rows_for(grid.coords[dim].to_numpy(), table)
     elif len(table) != grid.size:
         raise ValueError(f"There are {grid.size} sites, but {len(table)} rows of coordinates.")
     coords = {str(name): xr.Variable(dim, np.array(column)) for name, column in table.items()}
@@ -178,7 +185,7 @@ def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
     return coords
 
 
-def _rows_for(names: Any, table: pd.DataFrame) -> pd.DataFrame:
+def rows_for(names: Any, table: pd.DataFrame) -> pd.DataFrame:
     """The row of each named site. The names are the table's index or one of its columns."""
     keys = [key for key in table.columns if table[key].dtype.kind != "f"]
     options = [table.set_index(key) for key in keys]

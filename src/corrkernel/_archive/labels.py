@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
@@ -17,6 +17,7 @@ Kind = Literal["array", "masked", "DataArray", "DataFrame", "Series"]
 Bearing = Literal["lat", "lon"]
 
 ROWS, COLUMNS = "signal", "site"
+LARGEST_LATITUDE = 90.001  # a pole, with room for rounding
 
 # True of the numbers as they were stored, and false of any that are computed from them.
 STORAGE_ATTRIBUTES = frozenset({
@@ -173,8 +174,7 @@ class Labels:
     def _data_array(self, values: Array, dims: tuple[str, ...]) -> xr.DataArray:
         levels = {name for dim, index in self.indexes.items() for name in (dim, *index.names)}
         coords = {name: coord for name, coord in self.coords.items() if name not in levels}
-        attrs = {key: value for key, value in self.attrs.items() if key not in STORAGE_ATTRIBUTES}
-        result = xr.DataArray(values, coords, dims, self.name, attrs)
+        result = xr.DataArray(values, coords, dims, self.name, computed_attrs(self.attrs))
         for dim, index in self.indexes.items():
             result = result.assign_coords(xr.Coordinates.from_pandas_multiindex(index, dim))
         return result
@@ -188,6 +188,11 @@ class Labels:
     def from_content(cls, content: dict[str, Any]) -> Self:
         repeated = {dim: _coordinate(dim, index) for dim, index in content["indexes"].items()}
         return cls(**content | {"coords": repeated | content["coords"]})
+
+
+def computed_attrs(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The attributes that stay true once values are unpacked."""
+    return {key: value for key, value in attrs.items() if key not in STORAGE_ATTRIBUTES}
 
 
 def as_data(data: Any, what: str) -> Any:

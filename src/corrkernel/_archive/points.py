@@ -9,12 +9,13 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import Bearing, is_bearing, listing
+from corrkernel._archive.labels import LARGEST_LATITUDE, Bearing, is_bearing, listing
 from corrkernel._archive.matching import BEARINGS, find_labels, on_sphere
 from corrkernel._archive.stencils import Stencil, along_axis, among_points, at_sites, product
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
 
 _STATION = re.compile(r"(station|site|sensor|stn|buoy)([_ ]?(id|name|code|no))?|name|id|code")
+_LONGITUDES = -360, 400  # ocean models count on past 360 to keep a basin in one piece
 _PLANE = re.compile(r"[xyz]c?|easting|northing")
 
 
@@ -120,8 +121,8 @@ def _degrees(table: pd.DataFrame, which: Bearing) -> Floats | None:
         return None
     degrees = column_numbers(table, column)
     # A code such as -999 must not wrap round the globe to a real place.
-    possible = np.abs(degrees) <= 90.001 if which == "lat" else np.abs(degrees - 20) <= 380
-    return np.where(possible, degrees, np.nan)
+    low, high = (-LARGEST_LATITUDE, LARGEST_LATITUDE) if which == "lat" else _LONGITUDES
+    return np.where((degrees >= low) & (degrees <= high), degrees, np.nan)
 
 
 def _labels(grid: Grid, dim: str) -> Array:

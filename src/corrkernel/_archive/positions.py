@@ -26,8 +26,15 @@ def site_positions(grid: Labels) -> tuple[Floats, Ints]:
     Latitude and longitude come first, as x, y and z in km, in the groups 0, 0 and 1. Every other
     coordinate or axis is a group of its own. These are sorted by name, except in a plain array.
     """
-    globe = _on_globe(grid)
-    bearings = [name for b in BEARINGS if (name := grid.bearing(b))] if globe else []
+    globe = [_without_gaps(column) for column in on_globe(grid)]
+    columns = [*globe, *named_positions(grid).values()] or [np.zeros(grid.size)]
+    groups = np.arange(len(columns))
+    return np.column_stack(columns), np.maximum(groups - 1, 0) if globe else groups
+
+
+def named_positions(grid: Labels) -> dict[str, Floats]:
+    """The columns of `site_positions` after those of the globe, by their coordinate or axis."""
+    bearings = [name for b in BEARINGS if (name := grid.bearing(b))] if on_globe(grid) else []
     placed: set[Hashable] = {dim for name in bearings for dim in grid.coords[name].dims}
     others: dict[str, Floats] = {}
     for name, coord in grid.coords.items():
@@ -44,12 +51,16 @@ def site_positions(grid: Labels) -> tuple[Floats, Ints]:
         if dim not in placed:
             others[dim] = grid.spread(xr.Variable(dim, _along(grid, dim)))
     names = list(others) if grid.kind == "array" else sorted(others, key=natural_key)
-    columns = [*globe, *(others[name] for name in names)] or [np.zeros(grid.size)]
-    groups = np.arange(len(columns))
-    return np.column_stack(columns), np.maximum(groups - 1, 0) if globe else groups
+    return {name: others[name] for name in names}
 
 
-def _on_globe(grid: Labels) -> list[Floats]:
+def is_plane(name: object, coord: xr.Variable | None = None) -> bool:
+    """Whether a coordinate is one of the two directions of a flat map."""
+    names = str(name), str(None if coord is None else coord.attrs.get("standard_name"))
+    return any(map(_PLANE.fullmatch, names)) and not is_elevation(name)
+
+
+def on_globe(grid: Labels) -> list[Floats]:
     """The columns x, y and z, or none. Longitudes without a latitude lie on the equator."""
     lat, lon = grid.flat_degrees("lat"), grid.flat_degrees("lon")
     coords = [grid.coords[name] for which in BEARINGS if (name := grid.bearing(which))]
@@ -59,7 +70,7 @@ def _on_globe(grid: Labels) -> list[Floats]:
     precision = np.float32 if coords[-1].dtype == np.float32 else np.float64
     east = (lon % 360).astype(precision).astype(np.float64).round(_LONGITUDE_DECIMALS) % 360
     points = on_sphere(np.zeros_like(east) if lat is None else lat, east)
-    return [_without_gaps(column) for column in points.T]
+    return list(points.T)
 
 
 def _is_place(grid: Labels, name: str, bearings: list[str]) -> bool:
@@ -75,8 +86,7 @@ def _is_place(grid: Labels, name: str, bearings: list[str]) -> bool:
     of_stations = coord.ndim == 1 and along == [coord.dims, coord.dims]
     if grid.kind == "array" or len(grid.long_dims) == 1 or of_stations:
         return True
-    names = (name, str(coord.attrs.get("standard_name")))
-    return not bearings and any(map(_PLANE.fullmatch, names))
+    return not bearings and is_plane(name, coord)
 
 
 def _along(grid: Labels, dim: str) -> Floats:

@@ -12,6 +12,7 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import listing
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.points import column_numbers, locate, place_columns, places_text, plain
+from corrkernel._archive.stencils import cell_areas
 from corrkernel._base.arrays import Bools, Floats, Ints
 
 
@@ -29,7 +30,8 @@ def site_list(sites: Any, grid: Grid, inside: Bools, what: str) -> Ints:
         if not np.isin(flags, (0, 1)).all():
             raise ValueError(f"A mask of the {what} must hold only true and false, or 1 and 0.")
         return np.flatnonzero(flags)
-    listed = [sites] if np.isscalar(sites) else sites
+    sites = sites.to_numpy()[()] if isinstance(sites, xr.DataArray) else sites
+    listed = sites if np.iterable(sites) and not np.isscalar(sites) else [sites]
     return np.array(list(dict.fromkeys(grid.flat_index(site) for site in listed)), np.intp)
 
 
@@ -41,6 +43,16 @@ def site_weights(region: Any, grid: Grid, inside: Bools, what: str) -> Floats:
             raise ValueError(f"The weights of the {what} must be finite and not negative.")
         return weights
     return np.bincount(site_list(region, grid, inside, what), minlength=grid.size).astype(float)
+
+
+def area_shares(grid: Grid, inside: Bools, region: Any = None) -> Floats:
+    """The weight of each site `inside` in a mean over a region, by area. They sum to one."""
+    weights = cell_areas(grid)
+    if region is not None:
+        weights = weights * site_weights(region, grid, inside, "region")
+    if not weights[inside].any():
+        raise ValueError(f"The region holds no site of the model's domain {grid.summary()}.")
+    return np.asarray(weights[inside] / weights[inside].sum())
 
 
 def per_site(field: Any, grid: Grid, inside: Bools, what: str) -> Floats:
@@ -118,7 +130,7 @@ def _box(ranges: Mapping[Any, Any], grid: Grid, what: str) -> Bools:
             raise ValueError(f"The {what} names {key!r}, but the model has {listing(list(names))}.")
         coord = grid.coords.get(name, xr.Variable(name, np.arange(grid.sizes.get(name, 0))))
         try:
-            low, high = map(float, limits)
+            low, high = _ends(limits)
             bearing = name in map(grid.bearing, BEARINGS)
             values = grid.spread(grid.degrees(name) if bearing else coord).astype(np.float64)
         except (TypeError, ValueError):
@@ -128,6 +140,14 @@ def _box(ranges: Mapping[Any, Any], grid: Grid, what: str) -> Bools:
         slack = 1e-6 * np.nanmax(np.abs(values))  # for coordinates in single precision
         if name != grid.bearing("lon"):
             chosen &= (values >= min(low, high) - slack) & (values <= max(low, high) + slack)
+        elif np.isinf([low, high]).any():  # an open end means the longitudes as they are written
+            chosen &= (values >= low - slack) & (values <= high + slack)
         elif high - low < 360:
             chosen &= (values - low + slack) % 360 <= (high - low) % 360 + 2 * slack
     return chosen
+
+
+def _ends(limits: Any) -> tuple[float, float]:
+    """Those of a pair or a slice, where None leaves an end open."""
+    low, high = (limits.start, limits.stop) if isinstance(limits, slice) else limits
+    return -np.inf if low is None else float(low), np.inf if high is None else float(high)

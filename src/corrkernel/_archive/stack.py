@@ -1,4 +1,4 @@
-"""Labelled data <-> the matrix (signals, sites), in one invertible place."""
+"""Signals in memory as a matrix with its layout, and other values aligned to them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +14,6 @@ from corrkernel._archive.matching import find_labels
 from corrkernel._archive.values import check_values, numbers
 from corrkernel._base.arrays import Array, Floats
 
-__all__ = ["Layout", "Stack", "check_positions", "stack_archive", "stack_signals"]
-
 
 @dataclass(frozen=True, eq=False)
 class Stack:
@@ -27,24 +25,6 @@ class Stack:
     @property
     def grid(self) -> Grid:
         return self.layout.grid
-
-    @property
-    def times(self) -> Floats | None:
-        """Seconds since 1970, or the numbers on a numeric time axis; None without times."""
-        return self.layout.times
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of results: float32 for float32 input, else float64."""
-        return self.layout.dtype
-
-    def restore(self, values: Array, suffix: str = "") -> Any:
-        """(signals, size) like the input. `suffix` is appended to a DataArray's name."""
-        return self.layout.restore(values, suffix)
-
-    def restore_samples(self, values: Array) -> Any:
-        """(n, signals, size) like the input, after a leading axis ``sample``."""
-        return self.layout.restore_samples(values)
 
     def align(self, value: Any, what: str) -> Floats:
         """One number, one per site or one per cell, as (signals, size), perhaps read-only.

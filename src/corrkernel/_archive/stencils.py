@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from scipy.spatial import cKDTree
 
 from corrkernel._archive.grid import Grid
+from corrkernel._archive.labels import Bearing
 from corrkernel._archive.matching import BEARINGS, find_labels, on_sphere
 from corrkernel._base.arrays import Floats, Ints
 
@@ -85,7 +87,12 @@ def among_points(wanted: Floats, known: Floats) -> Stencil:
 
 
 def cell_areas(grid: Grid) -> Floats:
-    """Each cell's area on the globe. Stations and other grids have ones."""
+    """Each cell's area on the globe, in any unit. Stations and other grids have ones."""
+    north, east = grid.bearing_axis("lat"), grid.bearing_axis("lon")
+    # A latitude beside the names of stations is no axis, though it is alone.
+    if north in grid.long_dims and (east or north == grid.bearing("lat")):
+        areas = np.cos(np.radians(np.asarray(grid.latitudes()))).clip(min=0)
+        return np.asarray(areas * _widths(grid, "lat") * _widths(grid, "lon"))
     names = [name for which in BEARINGS if (name := grid.bearing(which))]
     dims = [dim for dim in grid.long_dims if any(dim in grid.coords[n].dims for n in names)]
     if len(names) < 2 or len(dims) != 2:
@@ -96,6 +103,19 @@ def cell_areas(grid: Grid) -> Floats:
     areas = np.linalg.norm(np.cross(*sides), axis=-1).ravel()
     areas[~np.isfinite(areas)] = np.nanmedian(areas)
     return np.asarray(areas)
+
+
+def _widths(grid: Grid, which: Bearing) -> Floats:
+    """The degrees of latitude or longitude that each cell spans, if they have an axis."""
+    name, axis = grid.bearing(which), grid.bearing_axis(which)
+    if name is None or axis not in grid.long_dims:
+        return np.ones(grid.size)
+    # Of a circle, the widest gap between neighbours is the outside.
+    degrees = grid.degrees(name).to_numpy() % 360
+    order = degrees.argsort()
+    order = np.roll(order, -np.diff(degrees[order], prepend=degrees.max() - 360).argmax())
+    widths = np.gradient((degrees[order] - degrees[order[0]]) % 360)
+    return grid.spread(xr.Variable(axis, widths[order.argsort()]))
 
 
 def _steps(positions: Floats) -> list[Floats]:

@@ -4,7 +4,7 @@ import datetime
 import re
 import warnings
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import cftime
 import numpy as np
@@ -14,7 +14,7 @@ import xarray as xr
 from corrkernel._archive.units import parse_unit
 from corrkernel._base.arrays import Array, Floats
 
-Labelled = TypeVar("Labelled", xr.DataArray, xr.Dataset)
+Labelled = TypeVar("Labelled", bound=xr.DataArray | xr.Dataset)
 
 EPOCH = "seconds since 1970-01-01"
 
@@ -93,7 +93,7 @@ def with_dates(data: Labelled) -> Labelled:
     """Times as xarray would give them, where it can: "months since" stays numbers."""
     with suppress(ValueError, OverflowError):
         coords = xr.decode_cf(data.coords.to_dataset(), decode_timedelta=False).coords
-        return data.assign_coords(coords)
+        return cast(Labelled, data.assign_coords(coords))
     return data
 
 

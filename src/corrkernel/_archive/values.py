@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES
 from corrkernel._base.arrays import Array, Bools
 
 _SENTINELS = (
@@ -79,11 +78,6 @@ def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = (
     return values
 
 
-def computed_attrs(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The attributes that stay true once values are unpacked."""
-    return {key: value for key, value in attrs.items() if key not in STORAGE_ATTRIBUTES}
-
-
 def default_fill(stored: np.dtype[Any], attrs: Mapping[Any, Any]) -> int | None:
     """What NetCDF puts in the unwritten cells of unsigned numbers that declare no fill value.
 
@@ -135,11 +129,8 @@ def check_values(values: Array, what: str) -> None:
     for extreme in (low, high):
         if _is_sentinel(extreme, values):
             count = equals_any(values, [extreme]).sum()
-            text = (
-                f"{extreme:.10g}"
-                if extreme.is_integer() and abs(extreme) < _HUGE
-                else f"{extreme:.6g}"
-            )
+            digits = 10 if extreme.is_integer() and abs(extreme) < _HUGE else 6
+            text = f"{extreme:.{digits}g}"
             raise SentinelError(
                 f"The value {text} in the {what} ({count:,} cells) lies far from all others and "
                 f"looks like a code for missing data. Replace it with NaN; on the command line, "
@@ -212,9 +203,8 @@ def _valid_limits(
 def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
     """Apply what xarray has left in the attributes: the valid range, or all if undecoded."""
     attrs, encoding = data.attrs, data.encoding
-    storage = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"} & set(
-        attrs
-    )
+    keys = {"_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned"}
+    storage = keys & set(attrs)
     if storage:
         values = unpack(values, {k: v for k, v in attrs.items() if not str(k).startswith("valid")})
     packing = attrs if storage & {"scale_factor", "add_offset"} else encoding

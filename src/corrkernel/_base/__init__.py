@@ -1,1 +1,1 @@
-"""What every layer may use: array types and progress reports."""
+"""What every layer may use: array types, checks, limits, threads and progress reports."""

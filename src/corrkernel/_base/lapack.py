@@ -1,7 +1,8 @@
 """Cholesky factors and triangular solves for compiled loops, on C-ordered arrays.
 
 SciPy's Python wrappers hold the GIL and Numba has no triangular solve, so these call SciPy's
-LAPACK by symbol, which also lets Numba cache its callers.
+LAPACK by symbol, which also lets Numba cache its callers. All the arrays of one call have one
+precision, single or double.
 """
 
 from typing import Any
@@ -21,9 +22,9 @@ def _routine(library: str, name: str, arguments: int) -> Any:
     return types.ExternalFunction(symbol, types.void(*[types.voidptr] * arguments))
 
 
-_potrf = _routine("lapack", "dpotrf", 5)
-_trsm = _routine("blas", "dtrsm", 11)
-_trmm = _routine("blas", "dtrmm", 11)
+_spotrf, _dpotrf = (_routine("lapack", name, 5) for name in ("spotrf", "dpotrf"))
+_strsm, _dtrsm = (_routine("blas", name, 11) for name in ("strsm", "dtrsm"))
+_strmm, _dtrmm = (_routine("blas", name, 11) for name in ("strmm", "dtrmm"))
 _L, _N, _R, _T = map(ord, "LNRT")
 
 
@@ -32,8 +33,9 @@ def cholesky(matrix: Floats) -> bool:
     """Overwrite the upper triangle with U, where matrix = UᵀU. False if not positive definite."""
     size = np.array([len(matrix), 0], np.int32)
     flag = np.array([_L], np.uint8)
+    arguments = flag.ctypes, size.ctypes, matrix.ctypes, size.ctypes, size[1:].ctypes
     if len(matrix):
-        _potrf(flag.ctypes, size.ctypes, matrix.ctypes, size.ctypes, size[1:].ctypes)
+        _spotrf(*arguments) if matrix.itemsize == 4 else _dpotrf(*arguments)
     return bool(size[1] == 0 and flag[0] == _L)  # reading both keeps them alive through the call
 
 
@@ -55,13 +57,13 @@ def _triangular(upper: Floats, columns: Floats, transposed: bool, inverse: bool)
         return
     size = np.array([columns.shape[1], len(upper)], np.int32)
     flag = np.array([_R, _L, _T if transposed else _N, _N], np.uint8)
-    one = np.ones(1)
+    one = np.ones(1, upper.dtype)
     arguments = (
         flag.ctypes, flag[1:].ctypes, flag[2:].ctypes, flag[3:].ctypes,
         size.ctypes, size[1:].ctypes, one.ctypes,
         upper.ctypes, size[1:].ctypes, columns.ctypes, size.ctypes,
     )  # fmt: skip
     if inverse:
-        _trsm(*arguments)
+        _strsm(*arguments) if upper.itemsize == 4 else _dtrsm(*arguments)
     else:
-        _trmm(*arguments)
+        _strmm(*arguments) if upper.itemsize == 4 else _dtrmm(*arguments)

@@ -66,14 +66,25 @@ class _BlasLimit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._limit = _controller().limit(limits=1, user_api="blas")
+                with _in_control():
+                    self._limit = _controller().limit(limits=1, user_api="blas")
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if not self._callers:
-                self._limit.restore_original_limits()
+                with _in_control():
+                    self._limit.restore_original_limits()
+
+
+def _in_control() -> Any:
+    """A context that limits no library, and gives up this thread's control of OpenBLAS at its end.
+
+    threadpoolctl 3.8 ignores every thread but the first to set a limit, until that one leaves a
+    context. Here one thread may set the limit, and another lift it.
+    """
+    return _controller().select(user_api=[]).limit()
 
 
 @cache

@@ -1,9 +1,11 @@
-"""Progress reports from long loops to whoever listens. By default nobody does."""
+"""Progress reports from long loops to whoever listens. By default only a notebook does."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
+
+from corrkernel._base.notebook import notebook_bar
 
 T = TypeVar("T")
 Listener = Callable[[str, int, int], None]
@@ -23,7 +25,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def report(label: str, done: int, total: int) -> None:
     """Tell the listener how far the stage called `label` has come."""
-    if (listener := _listener.get()) and label:
+    if label and (listener := _listener.get() or notebook_bar()):
         listener(label, done, total)
 
 

@@ -7,7 +7,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars, say
+from corrkernel._cli.console import command_line, progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 
 
@@ -53,8 +53,9 @@ def assimilate(
     """Rebuild whole signals from readings taken anywhere, with error bars."""
     import numpy as np
 
-    from corrkernel._api import observation
     from corrkernel._api.model import parts_of
+    from corrkernel._api.reconstruction import fill_of, provenance_of
+    from corrkernel._api.saving import save
     from corrkernel._archive.catalogue import Catalogue
     from corrkernel._archive.readings import labelled, outline
     from corrkernel._cli.inputs import given
@@ -66,23 +67,22 @@ def assimilate(
     )
     from corrkernel._io.readings import read_readings
     from corrkernel._io.source import ReadOptions
-    from corrkernel._run.output import output_fields, outputs
+    from corrkernel._run.fields import outputs
 
     if output.suffix.lower() not in (*NETCDF_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES):
         raise ValueError(f"{output} must end in .nc, .csv, .tsv, .xlsx, .npy or .npz.")
     model = parts_of(ck.load(model_file))
     model.check_one_variable("assimilate")
-    grid, suffixes = labelled(model.grid), list(outputs(model.fitted.transform))
+    grid, suffixes = labelled(model.grid), list(outputs(model.fitted.variables.each[0].transform))
     paths = plan_output(output, outline(grid, None), suffixes).paths
     check_outputs(paths, force, model=model_file, inputs=[readings, coords])
     reading = given(var=var, missing=missing, decimal=decimal, date_order=date_order)
     table = read_readings(readings, grid, ReadOptions(**reading), coords)
-    model = model._replace(catalogue=Catalogue((grid,)))
+    with_labels = ck.Model(model._replace(catalogue=Catalogue((grid,))))
     with progress_bars():
-        fill = observation.assimilate(model, table, noise, skip_outside)
-    fields = output_fields(fill)
-    planned = plan_output(output, fields[""], suffixes)
-    planned.write(fields)
-    count, typical = fill.layout.n_signals, np.nanmedian(np.asarray(fields["_std"]))
+        result = with_labels.assimilate(table, noise=noise, skip_outside=skip_outside)
+    made = provenance_of(result).of_command(command_line(), [readings, model_file, coords], reading)
+    written = save(fill_of(result), made, output)
+    count, typical = fill_of(result).layout.n_signals, np.nanmedian(np.asarray(result.std))
     say(f"Rebuilt {count:,} signal{'s' * (count != 1)}; median std {typical:.3g}.")
-    say(f"Wrote {', '.join(map(str, planned.paths))}")
+    say(f"Wrote {', '.join(map(str, written))}")

@@ -2,10 +2,13 @@
 
 import functools
 import re
+import shlex
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, NoReturn, ParamSpec
 
 import typer
@@ -15,6 +18,8 @@ from corrkernel._io.atomic import replacing
 
 P = ParamSpec("P")
 
+_LOG_SECONDS = 60  # between two lines on one stage
+_PACE_SECONDS = 900  # over which a bar measures its pace; a region can take a minute
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -50,19 +55,27 @@ def reported(command: Callable[P, None]) -> Callable[P, None]:
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
-    """Show a bar for each running stage on a terminal, and a line for each in a log."""
+    """Show a bar for each running stage on a terminal, and lines in a log, with the time left."""
     if not sys.stderr.isatty():
-        announce = functools.cache(lambda label: say(f"{label}...", err=True))
-        with listening(lambda label, done, total: announce(label)):
+        with listening(_Log()):
             yield
         return
 
+    from rich import progress
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bars = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    running: dict[str, TaskID] = {}
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        speed_estimate_period=_PACE_SECONDS,
+    )
+    running: dict[str, progress.TaskID] = {}
 
     def advance(label: str, done: int, total: int) -> None:
         if label not in running:
@@ -71,6 +84,31 @@ def progress_bars() -> Iterator[None]:
 
     with bars, listening(advance):
         yield
+
+
+class _Log:
+    """A listener that names each stage once, and now and then tells how long one still needs."""
+
+    def __init__(self) -> None:
+        self._began: dict[str, float] = {}
+        self._said = time.monotonic()
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if label not in self._began:
+            say(f"{label}...", err=True)
+            self._began[label] = self._said = now
+        elif not done:
+            self._began[label] = now
+        elif done < total and now - self._said >= _LOG_SECONDS:
+            left = timedelta(seconds=round((now - self._began[label]) * (total - done) / done))
+            say(f"{label}: {done:,} of {total:,}, about {left} left", err=True)
+            self._said = now
+
+
+def command_line() -> str:
+    """The running command, as a shell would take it."""
+    return shlex.join(["corrkernel", *sys.argv[1:]])
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
-from corrkernel._cli.console import progress_bars, say
+from corrkernel._cli.console import command_line, progress_bars, say
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -62,12 +62,16 @@ def fill(
     gamma: options.Gamma = None,
     method: Annotated[
         FillMethod | None,
-        typer.Option(help="Default: ridge. svr shrugs off outliers."),
+        typer.Option(help="Default: ridge. For bad readings, see --robust."),
     ] = None,
-    noise: Annotated[
-        float | None,
+    noise: options.Noise = None,
+    robust: options.Robust = False,
+    at: Annotated[
+        Path | None,
         typer.Option(
-            metavar="STD", help="The observations' noise beyond the archive's own, in data units."
+            metavar="FILE",
+            help="Estimate at these places instead: a table of coordinates, or a NetCDF file or "
+            "GeoTIFF on the grid that is wanted.",
         ),
     ] = None,
     denoise: Annotated[
@@ -81,6 +85,7 @@ def fill(
         typer.Option(metavar="LENGTH", help="Leave longer gaps empty: 6h, or a number of steps."),
     ] = None,
     scheduler: options.Scheduler = None,
+    resume: options.Resume = False,
     report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
@@ -89,12 +94,14 @@ def fill(
     Without --model, it learns from the input itself.
     """
     from corrkernel._api.model import parts_of
-    from corrkernel._api.reconstruction import fill_of
-    from corrkernel._cli import filling
+    from corrkernel._api.reconstruction import fill_of, provenance_of
+    from corrkernel._cli import fill_at, filling
     from corrkernel._cli.inputs import check_settled, given, opened
     from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._io.netcdf_writer import ZARR_SUFFIX
-    from corrkernel._run.output import outputs, write_blocks
+    from corrkernel._run.checkpoints import resumable
+    from corrkernel._run.fields import outputs
+    from corrkernel._run.output import write_blocks
     from corrkernel._run.results import LazyFill
 
     report = Report(report_file, force)
@@ -104,9 +111,16 @@ def fill(
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
     learning |= given(d=d, rank=rank, gamma=gamma, correction=correction)
     learning |= given(cycles=",".join(cycles).split(",") if cycles else None)
-    rebuilding = given(method=method, causal=causal, noise=noise, denoise=denoise, max_gap=max_gap)
+    rebuilding = given(
+        method=method, causal=causal, robust=robust, denoise=denoise, max_gap=max_gap
+    )
+    flags = reading | given(
+        model=model_file, mask=mask, coords=coords, gaps=gaps, noise=noise, at=at
+    )
     model = None
     if model_file is not None:
+        if at is not None:
+            raise ValueError("--at learns from the stations themselves. Leave --model out.")
         model = ck.load(model_file)
         check_settled(model, learning, given(mask=mask, coords=coords))
         catalogue = parts_of(model).catalogue
@@ -118,15 +132,23 @@ def fill(
     with (
         report.listening(),
         progress_bars(),
-        opened(inputs, mask=mask, gaps=gaps, **reading) as signals,
+        resumable(output, resume),
+        opened(inputs, mask=mask, gaps=gaps, noise=noise, **reading) as signals,
     ):
         source = signals.source
-        # Whether there will be an interval is open until validation has chosen the transform.
-        chosen = learning.get("transform") if model is None else parts_of(model).fitted.transform
-        planned = plan_output(output, source.outline(), list(outputs(chosen)), source)
-        read_files = [*filling.not_to_replace(source, inputs, output, mask), coords, gaps]
+        read_files = [*filling.not_to_replace(source, inputs, output, mask), coords, gaps, noise]
+        expected: list[Path] = []
+        if at is None:
+            # Whether there will be an interval is open until validation has chosen the transform.
+            chosen = learning.get("transform") if model is None else model.transform
+            suffixes = list(outputs(chosen if isinstance(chosen, str) else None, robust))
+            planned = plan_output(output, source.outline(), suffixes, source)
+            expected, folders = planned.paths, planned.is_folder
+        else:
+            read_files += [*source.paths, at]
+            rebuilding["at"], folders = fill_at.read_places(at, signals.options), output.is_dir()
         check_outputs(
-            planned.paths, force, folders=planned.is_folder, model=model_file, inputs=read_files
+            expected or [output], force, folders=folders, model=model_file, inputs=read_files
         )
         filling.check_not_filled(signals, inputs, output)
         streams = output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX)
@@ -136,28 +158,37 @@ def fill(
                 raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
         sites = signals.site_arguments(mask, coords) if model is None else {}
         data = signals.lazy_or_read() if streams else signals.read()
+        targets = signals.targets(sites) if model is None else None
+        of_variables = targets is not None or (model is not None and not parts_of(model).grid.dims)
+        rebuilding["noise"] = signals.noise_for(data, of_variables)
         if model is None:
-            result = ck.fill(
-                data, targets=signals.targets(sites), **sites, **learning, **rebuilding
-            )
+            result = ck.fill(data, targets=targets, **sites, **learning, **rebuilding)
         else:
             result = model.reconstruct(data, dim=signals.dim, **rebuilding)
-        if isinstance(blocks := fill_of(result), LazyFill):
-            written, tallies = planned.paths, {source.name: write_blocks(blocks, output, data)}
+        blocks, files = fill_of(result), [*inputs, model_file, coords, gaps, at]
+        made = provenance_of(result).of_command(command_line(), files, flags)
+        if at is not None:
+            written, tallies = fill_at.write_at(blocks, made, output, force, read_files)
+        elif isinstance(blocks, LazyFill):
+            written, tallies = expected, {source.name: write_blocks(blocks, output, data, made)}
         else:
             fields, tallies = filling.target_fields(blocks, source)
-            written = planned.write(fields, source)
+            written = planned.write(fields, source, made)
         if report.path:  # while a streamed input is still open
             from corrkernel._cli import sections
 
             section = sections.of_fill(result, next(iter(tallies.values())))
-    if stale := [path for path in planned.paths if path not in written and path.exists()]:
+    if stale := [path for path in expected if path not in written and path.exists()]:
         warnings.warn(
             f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
         )
     say(f"{result.model.validation}\n")
     for name, tally in tallies.items():
-        say(f"{name}: " * (len(tallies) > 1) + _summary(tally, max_gap))
+        say(
+            f"{name}: " * (len(tallies) > 1)
+            + _summary(tally, max_gap)
+            + f" Readings set aside as suspect: {tally.suspect:,}." * robust
+        )
     say(f"Wrote {', '.join(map(str, written))}")
     if report.path:
         report.write(f"The gaps filled in {output.name}", result.model, section)

@@ -13,18 +13,19 @@ from corrkernel._archive.layout import Layout
 from corrkernel._cli.inputs import Input
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.source import Fields, Source, sibling, sibling_folder
-from corrkernel._io.variables import Variables
+from corrkernel._io.variables import MultiSource
 from corrkernel._io.wide_tables import WideTable
-from corrkernel._run.output import Tally, output_fields
+from corrkernel._run.fields import output_fields
+from corrkernel._run.output import Tally
 from corrkernel._run.results import Fill
 
 
 def target_fields(fill: Fill, source: Source) -> tuple[Fields, dict[str, Tally]]:
     """The results that the output holds, and the tally of each variable among them."""
     fields: dict[str, Any] = output_fields(fill)
-    if isinstance(source, Variables) and fill.container.kind == "DataFrame":
+    if isinstance(source, MultiSource) and fill.container.kind == "DataFrame":
         source = source.first  # its helpers from other files were further columns
-    if not isinstance(source, Variables):
+    if not isinstance(source, MultiSource):
         fields = _within_domain(fields, source, fill.layout)
         return fields, {source.name: Tally.of(fields)}
     names = [name for name in source.targets or () if name in fields[""]]
@@ -62,7 +63,7 @@ def _within_domain(fields: dict[str, Any], source: Source, layout: Layout) -> di
 def check_not_filled(signals: Input, inputs: list[str], output: Path) -> None:
     """Estimates must not pass for observations: they would lose their flags and error bars."""
     source, ruled = signals.source, [rule.name for rule in signals.options.keep]
-    several = isinstance(source, Variables)
+    several = isinstance(source, MultiSource)
     for part in [source.select(name) for name in source.targets or ()] if several else [source]:
         if (flag := part.earlier_flag()) and flag not in ruled:
             raise ValueError(

@@ -38,7 +38,10 @@ def fit(
     d: options.Exponent = None,
     rank: options.Rank = None,
     gamma: options.Gamma = None,
+    noise: options.Noise = None,
+    robust: options.Robust = False,
     scheduler: options.Scheduler = None,
+    resume: options.Resume = False,
     report_file: ReportFile = None,
     force: options.Force = False,
 ) -> None:
@@ -46,27 +49,31 @@ def fit(
 
     Prints its error on held-out signals beside simple baselines.
     """
-    read_files = [*inputs, *(helper or ()), mask, coords, gaps]
+    read_files = [*inputs, *(helper or ()), mask, coords, gaps, noise]
     check_outputs([output], force, inputs=read_files)
     report = Report(report_file, force)
 
     from corrkernel._cli.inputs import given, opened
+    from corrkernel._run.checkpoints import resumable
 
     reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
     reading |= given(helpers=helper, site=site, time=time, keep=keep)
     reading["scheduler"] = scheduler
     learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
-    learning |= given(d=d, rank=rank, gamma=gamma, correction=correction)
+    learning |= given(d=d, rank=rank, gamma=gamma, correction=correction, robust=robust)
     learning |= given(cycles=",".join(cycles).split(",") if cycles else None)
     with (
         report.listening(),
         progress_bars(),
-        opened(inputs, mask=mask, gaps=gaps, **reading) as archive,
+        resumable(output, resume),
+        opened(inputs, mask=mask, gaps=gaps, noise=noise, **reading) as archive,
     ):
         check_outputs([output], force, inputs=archive.source.paths)  # those in a folder too
         sites = archive.site_arguments(mask, coords)
-        model = ck.fit(archive.lazy_or_read(), targets=archive.targets(sites), **sites, **learning)
-    model.save(output)
+        data, targets = archive.lazy_or_read(), archive.targets(sites)
+        deviations = archive.noise_for(data, targets is not None)
+        model = ck.fit(data, targets=targets, noise=deviations, **sites, **learning)
+        model.save(output)
     say(f"{model!r}\n\n{model.validation}\n\nWrote {output}")
     if report.path:
         report.write(f"The model {output.name}", model)

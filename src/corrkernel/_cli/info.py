@@ -32,7 +32,7 @@ def info(
     from corrkernel._io.container import container_kind
     from corrkernel._io.source import SeveralVariablesError
     from corrkernel._io.survey import survey
-    from corrkernel._io.variables import Variables
+    from corrkernel._io.variables import MultiSource
 
     kind = len(inputs) == 1 and Path(inputs[0]).is_file() and container_kind(inputs[0])
     if kind == "code":
@@ -62,7 +62,7 @@ def info(
     def explain(names: list[str] | None) -> None:
         with progress_bars(), opened(inputs, var=names, mask=mask, gaps=gaps, **reading) as data:
             sites, parts = data.site_arguments(mask, coords), [data]
-            if isinstance(data.source, Variables):
+            if isinstance(data.source, MultiSource):
                 parts = [replace(data, source=part) for part in data.source.parts.values()]
             facts = [
                 part.source.facts() + survey(part.source, part.read, **sites) for part in parts

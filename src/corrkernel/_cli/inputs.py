@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from corrkernel._api.model import Model
 from corrkernel._archive.labels import listing
@@ -17,9 +19,15 @@ from corrkernel._io.formats import open_source
 from corrkernel._io.masks import hide_gaps, read_mask, split_mask_option
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rules import parse_rule
-from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source, warn_of_quality
+from corrkernel._io.source import (
+    ReadOptions,
+    SeveralVariablesError,
+    Source,
+    file_and_name,
+    warn_of_quality,
+)
 from corrkernel._io.tables import read_site_table
-from corrkernel._io.variables import Variables, first_of
+from corrkernel._io.variables import MultiSource, first_of
 from corrkernel._io.wide_tables import WideTable
 from corrkernel._run.cluster import connected
 
@@ -32,10 +40,11 @@ class Input:
     options: ReadOptions
     gaps: Path | None
     on_cluster: bool = False
+    noise: str | None = None
 
     def check_one_variable(self, purpose: str) -> None:
         """Refuse several variables."""
-        if isinstance(self.source, Variables):
+        if isinstance(self.source, MultiSource):
             names = [*self.source.parts, *self.source.guests]
             raise SeveralVariablesError(
                 f"{purpose} takes one variable. Choose it with --var: {listing(names, 30)}.", names
@@ -49,19 +58,23 @@ class Input:
         """
         source = self.source
         if isinstance(source, WideTable) and not {"coords", "mask"} & set(sites):
-            table = source.read()
+            table = self._without_noise(source.read())
             return source.targets or (list(table) if "column_units" in table.attrs else None)
-        return (self._columns or source).targets if isinstance(source, Variables) else None
+        return (self._columns or source).targets if isinstance(source, MultiSource) else None
 
     @property
     def dim(self) -> str | int | None:
         """The axis of the signals, if the flags or the format settle it."""
-        return (first_of(self.source) or self.source).dim
+        return self._first.dim
+
+    @property
+    def _first(self) -> Source:
+        return first_of(self.source) or self.source
 
     @property
     def _columns(self) -> WideTable | None:
         """The table, if the flags or the model name some of its columns as variables."""
-        first = first_of(self.source)
+        first = self._first
         if not isinstance(first, WideTable):
             return None
         return first if first.targets or self.options.likely_var in first.read() else None
@@ -84,14 +97,51 @@ class Input:
         """The signals, with NaN for gaps."""
         source = self.source
         signals = source.read()
-        if isinstance(source, Variables) and (table := self._columns):
+        if isinstance(source, MultiSource) and (table := self._columns):
             dataset, signals = signals, table.read().copy()
             for name in source.guests:  # each series of another file is one more column
                 series = dataset[name].transpose(source.dim, ...).to_numpy()
                 for number, column in enumerate(series.reshape(len(signals), -1).T):
                     title = f"{name} {number}" if number or name in table.read() else name
                     signals[title] = column
+        signals = self._without_noise(signals)
         return signals if self.gaps is None else hide_gaps(signals, self.gaps)
+
+    def noise_for(self, signals: Any, of_variables: bool) -> Any:
+        """The argument `noise` for what `read` or `lazy_or_read` gave, from the flag of that name.
+
+        A table's columns are sites that all share a column of noise, unless they are variables.
+        """
+        name, first = self.noise, self._first
+        if name is None:
+            return None
+        with suppress(ValueError):
+            return float(name.replace(",", "."))
+        if isinstance(first, WideTable) and name in first.read():
+            column = first.read()[name].to_numpy()
+            return column if of_variables else column[:, None]
+        file, variable = file_and_name(name)
+        if file and Path(file).exists():
+            options = replace(
+                self.options, var=variable or None, noise_var=None, helpers=(), keep=()
+            )
+            with closing(open_source([file], options)) as other:
+                return other.read()
+        if isinstance(first, NetcdfSource) and name in first.parts[0].variables:
+            if first.parts[0][name].ndim < first.outline().ndim:  # one for each site or step
+                return first.variable(name)
+            if signals is first:
+                return first.select(name)
+        if isinstance(first, WideTable):
+            raise ValueError(
+                f"{first.paths[0]} has no column of numbers {name!r}, which --noise names. Choose "
+                f"from {listing(list(first.read()), 30)}, or give a number."
+            )
+        return first.select(name).read()
+
+    def _without_noise(self, signals: Any) -> Any:
+        is_column = isinstance(signals, pd.DataFrame) and self.noise in signals
+        return signals.drop(columns=self.noise) if is_column else signals
 
     def site_arguments(self, mask: str | None, coords: Path | None) -> dict[str, Any]:
         """The arguments `dim`, `mask` and `coords` of ``fit``, from the flags of those names."""
@@ -101,8 +151,7 @@ class Input:
                 raise ValueError(f"There is no file {coords}. Check the name after --coords.")
             arguments["coords"] = read_site_table(coords, self.options)
         if mask is not None:
-            first = first_of(self.source) or self.source
-            layout = archive_layout(first.outline(), first.dim)
+            layout = archive_layout(self._first.outline(), self.dim)
             arguments["mask"] = read_mask(mask, self.source, layout, self.options)
         return arguments
 
@@ -116,15 +165,20 @@ def opened(
     mask: str | None = None,
     gaps: Path | None = None,
     scheduler: str | None = None,
+    noise: str | None = None,
     **reading: Any,
 ) -> Iterator[Input]:
     """Open the input without loading it. `reading` are further fields of `ReadOptions`."""
     mask_var = None if mask is None else split_mask_option(mask)[0]
     rules = [parse_rule(rule) for rule in keep]
-    options = ReadOptions(missing=tuple(missing or ()), mask_var=mask_var, keep=rules, **reading)
+    if noise in (*(reading.get("var") or ()), *reading.get("helpers", ())):
+        raise ValueError(f"{noise!r} cannot be both the noise and a variable to fill or to help.")
+    options = ReadOptions(
+        missing=tuple(missing or ()), mask_var=mask_var, keep=rules, noise_var=noise, **reading
+    )
     with closing(open_source(inputs, options)) as source, connected(scheduler):
         warn_of_quality(source, options)
-        yield Input(source, options, gaps, scheduler is not None)
+        yield Input(source, options, gaps, scheduler is not None, noise)
 
 
 def check_settled(model: Model, learning: dict[str, Any], sites: dict[str, Any]) -> None:

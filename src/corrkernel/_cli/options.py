@@ -17,6 +17,8 @@ class TransformName(StrEnum):
     none = "none"
     log = "log"
     sqrt = "sqrt"
+    intermittent = "intermittent"
+    circular = "circular"
 
 
 class CorrectionName(StrEnum):
@@ -52,6 +54,9 @@ Force = Annotated[bool, _flag("--force", None, "Replace outputs that exist.")]
 Scheduler = Annotated[
     str | None,
     _flag("--scheduler", "ADDRESS", "Work on this dask.distributed cluster. Default: threads."),
+]
+Resume = Annotated[
+    bool, _flag("--resume", None, "Reuse the regions that a run cut short had finished.")
 ]
 
 # How to read the input
@@ -117,7 +122,12 @@ Coords = Annotated[
 ]
 Transform = Annotated[
     TransformName | None,
-    _flag("--transform", None, "For skewed positive data. Default: auto, chosen by validation."),
+    _flag(
+        "--transform",
+        None,
+        "log or sqrt for skewed data, intermittent for rain, circular for directions. "
+        "Default: auto.",
+    ),
 ]
 Bounds = Annotated[
     tuple[float, float] | None,
@@ -141,6 +151,18 @@ Cycles = Annotated[
 Correction = Annotated[
     CorrectionName | None,
     _flag("--correction", None, "none gives the plain Gaussian estimate. Default: auto."),
+]
+Noise = Annotated[
+    str | None,
+    _flag(
+        "--noise",
+        "STD",
+        "The readings' standard deviation beyond the archive's own, in data units: a number, a "
+        "variable or column of the input, FILE or FILE:NAME.",
+    ),
+]
+Robust = Annotated[
+    bool, _flag("--robust", None, "Set aside the readings that those around them contradict.")
 ]
 Kernel = Annotated[
     KernelName | None,

@@ -1,7 +1,5 @@
 """The ``--report`` flag."""
 
-import shlex
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import corrkernel as ck
-from corrkernel._cli.console import say
+from corrkernel._cli.console import command_line, say
 from corrkernel._cli.outputs import check_outputs
 
 if TYPE_CHECKING:
@@ -59,6 +57,5 @@ class Report:
 
         assert self.path
         parts = [*results, sections.of_validation(model), sections.of_model(model)]
-        command = shlex.join(["corrkernel", *sys.argv[1:]])
-        page.write(self.path, title, command, ck.__version__, parts, self._warnings)
+        page.write(self.path, title, command_line(), ck.__version__, parts, self._warnings)
         say(f"Wrote the report {self.path}")

@@ -3,37 +3,33 @@
 import numpy as np
 
 from corrkernel._api.code import Code, decoded_panels, encoded_of
-from corrkernel._api.description import cycle_names
 from corrkernel._api.model import Model, parts_of
 from corrkernel._api.placement import Placement, unobserved_rmse
-from corrkernel._api.reconstruction import Reconstruction, fill_of
-from corrkernel._api.validation import first_figures
+from corrkernel._api.reconstruction import Reconstruction, fill_of, stations_of
+from corrkernel._api.validation import (
+    UNTESTED,
+    first_figures,
+    headline_facts,
+    shown_table,
+    validation_panels,
+)
+from corrkernel._api.views import model_facts
 from corrkernel._run.output import Tally
-from corrkernel._show import pictures
-from corrkernel._show.page import ReportTable, Section
+from corrkernel._show import fills, pictures
+from corrkernel._show.page import Section
+from corrkernel._show.tables import ReportTable
 
 _FAIR_COVERAGE = 0.90, 0.98
 
 
 def of_model(model: Model) -> Section:
     """What the model learned."""
-    fitted, _, inside, _ = parts = parts_of(model)
-    facts = {
-        "Signals learned from": f"{fitted.signals:,}",
-        "Sites": f"{inside.sum():,}",
-        "Components": f"{fitted.spectrum.rank:,}",
-        "Transform": fitted.transform,
-        "Cycles": ", ".join(cycle_names(fitted)) or "none",
-        "Steps that inform a step": f"{model.window} on either side" if model.window else "none",
-    }
-    if len(names := list(map(str, parts.catalogue.names))) > 1:
-        facts["Targets (the first is drawn)"] = ", ".join(names[: parts.catalogue.targets])
-        facts["Helpers"] = ", ".join(names[parts.catalogue.targets :]) or "none"
+    parts = parts_of(model)
     text = (
         "The components are the patterns in which the archive varies most. The kernel shows how "
         "far a reading at one site informs the others."
-    )
-    return Section("The model", text, facts, pictures.of_model(parts))
+    ) + " The first target is drawn." * (len(parts.catalogue.names) > 1)
+    return Section("The model", text, model_facts(parts), pictures.of_model(parts))
 
 
 def of_fill(result: Reconstruction[Model], tally: Tally) -> Section:
@@ -41,11 +37,14 @@ def of_fill(result: Reconstruction[Model], tally: Tally) -> Section:
     facts = {"Cells": f"{tally.cells:,}", "Filled": f"{tally.filled:,}"}
     if tally.filled:
         facts["Typical error bar"] = amount(tally.median_std, result.model)
+    if tally.suspect:
+        facts["Readings set aside"] = f"{tally.suspect:,}"
     text = (
         "Error bars are standard deviations. They are largest deep inside gaps and where the "
         "archive varies most."
     )
-    return Section("Filled signals", text, facts, pictures.of_fill(fill_of(result)))
+    panels = fills.of_fill(fill_of(result), None, stations_of(result))
+    return Section("Filled signals", text, facts, panels)
 
 
 def of_code(code: Code, model: Model) -> Section:
@@ -89,21 +88,13 @@ def amount(value: float, model: Model) -> str:
 
 def of_validation(model: Model) -> Section:
     """Held-out error and coverage, with warnings where they are poor."""
-    table, title = model.validation.table, "How far to trust the model"
+    table, title = shown_table(model.validation), "How far to trust the model"
     validation = first_figures(model.validation)
-    if several := table.index.nlevels > 1:
-        title += f": the figures of {parts_of(model).grid.name}, and a table of all targets"
-    if table.empty or np.isnan(validation.rmse):
-        warning = "The archive is too small to hold anything out, so the error bars are untested."
-        return Section(title, warning, {}, warnings=[warning])
-    rival = min(validation.baselines, key=validation.baselines.__getitem__)
-    facts = {
-        "Held-out RMSE": amount(validation.rmse, model),
-        f"Best simple method: {rival}": amount(validation.baselines[rival], model),
-        "Truth inside the 95% intervals": f"{validation.coverage:.1%}",
-    }
+    if table is None or np.isnan(validation.rmse):
+        return Section(title, UNTESTED, {}, warnings=[UNTESTED])
+    rival, rival_rmse = validation.best_baseline
     warnings = []
-    if validation.baselines[rival] < validation.rmse:
+    if rival_rmse < validation.rmse:
         warnings.append(
             f"On held-out cells a simple method ({rival}) did better than the model. The archive "
             "may be too short, or its signals may not be aligned."
@@ -114,13 +105,9 @@ def of_validation(model: Model) -> Section:
             f"The 95% intervals held the truth in {validation.coverage:.1%} of held-out cells, so "
             f"the error bars may be too {side}."
         )
-    table["95% coverage"] = table.pop("coverage").map("{:.1%}".format)
-    table = table.drop(columns="mae").rename(columns={"rmse": "corrkernel"})
     text = (
         "Known cells were hidden from the model, then estimated and compared with the truth. "
         "Simple methods were given the same cells. Lower is better."
     )
-    shown = ReportTable.of(
-        "RMSE on held-out cells", table.reset_index(names=None if several else "gaps")
-    )
-    return Section(title, text, facts, table=shown, warnings=warnings)
+    facts = headline_facts(model.validation, parts_of(model).grid.units)
+    return Section(title, text, facts, validation_panels(model.validation), table, warnings)

@@ -16,7 +16,8 @@ from corrkernel._cli.sections import amount
 from corrkernel._io.atomic import atomic_output
 from corrkernel._io.netcdf_library import write_dataset
 from corrkernel._learn.baselines import baselines
-from corrkernel._run.output import Tally, output_fields
+from corrkernel._run.fields import output_fields
+from corrkernel._run.output import Tally
 from corrkernel._show import charts
 from corrkernel._show.canvas import Scale
 from corrkernel._show.canvases import canvas_of

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, patterns
 from corrkernel._base.parallel import thread_map
 from corrkernel._prior import transforms
 from corrkernel._store.format1.output import OutputRule
@@ -91,11 +91,9 @@ class GapBridge:
         if output.transform == "log":
             ordered = np.maximum(ordered, self._step / 4)
         anomalies = transforms.forward(output.transform, ordered) - self._mean
-        alike: dict[bytes, list[int]] = {}
-        for row, gaps in enumerate(np.isnan(anomalies)):
-            if 0 < gaps.sum() < len(gaps):
-                alike.setdefault(gaps.tobytes(), []).append(row)
-        for rows in alike.values():
+        for rows, observed in patterns(anomalies):
+            if len(observed) in (0, anomalies.shape[1]):
+                continue
             gaps = np.isnan(anomalies[rows[0]])
             known = np.where(gaps, 0, anomalies[rows])
             # Of the two forms of the conditional mean, take the one with the smaller system.

@@ -7,9 +7,9 @@ import numpy as np
 
 from corrkernel._base.arrays import Bools
 from corrkernel._prior.parameters import KNOTS
+from corrkernel._prior.spectrum import relative_powers
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor
-from corrkernel._sparse.dictionary import relative_powers
 from corrkernel._store.format1.arrays import ModelArrays
 from corrkernel._store.format1.recipe import Recipe
 

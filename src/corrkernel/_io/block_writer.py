@@ -4,7 +4,7 @@ One process writes, whoever computes: a worker that died with a NetCDF file open
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.values import computed_attrs
+from corrkernel._archive.labels import computed_attrs
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._io.many_files import stored_alike
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_library import LOCK, write_dataset
 from corrkernel._io.netcdf_writer import drafted, results_dataset, start_zarr
+from corrkernel._io.provenance import Provenance
 from corrkernel._io.rows import runs
-from corrkernel._io.source import RESULT_SUFFIXES, Fields
+from corrkernel._io.source import RESULT_SUFFIXES, Fields, by_variable
 
 _CHUNK_CELLS = 2**19
 
-Write = Callable[[Ints, Mapping[str, Array]], None]
+Write = Callable[[Ints, Fields], None]
 
 
 @contextmanager
 def block_writer(
-    path: Path, fields: Fields, source: NetcdfSource, dim: str, unwritten: Callable[..., Any]
+    path: Path,
+    fields: Fields,
+    source: NetcdfSource | None,
+    provenance: Provenance,
+    dim: str,
+    unwritten: Callable[..., Any],
 ) -> Iterator[Write]:
     """Yield ``write(rows, values by suffix)``, for any thread to call.
 
@@ -36,15 +42,19 @@ def block_writer(
     lazy array to stand for values that come later. The output appears when the block ends.
     """
     copied, lazy = {}, {}
-    for name in _bulky_companions(source, dim):
+    for name in _bulky_companions(source, dim) if source else ():
+        assert source
         first, alike = source.parts[0].variables[name], stored_alike(source.parts, name)
         rows = source.rows_of(name, dim) if alike else source.unpacked(name, dim)
         blank = unwritten(tuple(rows.sizes.values()), dtype=rows.dtype, chunks=-1)
         storage = (first.attrs, first.encoding) if alike else (computed_attrs(first.attrs), {})
         copied[name], lazy[name] = (rows, alike), xr.Variable(tuple(rows.sizes), blank, *storage)
-    dataset = results_dataset(fields, source, lazy)
-    source.close()
-    for name in [*copied, *(source.name + suffix for suffix in fields)]:
+    dataset = results_dataset(fields, source, provenance, lazy)
+    targets = [str(name) for name in dataset.data_vars if f"{name}_std" in dataset]
+    if source:
+        targets = [source.name]
+        source.close()
+    for name in [*copied, *(target + suffix for target in targets for suffix in fields)]:
         variable = dataset.variables[name]
         count = variable.sizes[dim]
         steps = int(np.clip(_CHUNK_CELLS * count // variable.size, 1, count))
@@ -59,9 +69,10 @@ def block_writer(
             for among, span in runs(rows):
                 put(name, (*[slice(None)] * axis, span), values.take(among, axis))
 
-        def write(rows: Ints, results: Mapping[str, Array]) -> None:
-            for suffix, values in results.items():
-                store(source.name + suffix, rows, values)
+        def write(rows: Ints, results: Fields) -> None:
+            for target, own in zip(targets, by_variable(results).values(), strict=True):
+                for suffix, values in own.items():
+                    store(target + suffix, rows, values)
             for name, (reader, alike) in copied.items():
                 store(name, rows, reader.read(rows, stored=alike))
 

@@ -53,6 +53,11 @@ def share(sheet: Sheet, column: int, test: Callable[[Any], Any]) -> float:
     return sum(map(bool, map(test, sample))) / len(sample) if sample else 0.0
 
 
+def mostly(sheet: Sheet, column: int, test: Callable[[Any], Any]) -> bool:
+    """Whether most of a column's cells pass `test`."""
+    return share(sheet, column, test) > 0.5
+
+
 def parse_numbers(sheet: Sheet, columns: Sequence[int], options: ReadOptions) -> tuple[Floats, str]:
     """These columns as (rows, columns) with NaN for gaps, and their decimal mark."""
     shape = len(sheet), len(columns)

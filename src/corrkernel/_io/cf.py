@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import is_bearing, is_elevation
+from corrkernel._archive.labels import computed_attrs, is_bearing, is_elevation
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.times import holds_dates, is_time_name
-from corrkernel._archive.values import NEVER_WRITTEN, computed_attrs, default_fill, unpack
+from corrkernel._archive.values import NEVER_WRITTEN, default_fill, unpack
 from corrkernel._base.arrays import Array
 from corrkernel._io.rules import likely_rule, names_quality
 from corrkernel._io.source import RESULT_SUFFIXES

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -41,9 +40,7 @@ def described(coords: xr.Dataset, title: str) -> xr.Dataset:
             coord.attrs = {"long_name": str(name)} | coord.attrs
     mapping = grid_mapping(coords.coords)
     coords = coords.reset_coords(mapping) if mapping else coords
-    return coords.drop_attrs(deep=False).assign_attrs(
-        Conventions="CF-1.8", title=title, history=f"Written by corrkernel {version('corrkernel')}"
-    )
+    return coords.drop_attrs(deep=False).assign_attrs(Conventions="CF-1.8", title=title)
 
 
 def table_units(attrs: dict[Any, Any]) -> dict[Any, Any]:

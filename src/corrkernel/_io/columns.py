@@ -11,7 +11,7 @@ from corrkernel._archive.matching import BEARINGS
 from corrkernel._base.arrays import Bools, Floats
 from corrkernel._io import cells, dates
 from corrkernel._io.rules import Rule, names_quality
-from corrkernel._io.sheet import Sheet, cell_text
+from corrkernel._io.sheet import SAMPLE_ROWS, Sheet, cell_text
 from corrkernel._io.source import ReadOptions
 
 IDENTIFIER = re.compile(
@@ -41,7 +41,7 @@ def is_word(cell: Any, options: ReadOptions) -> bool:
 
 def is_mostly_words(sheet: Sheet, column: int, options: ReadOptions) -> bool:
     """Whether most of a column's cells are words, so that any numbers among them are names."""
-    return cells.share(sheet, column, lambda cell: is_word(cell, options)) > 0.5
+    return cells.mostly(sheet, column, lambda cell: is_word(cell, options))
 
 
 def holds_only_words(sheet: Sheet, column: int, options: ReadOptions) -> bool:
@@ -63,7 +63,7 @@ def starts_with_data(sheet: Sheet) -> bool:
     def is_day(cell: Any) -> bool:
         return dates.is_date(cell) or (len(cell_text(cell)) >= 8 and dates.is_compact_date(cell))
 
-    top = sheet.rows(slice(200))
+    top = sheet.rows(slice(SAMPLE_ROWS))
     if any(is_day(cell) and cells.share(top, c, is_day) == 1 for c, cell in enumerate(first)):
         return True
     corner = first[0] == "" and all(cell != "" for cell in first[1:])
@@ -71,7 +71,7 @@ def starts_with_data(sheet: Sheet) -> bool:
         return False
     if any(re.match(r"0\d", str(cell)) for cell in first):
         return False
-    row, body = rough_numbers(first), rough_numbers(sheet.cells(slice(200)))
+    row, body = rough_numbers(first), rough_numbers(sheet.cells(slice(SAMPLE_ROWS)))
     steps = np.diff(row)
     if len(row) > 2 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.1, atol=0):
         return False
@@ -107,12 +107,12 @@ def without_footnotes(sheet: Sheet) -> Sheet:
 def with_subheaders(sheet: Sheet, options: ReadOptions) -> Sheet:
     """Set aside the rows under the header that have words, such as units, above figures."""
     for _ in range(_MOST_SUBHEADERS):
-        row, below = list(sheet.cells(slice(1)).ravel()), sheet.rows(slice(1, 200))
+        row, below = list(sheet.cells(slice(1)).ravel()), sheet.rows(slice(1, SAMPLE_ROWS))
         if not len(below) or not any(is_word(cell, options) or cell == "-" for cell in row):
             break
         columns = range(len(row))
-        dated = [c for c in columns if cells.share(below, c, dates.is_date) > 0.5]
-        numeric = [row[c] for c in columns if cells.share(below, c, cells.is_number) > 0.5]
+        dated = [c for c in columns if cells.mostly(below, c, dates.is_date)]
+        numeric = [row[c] for c in columns if cells.mostly(below, c, cells.is_number)]
         words = sum(is_word(cell, options) for cell in numeric)
         if dated:  # a row with no date is no data, so a unit may be "1" or "-"
             undated = not any(

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from corrkernel._base.limits import MAX_ZIP_BYTES, MAX_ZIP_FILES, check_count
@@ -21,10 +22,17 @@ from corrkernel._io.arrays import ArraySource, write_npy, write_npz
 from corrkernel._io.atomic import PathLike
 from corrkernel._io.cf_output import cf_name
 from corrkernel._io.grib import GRIB_SUFFIXES, is_grib
-from corrkernel._io.images import IMAGE_SUFFIXES, ImageSource, check_image_output, write_images
+from corrkernel._io.images import (
+    IMAGE_SUFFIXES,
+    ImageSource,
+    check_image_output,
+    white_level,
+    write_images,
+)
 from corrkernel._io.long_tables import LongTable
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_writer import ZARR_SUFFIX, check_zarr_output, write_netcdf
+from corrkernel._io.provenance import Provenance
 from corrkernel._io.raster_writer import check_raster_output, wants_raster, write_rasters
 from corrkernel._io.rasters import RasterSource
 from corrkernel._io.source import (
@@ -32,6 +40,7 @@ from corrkernel._io.source import (
     ReadOptions,
     Source,
     by_variable,
+    check_result_names,
     path_key,
     sibling,
     sibling_folder,
@@ -41,7 +50,7 @@ from corrkernel._io.table_text import table_ending
 from corrkernel._io.table_writer import check_fits_table, write_long_table, write_tables
 from corrkernel._io.tables import open_table
 from corrkernel._io.tiff import TIFF_SUFFIXES, is_raster
-from corrkernel._io.variables import Variables, first_of
+from corrkernel._io.variables import MultiSource, first_of
 from corrkernel._io.wide_tables import WideTable
 from corrkernel._io.workbook import WORKBOOK_SUFFIXES
 
@@ -55,13 +64,13 @@ _REMEDIES = {
     **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or .csv."),
 }
 
-Writer = Callable[[Path, Fields, Source | None], None]
+Writer = Callable[..., None]  # of a path, the fields and their source
 
 
 def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) -> Source:
     """Open a file, a folder, a glob, or a list of them, as one set of signals.
 
-    If `options` or a long table call for several variables, it is a `Variables`.
+    If `options` or a long table call for several variables, it is a `MultiSource`.
     """
     options = options or ReadOptions()
     elsewhere = [helper for helper in options.helpers if _names_a_file(helper.rpartition(":")[0])]
@@ -97,7 +106,7 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
             )
             guests[title] = _open_input([file], plain)
             opened.callback(guests[title].close)
-        source = Variables(parts, targets, guests) if len(parts) + len(guests) > 1 else first
+        source = MultiSource(parts, targets, guests) if len(parts) + len(guests) > 1 else first
         opened.pop_all()
     return source
 
@@ -124,13 +133,22 @@ class Output:
         pictures = self.writer in (write_images, write_rasters)
         return pictures and self.path.suffix.lower() not in IMAGE_SUFFIXES
 
-    def write(self, fields: Fields, source: Source | None = None) -> list[Path]:
+    def write(
+        self, fields: Fields, source: Source | None = None, provenance: Provenance | None = None
+    ) -> list[Path]:
         """Write those of `fields` that the format holds, like `source`, and return their paths."""
         held = {suffix: fields[suffix] for suffix in self.suffixes if suffix in fields}
         if self.parts is not None:
-            each = by_variable(held).items()
-            return [p for name, own in each for p in self.parts[name].write(own, first_of(source))]
-        self.writer(self.path, held, source)
+            each, like = by_variable(held).items(), first_of(source)
+            return [p for name, own in each for p in self.parts[name].write(own, like, provenance)]
+        if "_suspect" in held and self.writer in (write_rasters, write_images, write_tables):
+            # These hold numbers alone. In a picture, white marks a cell, as it does for --gaps.
+            white = white_level(held[""]) if self.writer is write_images else 1
+            held["_suspect"] = held["_suspect"].astype(np.float32) * white
+        if self.writer in (write_netcdf, write_rasters):  # the formats that have attributes
+            self.writer(self.path, held, source, provenance)
+        else:
+            self.writer(self.path, held, source)
         if len(self.paths) == 1:
             return self.paths
         return [
@@ -143,13 +161,15 @@ def plan_output(
 ) -> Output:
     """Choose the format by the ending of `path`, and check that it can hold data like `outline`."""
     ending = table_ending(path) if table_ending(path) in _TEXT_SUFFIXES else path.suffix.lower()
+    if isinstance(outline, xr.Dataset):
+        check_result_names(map(str, outline))
     if ending == ZARR_SUFFIX:
         check_zarr_output(path)
     if ending in (*NETCDF_SUFFIXES, ZARR_SUFFIX, ".npz"):
         return Output(path, [path], list(suffixes), write_npz if ending == ".npz" else write_netcdf)
     if ending in TABLE_SUFFIXES and isinstance(first_of(source), LongTable):
         return Output(path, [path], list(suffixes), write_long_table)
-    # With a file for each result, one for the flags would only repeat where the input is empty.
+    # With a file for each result, one for `_filled` would only repeat where the input is empty.
     separate = [suffix for suffix in suffixes if suffix != "_filled"]
     if isinstance(outline, xr.Dataset):
         return _plan_each(path, outline, separate)

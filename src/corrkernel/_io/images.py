@@ -1,6 +1,5 @@
 """Signals as images: one file, a list, or nested folders."""
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,16 @@ from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_IMAGE_PIXELS, check_count, check_memory
 from corrkernel._base.progress import track
 from corrkernel._io.atomic import atomic_output
-from corrkernel._io.source import Facts, Fields, ReadOptions, Source, kept, sibling, sibling_folder
+from corrkernel._io.source import (
+    Facts,
+    Fields,
+    ReadOptions,
+    Source,
+    kept,
+    relative_names,
+    sibling,
+    sibling_folder,
+)
 
 LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp")
 IMAGE_SUFFIXES = (*LOSSLESS_SUFFIXES, ".jpg", ".jpeg", ".pbm", ".gif", ".webp")
@@ -49,9 +57,7 @@ class ImageSource(Source):
         skipped: int = 0,
     ) -> None:
         self.paths, self.skipped, self.missing = list(paths), skipped, options.missing_numbers
-        whole = [path.absolute() for path in paths]
-        top = root.absolute() if root else os.path.commonpath([path.parent for path in whole])
-        self.names = [path.relative_to(top).as_posix() for path in whole]
+        self.names = relative_names(paths, root)
         headers = [_header(path) for path in paths]
         sizes, depths, colours = zip(*headers, strict=True)
         # The odd one out may be the first, so the others are compared with the most common.
@@ -145,6 +151,12 @@ def safe_names(names: Any) -> list[str]:
     if odd := [name for name in given if Path(name).anchor or ".." in Path(name).parts]:
         raise ValueError(f"The image name {odd[0]!r} points outside the output folder.")
     return given
+
+
+def white_level(images: xr.DataArray) -> int:
+    """The value of a white pixel. Of floats it is one."""
+    dtype = np.dtype(_DEPTHS[images.attrs["depth"]])
+    return int(images.attrs.get("maxval", 1 if dtype.kind == "f" else np.iinfo(dtype).max))
 
 
 def write_images(path: Path, fields: Fields, source: Source | None = None) -> None:

@@ -104,7 +104,7 @@ def _unnamed_site(
 
 def _varying_first(sheet: Sheet, timed: list[int]) -> list[int]:
     """Of several columns of dates, one may say when a station opened. The others go before it."""
-    dated = [column for column in timed if cells.share(sheet, column, dates.is_date) > 0.5]
+    dated = [column for column in timed if cells.mostly(sheet, column, dates.is_date)]
     if len(dated) < 2:
         return timed
     counts = [_count(sheet, [column]) for column in dated]

@@ -20,7 +20,7 @@ from corrkernel._io import cells, columns
 from corrkernel._io.clock import missing_times
 from corrkernel._io.long_keys import Keys, names_a_site
 from corrkernel._io.row_times import row_times
-from corrkernel._io.sheet import Sheet, cell_text
+from corrkernel._io.sheet import SAMPLE_ROWS, Sheet, cell_text
 from corrkernel._io.source import RESULT_SUFFIXES, Facts, ReadOptions, Source
 
 STATION = "station"
@@ -102,9 +102,8 @@ class LongTable(Source):
         column = self.sheet.find(name)
         if column is None:
             return None
-        values = self._averages(
-            self._numbers(column, self.options), np.ones(len(self.sheet), bool)
-        )[0]
+        numbers = self._numbers(self.sheet, column, self.options)
+        values, _ = self._averages(numbers, np.ones(len(self.sheet), bool))
         field = self._signals.copy(data=values).drop_attrs(deep=False)
         return field.max("time") if self.is_constant(column, self.sites) else field
 
@@ -140,7 +139,7 @@ class LongTable(Source):
         if _CODE.fullmatch(name) or names_a_site(name) or columns.is_remark(name):
             return False
         if columns.IDENTIFIER.fullmatch(name) or name.lower() == "record":
-            steps = np.diff(columns.rough_numbers(sheet.cells(slice(200), column)))
+            steps = np.diff(columns.rough_numbers(sheet.cells(slice(SAMPLE_ROWS), column)))
             if (steps == 1).sum() > len(steps) / 2:  # it counts the rows, and is no nitric oxide
                 return False
         has_numbers = cells.share(sheet, column, cells.is_number) > 0
@@ -156,14 +155,14 @@ class LongTable(Source):
     def _extent(self) -> str:
         return f"{self.sheet.path}, with {len(self.times):,} times at {len(self.stations):,} sites,"
 
-    def _numbers(self, column: int, options: ReadOptions) -> Floats:
-        values, mark = cells.parse_numbers(self.sheet, [column], options)
+    def _numbers(self, sheet: Sheet, column: int, options: ReadOptions) -> Floats:
+        values, mark = cells.parse_numbers(sheet, [column], options)
         self.decimal = "comma" if mark == "comma" else self.decimal
         return values[:, 0]
 
     def _places(self) -> dict[int, Floats]:
         """Each station's coordinates, by their column."""
-        header, places = self.sheet.header, {}
+        header, options, places = self.sheet.header, self.options.for_labels(), {}
         for column in (c for c, name in enumerate(header) if columns.is_position(name)):
             bearing = any(is_bearing(which, header[column]) for which in BEARINGS)
             if self.is_constant(column, self.sites):
@@ -172,15 +171,9 @@ class LongTable(Source):
                 if not self.sheet.codes[example, column].all():
                     given = np.flatnonzero(self.sheet.codes[:, column])
                     example[self.sites[given]] = given
-                found, mark = cells.parse_numbers(
-                    self.sheet.rows(example), [column], self.options.for_labels()
-                )
-                places[column], self.decimal = (
-                    found[:, 0],
-                    "comma" if mark == "comma" else self.decimal,
-                )
+                places[column] = self._numbers(self.sheet.rows(example), column, options)
             elif bearing or (is_elevation(header[column]) and "elev" in header[column].lower()):
-                values = pd.Series(self._numbers(column, self.options.for_labels()))
+                values = pd.Series(self._numbers(self.sheet, column, options))
                 if bearing:
                     self._check_moves(values, column)
                 places[column] = values.groupby(self.sites).median().to_numpy()
@@ -211,7 +204,7 @@ class LongTable(Source):
         taken = {*self.keys.time, *self.keys.site, *self.keys.variable, *self.places}
         free = [column for column in range(len(header)) if column not in taken and header[column]]
         results = {name + suffix for name in header for suffix in RESULT_SUFFIXES}
-        aside = {*results, self.options.mask_var}
+        aside = {*results, self.options.mask_var, self.options.noise_var}
         numeric = [c for c in free if header[c] not in aside and self.is_reading(c)]
         ruled = [sheet.find(rule.name) for rule in self.options.keep]
         numeric = [column for column in numeric if column not in ruled] or numeric
@@ -243,16 +236,13 @@ class LongTable(Source):
         self.name, measure = name, self.measures[name]
         rows = self.rows_of(measure)
         own = self.sheet if rows.all() else self.sheet.rows(rows)
-        numbers, mark = cells.parse_numbers(own, [measure.column], self.options)
-        self.decimal = "comma" if mark == "comma" else self.decimal
         self.readings = np.full(len(rows), np.nan)
-        self.readings[rows] = numbers[:, 0]
+        self.readings[rows] = self._numbers(own, measure.column, self.options)
         self.readings[~self.kept] = np.nan
         values, repeats = self._averages(self.readings, rows)
         if repeats:
-            check_values(
-                self.readings, f"column {own.header[measure.column]!r}"
-            )  # a mean would hide -999
+            # A mean would hide a code such as -999.
+            check_values(self.readings, f"column {own.header[measure.column]!r}")
             warnings.warn(
                 f"{repeats:,} rows repeat the time and site of another for {name!r}. Such "
                 "readings are averaged.",

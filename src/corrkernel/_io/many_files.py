@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, labels_of
+from corrkernel._archive.labels import STORAGE_ATTRIBUTES, computed_attrs, labels_of
 from corrkernel._archive.matching import match
 from corrkernel._archive.references import reference_difference
-from corrkernel._archive.times import EPOCH, holds_dates, seconds, step_and_origin
+from corrkernel._archive.times import DAY, EPOCH, holds_dates, seconds, step_and_origin
 from corrkernel._archive.units import same_unit
-from corrkernel._archive.values import computed_attrs, unpack
+from corrkernel._archive.values import unpack
 from corrkernel._base.arrays import Array
 
-_DAY = 86400.0
 # A daily composite starts with the first orbit that touches its day, up to some hours early.
 _EARLIEST_START = 4 * 3600.0
 _START = re.compile(r"time_coverage_start|(start|begin)_?(time|date)", re.IGNORECASE)
@@ -42,9 +41,9 @@ def file_times(
     stated = [_iso(parts[n].attrs.get("time_coverage_end", "")) for n in dated]
     dates = pd.to_datetime(stated, format="ISO8601", errors="coerce", utc=True)
     ends = (dates - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
-    midnights = np.rint(starts / _DAY) * _DAY
+    midnights = np.rint(starts / DAY) * DAY
     # Without a day's coverage to show for it, a start late in the evening may be a pass at night.
-    slack = np.where(ends - starts > _DAY - _EARLIEST_START, _EARLIEST_START, 3600.0)
+    slack = np.where(ends - starts > DAY - _EARLIEST_START, _EARLIEST_START, 3600.0)
     if (np.abs(starts - midnights) <= slack).all() and len(set(midnights)) == len(dated):
         starts = midnights
     for n, start in zip(dated, starts, strict=True):
@@ -106,10 +105,8 @@ def comparable(parts: Sequence[xr.Dataset], name: Any) -> list[xr.Variable]:
         variable = part.variables[name].to_base_variable().compute()
         values, attrs = variable.to_numpy(), variable.attrs
         if variable.dtype.kind in "iuf" and not alike:
-            values, attrs = (
-                unpack(np.atleast_1d(values), attrs).reshape(values.shape),
-                computed_attrs(attrs),
-            )
+            values = unpack(np.atleast_1d(values), attrs).reshape(values.shape)
+            attrs = computed_attrs(attrs)
         if variable.dtype.kind in "iuf" and owner in part.variables and holds_dates(first[owner]):
             values = _in_units(values, part.variables[owner].attrs, first[owner].attrs)
         pieces.append(xr.Variable(variable.dims, values, attrs))

@@ -1,6 +1,7 @@
 """Masks from files: of the domain, and of the gaps in images."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,10 @@ from corrkernel._io.images import ImageSource
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rasters import RasterSource
 from corrkernel._io.rules import Rule
-from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source
+from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source, file_and_name
 from corrkernel._io.table_text import table_ending
 from corrkernel._io.tables import read_site_table
-from corrkernel._io.variables import Variables, first_of
+from corrkernel._io.variables import MultiSource, first_of
 
 
 def split_mask_option(option: str) -> tuple[str, float | None]:
@@ -73,7 +74,7 @@ def _follow_steps(source: Source, name: str, inside: float | None, is_own: bool)
             "Zarr or GRIB input may. Give one for all signals, or mark bad cells with --keep."
         )
     comparison, value = ("!=", "0") if inside is None else ("==", repr(inside))
-    for part in source.parts.values() if isinstance(source, Variables) else [source]:
+    for part in source.parts.values() if isinstance(source, MultiSource) else [source]:
         assert isinstance(part, NetcdfSource)
         part.step_mask = Rule(f"{name}{comparison}{value}", name, None, comparison, (value,))
 
@@ -119,7 +120,7 @@ def _white(masks: xr.DataArray) -> Array:
 
 def read_field(name: str, options: ReadOptions) -> Any:
     """One value per site, from FILE or FILE:NAME."""
-    file, _, variable = (name, "", "") if Path(name).exists() else name.rpartition(":")
+    file, variable = file_and_name(name)
     path = Path(file)
     if not path.is_file():
         raise ValueError(
@@ -139,7 +140,7 @@ def read_field(name: str, options: ReadOptions) -> Any:
         if len(likely) > 1:
             raise ValueError(f"Name the mask as {path}:NAME, from {listing(likely)}.") from error
         source = open_source([path], ReadOptions(var=likely[0]))
-    try:
+    with closing(source):
         if isinstance(source, ImageSource):
             return xr.DataArray(_white(source.read())[0], dims=("y", "x"))
         if isinstance(source, RasterSource) and len(source.outline()) == 1:
@@ -147,5 +148,3 @@ def read_field(name: str, options: ReadOptions) -> Any:
         field = None if variable else source.variable("mask")
         field = source.read() if field is None else field
         return field.drop_attrs(deep=False) if isinstance(field, xr.DataArray) else field
-    finally:
-        source.close()

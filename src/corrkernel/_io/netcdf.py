@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import STORAGE_ATTRIBUTES, labels_of, listing
+from corrkernel._archive.labels import STORAGE_ATTRIBUTES, computed_attrs, labels_of, listing
 from corrkernel._archive.matching import named_axis
 from corrkernel._archive.times import holds_dates
-from corrkernel._archive.values import computed_attrs, unpack, unpacked_dtype
+from corrkernel._archive.values import unpack, unpacked_dtype
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, check_memory
 from corrkernel._base.progress import track
@@ -58,6 +58,10 @@ class NetcdfSource(Source):
     def read(self) -> xr.DataArray:
         check_memory(self._outline.size * BYTES_PER_CELL, self.paths[0])
         return self._outline.copy(data=self.rows(self.joined_dim).read_all())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._outline.shape
 
     @property
     def joined_dim(self) -> str | None:
@@ -305,7 +309,6 @@ class NetcdfSource(Source):
         dtype = np.result_type(*(outline.dtype for outline in outlines))
         blank = np.broadcast_to(np.array(np.nan, dtype), tuple(sizes.values()))
         attrs = many_files.whole_attributes([outline.attrs for outline in outlines])
-        attrs |= (
-            {"units": first.attrs["units"]} if "units" in first.attrs else {}
-        )  # however spelled
+        if "units" in first.attrs:  # the files agree on them, though perhaps not on their spelling
+            attrs["units"] = first.attrs["units"]
         return xr.DataArray(blank, coords, tuple(sizes), self.name, attrs)

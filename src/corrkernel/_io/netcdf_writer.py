@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from corrkernel._io.cf_output import (
 from corrkernel._io.long_tables import LongTable
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_library import write_dataset
-from corrkernel._io.source import RESULT_SUFFIXES, Fields, Source, by_variable
+from corrkernel._io.provenance import Provenance
+from corrkernel._io.source import FLAG_SUFFIXES, RESULT_SUFFIXES, Fields, Source, by_variable
 from corrkernel._io.stored import is_zarr
 from corrkernel._io.variables import as_data_array, first_of
 from corrkernel._io.wide_tables import WideTable
@@ -32,14 +34,17 @@ _MEANINGS = {
     "_lower": "lower end of the 95% interval of {}",
     "_upper": "upper end of the 95% interval of {}",
     "_filled": "whether {} was filled in",
+    "_suspect": "whether the reading of {} was set aside as suspect",
 }
 _KEPT_ENCODING = ("dtype", "char_dim_name", "units", "calendar", "zlib", "complevel", "shuffle")
 _ZARR_ENCODING = ("units", "calendar", "_FillValue")
 
 
-def write_netcdf(path: Path, fields: Fields, source: Source | None = None) -> None:
+def write_netcdf(
+    path: Path, fields: Fields, source: Source | None, provenance: Provenance | None
+) -> None:
     """Write the results as floats, with all else that a NetCDF source holds beside them."""
-    dataset = results_dataset(fields, source).compute()
+    dataset = results_dataset(fields, source, provenance).compute()
     if source is not None:
         source.close()  # it may be the file to replace, and Windows replaces none that is open
     with drafted(path) as draft:
@@ -80,7 +85,10 @@ def start_zarr(dataset: xr.Dataset, folder: Path) -> None:
 
 
 def results_dataset(
-    fields: Fields, source: Source | None, lazy: Mapping[str, xr.Variable] | None = None
+    fields: Fields,
+    source: Source | None,
+    provenance: Provenance | None,
+    lazy: Mapping[str, xr.Variable] | None = None,
 ) -> xr.Dataset:
     """The contents of an output. `lazy` stands in for companions that are too large to load."""
     source = first_of(source)
@@ -98,31 +106,46 @@ def results_dataset(
             join="exact",
         ).copy()
         dataset = described(dataset, ", ".join(results))
+        if isinstance(fields[""], xr.Dataset):
+            dataset.attrs |= fields[""].attrs
+    if provenance:
+        dataset.attrs = dataset.attrs | provenance.attributes(dataset.attrs)
+    elif not isinstance(source, NetcdfSource):
+        dataset.attrs.setdefault("history", f"Written by corrkernel {version('corrkernel')}")
     for variable in dataset.variables.values():
         variable.encoding = {k: v for k, v in variable.encoding.items() if k in _KEPT_ENCODING}
         if "_FillValue" not in variable.attrs:  # or xarray would give every axis one
             variable.encoding["_FillValue"] = None
     for title, own in results.items():
-        name, compressed = title, False
+        name, main, compressed = title, own[""], False
         if isinstance(source, NetcdfSource):
             compressed = bool(source.parts[0][name].encoding.get("zlib"))
         else:
             name = cf_name(title, dataset)
-        main = (
-            own[""]
-            if isinstance(source, NetcdfSource)
-            else own[""].assign_attrs({"long_name": title} | own[""].attrs)
-        )
+            main = main.assign_attrs({"long_name": title} | main.attrs)
         for suffix, field in own.items():
             values = field.data.astype(np.int8) if field.dtype == bool else field.data
-            encoding = {"zlib": True, "complevel": 1} if compressed or suffix == "_filled" else {}
+            small = compressed or suffix in FLAG_SUFFIXES
+            encoding = {"zlib": True, "complevel": 1} if small else {}
             attrs = _attributes(main.attrs, name, suffix)
             attrs = table_units(attrs) if isinstance(source, WideTable | LongTable) else attrs
             dataset[name + suffix] = xr.Variable(main.dims, values, attrs, encoding)
         linked = [*str(main.attrs.get("ancillary_variables", "")).split(), *(name + s for s in own)]
         if linked := [other for other in dict.fromkeys(linked) if other != name]:
             dataset[name].attrs["ancillary_variables"] = " ".join(linked)
+    dataset.attrs = _storable(dataset.attrs)
+    for variable in dataset.variables.values():
+        variable.attrs = _storable(variable.attrs)
     return without_dangling(station_series(dataset) if isinstance(source, LongTable) else dataset)
+
+
+def _storable(attrs: dict[Any, Any]) -> dict[Any, Any]:
+    """NetCDF holds text and numbers alone, so a value such as True or None becomes text."""
+    held = str, bytes, int, float, np.number, np.ndarray, list, tuple
+    return {
+        key: value if isinstance(value, held) and not isinstance(value, bool) else str(value)
+        for key, value in attrs.items()
+    }
 
 
 def _by_quantity(fields: Fields, source: Source | None) -> dict[str, Fields]:
@@ -148,7 +171,8 @@ def _attributes(attrs: dict[Any, Any], name: str, suffix: str) -> dict[Any, Any]
     if not suffix:
         return dict(attrs)
     own: dict[str, Any] = {"long_name": _MEANINGS[suffix].format(name)}
-    if suffix == "_filled":
-        own |= {"flag_values": np.array([0, 1], np.int8), "flag_meanings": "not_filled filled"}
-    inherited = ("grid_mapping",) if suffix == "_filled" else ("grid_mapping", "units")
+    if is_flag := suffix in FLAG_SUFFIXES:
+        own["flag_values"] = np.array([0, 1], np.int8)
+        own["flag_meanings"] = f"not{suffix} {suffix[1:]}"
+    inherited = ("grid_mapping",) if is_flag else ("grid_mapping", "units")
     return own | {key: attrs[key] for key in inherited if key in attrs}

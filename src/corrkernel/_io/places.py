@@ -15,7 +15,7 @@ from corrkernel._io.columns import with_subheaders, without_footnotes
 from corrkernel._io.formats import TABLE_SUFFIXES
 from corrkernel._io.masks import read_field
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
-from corrkernel._io.source import ReadOptions
+from corrkernel._io.source import ReadOptions, file_and_name
 from corrkernel._io.table_text import table_ending
 
 _RANGE = re.compile(r"\s*([^=]+?)\s*=\s*([-+\d.eE]+)\s*:\s*([-+\d.eE]+)\s*")
@@ -93,7 +93,7 @@ def read_values(option: str, grid: Grid, options: ReadOptions, name: str) -> Any
 
 
 def _split(option: str) -> tuple[Path, str]:
-    file, _, name = (option, "", "") if Path(option).exists() else option.rpartition(":")
+    file, name = file_and_name(option)
     if not Path(file).is_file():
         raise ValueError(
             f"There is no file {option}. Give FILE or FILE:NAME; sites may also be ranges such as "

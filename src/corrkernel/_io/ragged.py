@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import is_bearing, listing
+from corrkernel._archive.labels import computed_attrs, is_bearing, listing
 from corrkernel._archive.times import holds_dates
-from corrkernel._archive.values import NEVER_WRITTEN, computed_attrs, unpack
+from corrkernel._archive.values import NEVER_WRITTEN, unpack
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 

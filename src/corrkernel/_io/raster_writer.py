@@ -9,15 +9,18 @@ import numpy as np
 import xarray as xr
 
 from corrkernel._archive.labels import labels_of
+from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.references import grid_mapping
 from corrkernel._archive.times import with_dates
 from corrkernel._base.progress import track
 from corrkernel._io.atomic import atomic_output
 from corrkernel._io.images import check_folders, safe_names
-from corrkernel._io.source import Fields, Source, sibling, sibling_folder
+from corrkernel._io.provenance import Provenance
+from corrkernel._io.source import FLAG_SUFFIXES, Fields, Source, sibling, sibling_folder
 from corrkernel._io.tiff import MAPPING, TIFF_SUFFIXES, opened_tiff
 
 _MOST_BANDS = 65_535
+_UNEVEN = 0.05  # the share of a cell by which a centre may miss an evenly spaced grid
 
 
 def wants_raster(path: Path, outline: Any) -> bool:
@@ -44,12 +47,15 @@ def check_raster_output(path: Path, outline: xr.DataArray, suffixes: Sequence[st
     return [sibling(path, suffix) for suffix in suffixes]
 
 
-def write_rasters(path: Path, fields: Fields, source: Source | None = None) -> None:
+def write_rasters(
+    path: Path, fields: Fields, source: Source | None, provenance: Provenance | None
+) -> None:
     """Write each result in physical units, as floats, with the input's place and band names."""
     like, lone = _as_steps(fields[""], path), bool(path.suffix)
     profile = _placement(like, path)
     names = safe_names(like["file"].to_numpy()) if not lone else [""] * len(like)
     descriptions = _descriptions(like, lone)
+    tags = provenance.attributes({}) if provenance else {}
     with ExitStack() as drafts:
         for suffix, field in fields.items():
             target = sibling(path, suffix) if lone else sibling_folder(path, suffix)
@@ -73,18 +79,22 @@ def write_rasters(path: Path, fields: Fields, source: Source | None = None) -> N
                     draft / name,
                     bands,
                     titles,
-                    like.attrs.get("units"),
+                    None if suffix in FLAG_SUFFIXES else like.attrs.get("units"),
                     profile | {"nodata": nodata},
+                    tags,
                 )
 
 
-def _write(path: Path, bands: Any, titles: Any, units: Any, profile: dict[str, Any]) -> None:
+def _write(
+    path: Path, bands: Any, titles: Any, units: Any, profile: dict[str, Any], tags: dict[str, str]
+) -> None:
     count, height, width = bands.shape
     shape = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
     storage = {"compress": "deflate", "interleave": "band", "bigtiff": "if_safer"}
     with opened_tiff(path, "w", **shape, **storage, **profile) as file:
         file.write(np.where(np.isnan(bands), profile["nodata"], bands))
         file.descriptions = [str(title) or None for title in titles]
+        file.update_tags(**tags)
         if units:
             file.units = [str(units)] * count
     with opened_tiff(path) as file:  # GDAL only logs a failure to write the last blocks
@@ -97,7 +107,7 @@ def _as_steps(field: xr.DataArray, path: Path) -> xr.DataArray:
         return field
     labels = labels_of(field)
     axes = []
-    for which, letter in (("lat", "y"), ("lon", "x")):
+    for which, letter in zip(BEARINGS, "yx", strict=True):
         marked = [
             dim
             for dim in labels.dims
@@ -108,7 +118,7 @@ def _as_steps(field: xr.DataArray, path: Path) -> xr.DataArray:
                 == f"projection_{letter}_coordinate"
             )
         ]
-        axes.append(labels.bearing_axis(which) or next(iter(marked), None))  # type: ignore[arg-type]
+        axes.append(labels.bearing_axis(which) or next(iter(marked), None))
     y, x = axes
     others = [dim for dim in labels.long_dims if dim not in axes]
     if y not in field.coords or x not in field.coords or len(others) > 1:
@@ -139,9 +149,8 @@ def _placement(steps: xr.DataArray, path: Path) -> dict[str, Any]:
         centres = np.unwrap(centres, period=360) if dim == labels.bearing_axis("lon") else centres
         centres *= 1000 if steps[dim].attrs.get("units") == "km" else 1
         size = (centres[-1] - centres[0]) / max(len(centres) - 1, 1)
-        if not size or np.abs(
-            centres[0] + size * np.arange(len(centres)) - centres
-        ).max() > 0.05 * abs(size):
+        even = centres[0] + size * np.arange(len(centres))
+        if not size or np.abs(even - centres).max() > _UNEVEN * abs(size):
             raise ValueError(
                 f"{path} needs evenly spaced cells, and those along {dim!r} are not. Write .nc."
             )

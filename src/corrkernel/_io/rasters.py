@@ -1,7 +1,6 @@
 """Signals in GeoTIFF, or in any other TIFF of measurements: a stack of bands, or a folder."""
 
 import copy
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,10 +16,10 @@ from corrkernel._base.progress import track
 from corrkernel._io.images import CHANNELS, UNNAMED
 from corrkernel._io.name_dates import dates_in
 from corrkernel._io.rules import likely_rule, names_quality
-from corrkernel._io.source import Facts, ReadOptions, Source, choose_variable
+from corrkernel._io.source import Facts, ReadOptions, Source, choose_variable, relative_names
 from corrkernel._io.tiff import (
     MAPPING,
-    Band,
+    RasterBand,
     band_times,
     check_same_grid,
     georeference,
@@ -50,8 +49,7 @@ class RasterSource(Source):
         skipped: int = 0,
     ) -> None:
         self.paths, self.options, self.skipped = list(paths), options, skipped
-        whole = [path.absolute() for path in paths]
-        self.top = root.absolute() if root else os.path.commonpath([path.parent for path in whole])
+        self.file_names = dict(zip(paths, relative_names(paths, root), strict=True))
         self.headers = {path: read_header(path) for path in paths}
         self.first = first = self.headers[paths[0]]
         for path, header in self.headers.items():
@@ -118,7 +116,7 @@ class RasterSource(Source):
             ("Other files", f"{self.skipped:,} skipped"),
         ]
 
-    def _variables(self) -> dict[str, list[list[Band]]]:
+    def _variables(self) -> dict[str, list[list[RasterBand]]]:
         """The layers of files that are one step each."""
         files = [header.bands for header in self.headers.values()]
         if odd := [bands for bands in files if len(bands) != len(files[0])]:
@@ -145,7 +143,7 @@ class RasterSource(Source):
         return {name: [[bands[n]] for bands in files] for n, name in enumerate(names)}
 
     def _file_times(self) -> Any:
-        names = [self._relative(path) for path in self.paths]
+        names = list(self.file_names.values())
         times = dates_in([path.name for path in self.paths]) or dates_in(names)
         times = times or band_times([header.bands[0] for header in self.headers.values()])
         if times is None and (dated := [name for name in names if dates_in([name])]):
@@ -153,9 +151,6 @@ class RasterSource(Source):
             problem = f"{undated} has no date in its name" if undated else "Some files share a date"
             warnings.warn(f"{problem}, so the files are read as having no times.", stacklevel=2)
         return times
-
-    def _relative(self, path: Path) -> str:
-        return path.absolute().relative_to(self.top).as_posix()
 
     def _values(self, name: str, missing: Sequence[float] = (), is_flag: bool = False) -> Array:
         outline = self.outline()
@@ -174,7 +169,7 @@ class RasterSource(Source):
         first, dim = self.first, str(self.dim)
         bands = [bands[0] for bands in self.layers[self.name]]
         coords: dict[str, Any] = georeference(first)
-        coords["file"] = dim, [self._relative(band.path) for band in bands]
+        coords["file"] = dim, [self.file_names[band.path] for band in bands]
         coords["band_name"] = dim, [band.description for band in bands]
         if self.times is not None:
             coords["time"] = self.times

@@ -45,7 +45,7 @@ def _dated_columns(sheet: Sheet) -> list[int]:
     return [
         column
         for column in range(len(sheet.header))
-        if max(cells.share(sheet, column, test) for test in (dates.is_date, dates.is_clock)) > 0.5
+        if any(cells.mostly(sheet, column, test) for test in (dates.is_date, dates.is_clock))
         and not names_a_station(sheet.header[column])
     ]
 
@@ -58,7 +58,7 @@ def _times(sheet: Sheet, columns: list[int], options: ReadOptions) -> pd.Index:
     # Each time stands in many rows, and is read once.
     spelling, first = sheet.groups(columns)
     distinct = sheet.rows(first)
-    clocks_alone = all(cells.share(sheet, column, dates.is_clock) > 0.5 for column in columns)
+    clocks_alone = all(cells.mostly(sheet, column, dates.is_clock) for column in columns)
     if clocks_alone:
         return dates.parse_clock(distinct, columns[0])[spelling]
     labels = row_labels(distinct, columns, options)

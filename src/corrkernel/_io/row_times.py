@@ -14,7 +14,7 @@ from corrkernel._archive.times import is_time_name
 from corrkernel._base.arrays import Array, Floats
 from corrkernel._io import cells, dates
 from corrkernel._io.columns import rough_numbers
-from corrkernel._io.sheet import Sheet, cell_text
+from corrkernel._io.sheet import Sheet, cell_text, is_time_header
 from corrkernel._io.source import ReadOptions
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -37,7 +37,7 @@ def time_columns(sheet: Sheet, options: ReadOptions) -> list[int]:
     for column, name in enumerate(sheet.header):
         if name.lower() == "t":  # as often a temperature as a time
             by_name = column == 0 and _rises(sheet, column)
-        elif name.lower() in ("time", "date", "datetime", "timestamp"):
+        elif is_time_header(name):
             by_name = True
         elif is_time_name(name):
             by_name = column == 0 or _holds_compact_dates(sheet, column)
@@ -50,7 +50,7 @@ def time_columns(sheet: Sheet, options: ReadOptions) -> list[int]:
     chosen = sheet.named(options.time, "--time")
     if chosen in parts.values():
         return list(parts.values())
-    return [chosen, *(c for c in found if c != chosen and _holds(sheet, c, dates.is_clock))]
+    return [chosen, *(c for c in found if c != chosen and cells.mostly(sheet, c, dates.is_clock))]
 
 
 def calendar_parts(sheet: Sheet) -> dict[str, int]:
@@ -70,7 +70,7 @@ def calendar_parts(sheet: Sheet) -> dict[str, int]:
 
 def row_times(sheet: Sheet, columns: list[int], options: ReadOptions) -> Any:
     """The dates that these columns give, else their numbers or times of day, else None."""
-    clocks = [column for column in columns if _holds(sheet, column, dates.is_clock)]
+    clocks = [column for column in columns if cells.mostly(sheet, column, dates.is_clock)]
     dated = _dated(sheet, columns)
     parts = {p: c for p, c in calendar_parts(sheet).items() if c in columns and c not in clocks}
     if dated or ("year" in parts and {"month", "doy"} & set(parts)):
@@ -84,7 +84,7 @@ def row_times(sheet: Sheet, columns: list[int], options: ReadOptions) -> Any:
             days = days + _time_of_day(sheet, parts, options)
         return days.rename(sheet.header[dated[0]] or "time" if dated else "time")
     timed = [c for c in columns if is_time_name(sheet.header[c]) or c in parts.values()]
-    if len(timed) == 1 and _holds(sheet, timed[0], cells.is_number):
+    if len(timed) == 1 and cells.mostly(sheet, timed[0], cells.is_number):
         return _numeric_times(sheet, timed[0], _numbers(sheet, timed[0], options))
     if clocks and (clock := dates.parse_clock(sheet, clocks[0])).is_monotonic_increasing:
         return clock.rename(sheet.header[clocks[0]] or "time")
@@ -106,7 +106,7 @@ def spelled_times(sheet: Sheet, columns: list[int], known: Any, new: Any) -> dic
     for column in columns:
         part = next((part for part, own in parts.items() if own == column), None)
         example = sheet.cells(0, column).item()
-        if _holds(sheet, column, dates.is_clock):
+        if cells.mostly(sheet, column, dates.is_clock):
             found = new.strftime("%H:%M:%S" if str(example).count(":") > 1 else "%H:%M")
         elif part == "hour" and "minute" not in parts:
             found = clock / pd.Timedelta(hours=1)
@@ -143,10 +143,6 @@ def _spelled_dates(given: Array, known: Any, new: Any) -> Any:
     return (new.tz_localize("UTC") if has_offset else new).astype(str)
 
 
-def _holds(sheet: Sheet, column: int, test: Any) -> bool:
-    return cells.share(sheet, column, test) > 0.5
-
-
 def _holds_compact_dates(sheet: Sheet, column: int) -> bool:
     return cells.share(sheet, column, dates.is_compact_date) == 1
 
@@ -157,7 +153,7 @@ def _holds_times(sheet: Sheet, column: int) -> bool:
 
 
 def _dated(sheet: Sheet, columns: list[int]) -> list[int]:
-    spelled = [column for column in columns if _holds(sheet, column, dates.is_date)]
+    spelled = [column for column in columns if cells.mostly(sheet, column, dates.is_date)]
     named = [
         column for column in columns if is_time_name(sheet.header[column]) or columns == [column]
     ]

@@ -21,7 +21,7 @@ from corrkernel._io.workbook import WORKBOOK_SUFFIXES, read_workbook
 _GUARDED = re.compile(r"'[=+\-@]")
 _DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _HEADER_SEARCH_ROWS = 100
-_SAMPLE_CELLS = 200  # enough to tell what a column holds
+SAMPLE_ROWS = 200  # enough to tell what a column holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Sheet:
         """Some hundred cells from all over a column, none of them empty."""
         codes = self.codes[:, column]
         given = codes if codes.all() else codes[codes != 0]
-        return np.asarray(self.contents[given[:: len(given) // _SAMPLE_CELLS + 1]])
+        return np.asarray(self.contents[given[:: len(given) // SAMPLE_ROWS + 1]])
 
     def groups(self, columns: Sequence[int]) -> tuple[Ints, Ints]:
         """A number for each row, equal where these columns are, and each number's first row."""
@@ -192,7 +192,8 @@ def _is_comment(cells: Any) -> bool:
     return str(cells[0]).startswith("#") and not any(map(is_figure, cells[1:]))
 
 
-def _is_time_header(cell: Any) -> bool:
+def is_time_header(cell: Any) -> bool:
+    """True for the few names that can head nothing but a column of times."""
     return str(cell).lower() in ("time", "date", "datetime", "timestamp")
 
 
@@ -201,7 +202,7 @@ def _header_position(rows: list[list[Any]]) -> int:
     filled = [{i for i, cell in enumerate(cells) if cell != ""} for cells in rows]
     counts = [len(columns) for columns in filled]
     # A logger's title may be far wider than its table.
-    start = next((n for n, row in enumerate(rows) if _is_time_header(row[0])), 0)
+    start = next((n for n, row in enumerate(rows) if is_time_header(row[0])), 0)
     pairs = zip(counts[start:], rows[start:], strict=True)
     fullest = max((count for count, row in pairs if not _is_comment(row)), default=0)
     for position, count in enumerate(counts[:-1]):
@@ -215,7 +216,7 @@ def _header_position(rows: list[list[Any]]) -> int:
         remark = str(rows[position][0]).startswith("#")
         if all(re.fullmatch(r"#\w+", str(row[0])) for row in (rows[position], following)):
             remark = not covers  # a header and its units may both be marked so
-        surely = _is_time_header(following[columns[0]])
+        surely = is_time_header(following[columns[0]])
         if not (
             names_follow and (remark or not covers or (surely and following != rows[position]))
         ):

@@ -1,11 +1,13 @@
 """What the readers of all formats have in common."""
 
+import os
 import re
 import shlex
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,8 @@ from corrkernel._io.rules import Rule
 Fields = Mapping[str, Any]
 Facts = list[tuple[str, str]]
 
-RESULT_SUFFIXES = ("_std", "_filled", "_lower", "_upper")
+FLAG_SUFFIXES = ("_filled", "_suspect")
+RESULT_SUFFIXES = ("_std", "_lower", "_upper", *FLAG_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class ReadOptions:
     helpers : those that only help, as NAME or FILE:NAME
     likely_var : the one to read if there are several and `var` is not given
     likely_others : further ones to read if they are there, each with whether it is to be filled
-    mask_var : one that is not to be taken for the data
+    mask_var, noise_var : ones that are not to be taken for the data
     dim : the axis of the signals; in a table, the column that labels the rows
     missing : further numbers or words that mark a gap
     decimal : "point" or "comma", for tables that leave it open
@@ -50,6 +53,7 @@ class ReadOptions:
     likely_var: str | None = None
     likely_others: Mapping[str, bool] = field(default_factory=dict)
     mask_var: str | None = None
+    noise_var: str | None = None
     dim: str | None = None
     missing: Sequence[str] = ()
     decimal: str | None = None
@@ -147,7 +151,19 @@ def by_variable(fields: Fields, name: str | None = None) -> dict[str, Fields]:
     if not isinstance(main, Mapping):
         own = main.name if isinstance(main, xr.DataArray) else None
         return {name or ("values" if own is None else str(own)): fields}
+    check_result_names(map(str, main))
     return {str(key): {s: f[key] for s, f in fields.items() if key in f} for key in main}
+
+
+def check_result_names(variables: Iterable[str]) -> None:
+    """Refuse variables of which one has the name of another's error bars or flags."""
+    names = list(variables)
+    for name, suffix in product(names, RESULT_SUFFIXES):
+        if name + suffix in names:
+            raise ValueError(
+                f"The variable {name + suffix!r} has the name that the output gives to a result of "
+                f"{name!r}. Rename it, or leave it out of the variables to fill."
+            )
 
 
 def kept(values: Array, source: Source, rules: Sequence[Rule]) -> Array:
@@ -176,7 +192,7 @@ def choose_variable(
             raise ValueError(f"{path} has no variable {name!r}. Choose from {listing(names, 30)}.")
         return name
     results = {name + suffix for name in candidates for suffix in RESULT_SUFFIXES}
-    aside = {*results, options.mask_var, *options.helpers}
+    aside = {*results, options.mask_var, options.noise_var, *options.helpers}
     candidates = [name for name in candidates if name not in aside]
     # A rule is about the quality of the data, unless the data are all that there is.
     ruled = [rule.name for rule in options.keep]
@@ -200,6 +216,19 @@ class SeveralVariablesError(ValueError):
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.names = names
+
+
+def file_and_name(option: str) -> tuple[str, str]:
+    """The parts of FILE or FILE:NAME. The file is empty if `option` is a name alone."""
+    file, _, name = (option, "", "") if Path(option).exists() else option.rpartition(":")
+    return file, name
+
+
+def relative_names(paths: Sequence[Path], root: Path | None) -> list[str]:
+    """Each path below `root`, or else below the folder that holds them all."""
+    whole = [path.absolute() for path in paths]
+    top = root.absolute() if root else os.path.commonpath([path.parent for path in whole])
+    return [path.relative_to(top).as_posix() for path in whole]
 
 
 def path_key(path: Path) -> list[Any]:

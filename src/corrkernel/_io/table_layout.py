@@ -12,7 +12,7 @@ from corrkernel._io import cells, columns
 from corrkernel._io.long_tables import LongTable
 from corrkernel._io.row_times import spelled_times
 from corrkernel._io.sheet import Sheet, cell_text
-from corrkernel._io.source import RESULT_SUFFIXES, Fields
+from corrkernel._io.source import FLAG_SUFFIXES, RESULT_SUFFIXES, Fields
 from corrkernel._io.wide_tables import WideTable
 
 _PLAIN_NUMBER = {
@@ -100,9 +100,10 @@ def long_layout(
         for suffix in filter(None, own):
             title, found = sheet.header[column] + suffix, own[suffix][at]
             if suffix == "_filled":
-                found = (found | (absent & ~np.isnan(estimates))).astype(int)
+                found = found | (absent & ~np.isnan(estimates))
+            found = found.astype(int) if suffix in FLAG_SUFFIXES else found
             added.setdefault(title, np.full(len(steps), "", object))[rows] = found
-            described[title] = -1 if suffix == "_filled" else column
+            described[title] = -1 if suffix in FLAG_SUFFIXES else column
     stale = {
         sheet.header[table.measures[name].column] + s for name in values for s in RESULT_SUFFIXES
     }

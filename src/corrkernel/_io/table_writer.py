@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from corrkernel._archive.labels import labels_of
+from corrkernel._archive.times import with_dates
 from corrkernel._io.atomic import atomic_output
 from corrkernel._io.cells import is_gap, is_number
 from corrkernel._io.long_tables import LongTable
@@ -127,8 +129,11 @@ def _write_like(path: Path, layout: OutputTable, table: WideTable | LongTable) -
 
 def _as_frame(field: Any) -> pd.DataFrame:
     if isinstance(field, xr.DataArray):
-        field = (field.squeeze(drop=True) if field.ndim > 2 else field).to_pandas()
-    if isinstance(field, pd.Series):
+        field = with_dates(field.squeeze(drop=True) if field.ndim > 2 else field)
+        if field.ndim == 1 and labels_of(field).is_time_axis(str(field.dims[0])):
+            return field.to_pandas().to_frame("values" if field.name is None else field.name)
+        field = field.to_pandas()
+    if isinstance(field, pd.Series):  # one signal
         return field.to_frame().T.reset_index(drop=True)
     if isinstance(field, pd.DataFrame):
         return field

@@ -87,4 +87,4 @@ def _measures(sheet: Sheet, column: int) -> bool:
     if columns.IDENTIFIER.fullmatch(name) or name.lower() in ("station", "site", "sensor", "code"):
         return False
     padded = any(re.fullmatch(r"0\d+", str(cell)) for cell in sheet.column(column))
-    return not padded and cells.share(sheet, column, cells.is_number) > 0.5
+    return not padded and cells.mostly(sheet, column, cells.is_number)

@@ -23,19 +23,12 @@ _DATE_TAGS = (
     "rangebeginningdate", "tifftag_datetime",
 )  # fmt: skip
 _PICTURE_CODECS = (
-    None,
-    "LZW",
-    "DEFLATE",
-    "PACKBITS",
-    "JPEG",
-    "YCbCr JPEG",
-    "CCITTFAX3",
-    "CCITTFAX4",
-)
+    None, "LZW", "DEFLATE", "PACKBITS", "JPEG", "YCbCr JPEG", "CCITTFAX3", "CCITTFAX4",
+)  # fmt: skip
 _ROUNDING = 0.02  # of a pixel: what programs that write the same grid may differ by
 
 
-class Band(NamedTuple):
+class RasterBand(NamedTuple):
     """One band of one file. `number` counts from 1."""
 
     path: Path
@@ -47,7 +40,7 @@ class Band(NamedTuple):
 class Header(NamedTuple):
     """What a file says about itself."""
 
-    bands: list[Band]
+    bands: list[RasterBand]
     shape: tuple[int, int]
     dtype: str
     crs: Any
@@ -117,7 +110,7 @@ def read_header(path: Path) -> Header:
             kinds |= {n: "" for n, name in enumerate(file.descriptions, 1) if name}
         tags = file.tags()
         bands = [
-            Band(
+            RasterBand(
                 path,
                 n,
                 file.descriptions[n - 1] or "",
@@ -154,7 +147,7 @@ def read_bands(path: Path, numbers: list[int], missing: Sequence[float], is_flag
     return values
 
 
-def band_times(bands: list[Band]) -> Any:
+def band_times(bands: list[RasterBand]) -> Any:
     """Dates from the bands' descriptions, or else from a tag."""
     times = dates_in([band.description for band in bands])
     for tag in _DATE_TAGS:

@@ -11,11 +11,12 @@ from corrkernel._archive.labels import labels_of
 from corrkernel._archive.layout import archive_layout, signal_layout
 from corrkernel._archive.matching import find_labels, likely_signal_axis, named_axis
 from corrkernel._archive.times import seconds
+from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._io.source import Facts, Source
 
 
-class Variables(Source):
+class MultiSource(Source):
     """The signals of several sources on the first one's axis of signals.
 
     Attributes
@@ -92,7 +93,7 @@ class Variables(Source):
 
 def first_of(source: Source | None) -> Source | None:
     """The source that knows the input's format."""
-    return source.first if isinstance(source, Variables) else source
+    return source.first if isinstance(source, MultiSource) else source
 
 
 def as_data_array(field: Any) -> xr.DataArray:
@@ -100,14 +101,19 @@ def as_data_array(field: Any) -> xr.DataArray:
     if isinstance(field, pd.Series):
         field = field.to_frame().T
     if isinstance(field, pd.DataFrame):
-        rows = field.index
-        dated = isinstance(rows, pd.DatetimeIndex)
-        rows = rows.tz_convert(None) if dated and rows.tz else rows
-        dim = "time" if dated else "signal"
-        coords = {dim: rows.to_numpy(), "site": field.columns.to_numpy()}
+        rows, sites = (_storable(coord.to_numpy()) for coord in labels_of(field).coords.values())
+        dim = "time" if rows.dtype.kind == "M" else "signal"
+        coords = {dim: rows, "site": sites}
         attrs = {key: value for key, value in field.attrs.items() if key == "units"}
         return xr.DataArray(field.to_numpy(), coords, (dim, "site"), attrs=attrs)
     return field if isinstance(field, xr.DataArray) else xr.DataArray(np.asarray(field))
+
+
+def _storable(labels: Array) -> Array:
+    """Labels that a file can hold. Tuples, and other objects that it cannot, become text."""
+    if labels.dtype != object or hasattr(labels[0], "calendar"):
+        return labels
+    return np.array([str(label) for label in labels], object)
 
 
 def _dataset(fields: Mapping[str, Any]) -> xr.Dataset:

@@ -126,10 +126,8 @@ class WideTable(Source):
                 sign = 1 if index.is_monotonic_increasing else -1
                 order = np.argsort(sign * whole.asi8, kind="stable")
             self.origins = np.where(order < len(index), order, -1)
-            index, values = (
-                whole[order],
-                np.where(self.origins[:, None] < 0, np.nan, values[self.origins]),
-            )
+            index = whole[order]
+            values = np.where(self.origins[:, None] < 0, np.nan, values[self.origins])
             warnings.warn(
                 f"{len(absent):,} steps have no row in {sheet.path}, the first being {absent[0]}. "
                 "They count as gaps.",
@@ -212,7 +210,7 @@ def _is_measured(sheet: Sheet, column: int) -> bool:
     numbers = np.unique(columns.rough_numbers(sheet.sample(column)))
     numbers = numbers[~np.isnan(numbers)]
     varied = len(numbers) > _MOST_FLAG_VALUES or (numbers % 1 != 0).any()
-    return bool(varied) and cells.share(sheet, column, cells.is_number) > 0.5
+    return bool(varied) and cells.mostly(sheet, column, cells.is_number)
 
 
 def _words(name: str) -> str:

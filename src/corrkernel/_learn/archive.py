@@ -19,7 +19,7 @@ from corrkernel._learn.splits import Split
 from corrkernel._learn.unseen import borrow
 from corrkernel._prior.mean import Cycle, Mean, Trend
 from corrkernel._prior.moments import Moments
-from corrkernel._prior.parameters import KernelParameters, Sites
+from corrkernel._prior.parameters import KernelParameters, Sites, untuned_places
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.members import Folds
@@ -35,24 +35,24 @@ class Archive:
     Attributes
     ----------
     task : the values, with the cells that learning may see, and as `wanted` those hidden from it
+    precise : the readings that are fit to score an estimate
     rows : the signals with anything seen. `filled` and the moments have these alone
     folds : the moments about a constant mean, which serve signals that come without times
     seasonal : the moments about the mean with its trend and cycles; the same if it has none
     """
 
-    def __init__(
-        self,
-        values: Floats,
-        times: Floats | None,
-        sites: Sites,
-        variables: Variables,
-        rank: int | None,
-    ) -> None:
-        self.observed, self.variables, self.rank = np.isfinite(values), variables, rank
-        self.places = sites.stretched(KernelParameters.first_guess(sites).anisotropy)
-        self.split = Split.of(self.observed, self.places, variables)
+    filled: Floats
+    folds: Folds
+    seasonal: Folds
+
+    def __init__(self, given: Task, sites: Sites, variables: Variables, rank: int | None) -> None:
+        values, self.observed = given.values, given.seen
+        self.variables, self.rank = variables, rank
+        self.places = untuned_places(sites)
+        self.precise = _precise(given, variables)
+        self.split = Split.of(self.observed, self.places, variables, self.precise)
         hidden = self.split.hidden > 0
-        self.task = Task(values, self.observed & ~hidden, hidden, times)
+        self.task = replace(given, seen=self.observed & ~hidden, wanted=hidden)
         self.scales, self.sites = site_scales(values, self.task.seen), sites
         self._working_rank = policy.working_rank(rank, self.own_share(False))
         self.parts: tuple[Cycle | Trend, ...] = ()
@@ -65,8 +65,8 @@ class Archive:
 
     @property
     def gaps(self) -> Bools:
-        """The cells of `filled` that are estimates."""
-        return ~self.task.seen[self.rows]
+        """The cells of `filled` that are estimates: those not seen, and those seen with noise."""
+        return (~self.task.seen | (self.task.variances > 0))[self.rows]
 
     def own_share(self, in_time: bool) -> float:
         """How much of the trials copy the archive's own gaps. Empty steps count in time alone."""
@@ -101,13 +101,16 @@ class Archive:
             list(thread_map(refill, gappy[wave::waves]))
             self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
 
-    def finish(self, predictor: LocalisedPredictor) -> None:
+    def finish(self, predictor: LocalisedPredictor | None) -> None:
         """Give the hidden cells back, fill the gaps afresh, and take the final moments.
 
-        So the choice of hidden cells reaches the model through the tuned numbers alone.
+        So the choice of hidden cells reaches the model through the tuned numbers alone. Without
+        a `predictor` the gaps keep their fill, which will do where hidden cells are a small share.
         """
         self.task = replace(self.task, seen=self.observed)
-        if not self.observed.all():
+        if predictor is None:
+            self.filled = np.where(self.gaps, self.filled, self.task.values[self.rows])
+        elif not self.observed.all() or self.gaps.any():
             self._start()
             for neighbourhood in policy.ROUGH_REFILL, policy.REFILL:
                 self.refill(replace(predictor, neighbourhood=neighbourhood))
@@ -118,9 +121,12 @@ class Archive:
     def _start(self) -> None:
         """Take the first fill and its moments."""
         self.rows: Ints = np.flatnonzero(self.task.seen.any(axis=1))
-        whole = len(self.rows) == len(self.observed)
+        whole = len(self.rows) == len(self.observed) and self.task.noise is None
         self.filled = self.task.values if whole else self.task.values[self.rows]
-        seen = ~self.gaps
+        seen = self.task.seen[self.rows]
+        # Poor readings would leave their noise in the components, so they count as gaps here.
+        good = seen & self.precise[self.rows]
+        seen = good | (seen & ~(good.any(axis=0) & good.any(axis=1, keepdims=True)))
         if len(self.rows) == 1:
             moments = _of_one_signal(self.filled[0], seen[0], self.places)
             self.filled = np.where(seen, self.filled, moments.mean.level)
@@ -144,6 +150,16 @@ class Archive:
 def final_moments(signals: Floats) -> Moments:
     """The moments of complete signals, as precisely as their size affords."""
     return (Moments.by_svd if policy.takes_svd(*signals.shape) else Moments.by_gram)(signals)
+
+
+def _precise(given: Task, variables: Variables) -> Bools:
+    """The readings whose stated noise is neither far above the usual nor large in itself."""
+    precise = given.seen.copy()
+    for number in np.unique(variables.of_site) if given.noise is not None else ():
+        own = given.seen & (variables.of_site == number)
+        noise = given.variances[own]
+        precise[own] = noise <= 2 * np.quantile(noise, 0.3) + 0.02 * given.values[own].var()
+    return precise
 
 
 def _of_one_signal(values: Floats, seen: Bools, places: Floats) -> Moments:

@@ -10,12 +10,11 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive, final_moments
 from corrkernel._learn.cycles import Clock, with_parts
-from corrkernel._learn.dynamics import refined
+from corrkernel._learn.dynamics import finished
 from corrkernel._learn.series import SeriesMethods
 from corrkernel._learn.unseen import extended
-from corrkernel._prior.parameters import KernelParameters, Sites
+from corrkernel._prior.parameters import KernelParameters, Sites, rounded
 from corrkernel._prior.variables import Variables
-from corrkernel._solve.autoregression import AutoregressivePredictor
 from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.fitted import Calibrated, Fitted, GapScore, Timing
 from corrkernel._solve.members import Folds, fingerprints, repeats
@@ -29,6 +28,7 @@ class Selection:
     """
 
     values: Floats  # as given
+    noise: Floats | None  # the standard deviation of each
     rows: Ints  # the signals to learn from
     times: Floats | None  # of those
     order: Ints  # the user's number of each site
@@ -40,6 +40,7 @@ class Selection:
     def of(
         cls,
         values: Floats,
+        noise: Floats | None,
         times: Floats | None,
         positions: Floats,
         groups: Ints,
@@ -47,18 +48,20 @@ class Selection:
     ) -> Self:
         if len(values) == 1:
             positions, groups = _with_diagonals(positions, groups)
-        unit = 2.0 ** (np.frexp(np.ptp(positions, axis=0))[1] - 28)
-        positions = np.round(positions / unit) * unit  # less the bits that rounding can change
-        names = np.array([variable.name for variable in variables.each]).argsort().argsort()
-        order = np.lexsort([np.fmax.reduce(values), names[variables.of_site], *positions.T[::-1]])
+        positions = rounded(positions)
+        order = canonical_order(positions, variables, np.fmax.reduce(values))
         seen = np.isfinite(values)
         # A copy would give its twin's answers away. An empty step tells only of the gaps' shapes.
-        rows = np.flatnonzero(~repeats(values) & (seen.any(axis=1) | (times is not None)))
+        useful = np.count_nonzero(seen, axis=1) > 0
+        if times is not None:
+            useful = np.logical_or.accumulate(useful) & np.logical_or.accumulate(useful[::-1])[::-1]
+        rows = np.flatnonzero(~repeats(values) & useful)
         sites = Sites.in_order(positions[order], groups, 1.0)
         sites = replace(sites, variables=variables.of_site[order])
         counts = seen.sum(axis=0)[order]
         return cls(
             values,
+            noise,
             rows,
             None if times is None else times[rows],
             order,
@@ -72,9 +75,15 @@ class Selection:
         """The sites that are learned from: those ever seen, or all of a lone signal's."""
         return np.flatnonzero(self.counts + (len(self.rows) == 1))
 
-    def cells(self, rows: Ints | None = None) -> Floats:
-        """The values at those sites, of the signals to learn from or of other `rows`."""
-        return self.values[np.ix_(self.rows if rows is None else rows, self.order[self.known])]
+    def cells(self, matrix: Floats, rows: Ints | None = None) -> Floats:
+        """The values or the noise at those sites, in the signals to learn from or other `rows`."""
+        return matrix[np.ix_(self.rows if rows is None else rows, self.order[self.known])]
+
+
+def canonical_order(positions: Floats, variables: Variables, *ties: Floats) -> Ints:
+    """The sites by their `rounded` position, then by their variable's name, then by `ties`."""
+    names = np.array([variable.name for variable in variables.each]).argsort().argsort()
+    return np.lexsort([*ties, names[variables.of_site], *positions.T[::-1]])
 
 
 def assemble(
@@ -90,22 +99,16 @@ def assemble(
     moments, count, filled = archive.folds.moments, len(archive.rows), archive.filled
     given = np.flatnonzero(np.isfinite(chosen.values).any(axis=1))
     if len(given) > count and not archive.gaps.any():  # the spectrum is of the copies too
-        everything = archive.variables.forward(chosen.cells(given))
+        everything = archive.variables.forward(chosen.cells(chosen.values, given))
         moments, count = final_moments(everything).truncated(archive.rank), len(given)
     sites, back = replace(chosen.sites, variance=archive.sites.variance), chosen.order.argsort()
     if count > 1:
         moments, sites, filled = extended(
-            moments, sites, parameters, chosen.counts, filled, ~archive.gaps
+            moments, sites, parameters, chosen.counts, filled, archive.observed[archive.rows]
         )
     members, coefficients = _members(archive), moments.scores(filled)
     folds = Folds(moments.at(back), count, coefficients[members], archive.folds.fold[members])
-    sites, variables = (
-        sites.at(back),
-        Variables(archive.variables.each, chosen.variables.of_site[back]),
-    )
-
-    def placed(method: Calibrated) -> Calibrated:
-        return method._replace(predictor=method.predictor.on(sites))
+    sites, variables = sites.at(back), _everywhere(archive.variables, chosen).at(back)
 
     timing = None
     if series and clock and archive.task.times is not None:
@@ -115,15 +118,28 @@ def assemble(
             moments, coefficients = with_parts(moments, coefficients, times, archive.parts)
             seasonal = replace(folds, moments=moments.at(back), scores=coefficients[members])
         even, corrected = series.autoregressive, series.corrected
-        if even and isinstance(even.predictor, AutoregressivePredictor):
-            even = even._replace(predictor=refined(even.predictor, moments, archive.task))
+        if even:
+            even = even._replace(predictor=finished(even.predictor, moments, archive.task))
             if corrected and isinstance(trees := corrected.predictor, CorrectedPredictor):
                 corrected = corrected._replace(predictor=replace(trees, gaussian=even.predictor))
-        methods = placed(series.layered), even and placed(even), corrected and placed(corrected)
+        methods = (
+            series.layered.on(sites),
+            even and even.on(sites),
+            corrected and corrected.on(sites),
+        )
         timing = Timing(clock.step, clock.origin, seasonal, *methods, series.helps)
         scores = scores + series.scores
     marks = fingerprints(variables.forward(chosen.values[chosen.rows[archive.rows[members]]]))
-    return Fitted(folds, marks, sites, variables, placed(alone), timing, scores)
+    return Fitted(folds, marks, sites, variables, alone.on(sites), timing, scores)
+
+
+def _everywhere(learned: Variables, chosen: Selection) -> Variables:
+    """The variables on the sites never seen too, which take their variable's own bearing."""
+    of_site, bearings = chosen.variables.of_site, None
+    if learned.bearings is not None:
+        bearings = np.array([variable.bearing for variable in learned.each])[of_site]
+        bearings[chosen.known] = learned.bearings
+    return Variables(learned.each, of_site, bearings)
 
 
 def _with_diagonals(positions: Floats, groups: Ints) -> tuple[Floats, Ints]:

@@ -21,9 +21,9 @@ _ROW_SHARE, _FEATURE_SHARE = 0.5, 0.5  # that one tree sees
 _HUBER = 2.5  # times the targets' usual size, beyond which an error counts in proportion
 
 
-def boost(rows: Floats, targets: Floats, weights: Floats) -> Iterator[Forest]:
+def boost(rows: Floats, targets: Floats, weights: Floats, stream: int = 0) -> Iterator[Forest]:
     """Yield one tree after another, each fitted to what those before it left."""
-    rng, (count, width) = policy.generator(9), rows.shape
+    rng, (count, width) = policy.generator(9, stream), rows.shape
     edges = np.full((width, _BINS), np.inf)
     bins = np.zeros((count, width), np.uint8)
     for feature, column in enumerate(rows.T):

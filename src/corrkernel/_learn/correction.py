@@ -1,7 +1,8 @@
 """Learn the correction, and keep it if held-out cells show a gain.
 
-Its trees learn from fresh gaps, borrowed again and again among the cells that are not held out.
-The cells held out for tuning then say how many trees to keep, if any.
+Its trees learn from fresh gaps, borrowed again and again among the cells that neither calibrate nor
+report. Each of a few forests lacks some stretches of time, which say how many trees to grow and
+what they gain. The correction is the mean of those forests.
 """
 
 from collections.abc import Sequence
@@ -20,9 +21,8 @@ from corrkernel._learn.archive import Archive
 from corrkernel._learn.boosting import boost
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.splits import Role, borrowed_gaps
-from corrkernel._learn.trial_sets import own_gap_sets
+from corrkernel._learn.trial_sets import own_gap_sets, unscored
 from corrkernel._learn.trials import TrialSet, sampled
-from corrkernel._solve.autoregression import AutoregressivePredictor
 from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.forest import Forest, predict
 from corrkernel._solve.predictor import Predictor
@@ -33,9 +33,11 @@ _PEER_RANK = 128  # components that tell how they correlate
 _RIDGE = 0.01  # on the regression on them
 _MOST_COMPANIONS = 16
 _STRETCHES = 60
-_STAGE, _MOST_STAGES, _PATIENCE = 20, 25, 4  # trees that are added between two checks
+_FOLDS = 3
+_STAGE, _MOST_STAGES = 25, 20  # trees that are added between two checks
+_LEAST_STEP = 1e-4  # of the error, that a stage must remove for another to follow
 # The share of the examples in each attempt, and the standard errors by which it must gain.
-_PILOT, _WHOLE = (0.2, 0.0), (1.0, 2.0)
+_PILOT, _WHOLE = (0.2, 0.0), (1.0, 1.0)
 _NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
 
 
@@ -53,38 +55,38 @@ def learn_correction(
 ) -> CorrectedPredictor | None:
     """The corrected predictor, or None if it gains too little. A small pilot goes first."""
     archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
-    budget = policy.correction_cells(
-        count, int(archive.task.seen[:, archive.variables.targets].sum())
-    )
+    targets = archive.variables.targets
+    budget = policy.correction_cells(count, int(archive.task.seen[:, targets].sum()))
     if not budget or not archive.task.wanted.any():
         return None
     blank = CorrectedPredictor(
         gaussian, _surroundings(archive, periods), _traits(archive), _NO_FOREST
     )
-    leave_out = not isinstance(gaussian, AutoregressivePredictor)
-    tuning = own_gap_sets(archive, archive.task, archive.split.hidden, blank.window, leave_out)
-    check, taught = _examples(scorer, blank, tuning, budget // 4), list[Examples]()
+    window, leave_out = blank.window, gaussian.uses_spectrum
+    sets = own_gap_sets(archive, archive.task, archive.split.hidden, window, leave_out)
+    drawn = [_examples(scorer, blank, sets, budget // 8)]
+    cells = policy.hidden_cells(count, sites, int(archive.observed[:, targets].sum()))
+    teaches = archive.precise & (archive.split.hidden <= Role.TUNE)
+    teaches &= np.isin(np.arange(count), unscored(archive))[:, None]
     for share, deviations in _PILOT, _WHOLE:
-        while (left := share * budget - sum(len(e.errors) for e in taught)) > 0.05 * budget and len(
-            taught
-        ) < policy.MOST_DRAWS:
-            cells = policy.hidden_cells(
-                count, sites, int(archive.observed[:, archive.variables.targets].sum())
-            )
+        while len(drawn) <= policy.MOST_DRAWS:
+            if (left := share * budget - sum(len(e.errors) for e in drawn)) < 0.05 * budget:
+                break
             gaps = borrowed_gaps(
-                archive.observed, archive.places, archive.variables, cells, 1 + len(taught)
+                archive.observed, archive.places, archive.variables, cells, len(drawn)
             )
-            task = replace(
-                archive.task, seen=archive.observed & ~gaps, wanted=gaps & archive.task.seen
-            )
-            sets = own_gap_sets(
-                archive, task, task.wanted * np.int8(Role.TUNE), blank.window, leave_out
-            )
-            taught.append(_examples(scorer, blank, sets, int(left)))
-        forest, ratio, error = _grown(
-            Examples(*map(np.concatenate, zip(*taught, strict=True))), check
-        )
-        if not ratio + deviations * error < policy.WORTHWHILE**0.5:
+            asked = gaps & teaches
+            task = replace(archive.task, seen=archive.observed & ~gaps, wanted=asked)
+            sets = own_gap_sets(archive, task, asked * np.int8(Role.TUNE), window, leave_out)
+            drawn.append(_examples(scorer, blank, sets, int(left)))
+        if not (taught := [each for each in drawn if len(each.errors)]):
+            return None
+        examples = Examples(*map(np.concatenate, zip(*taught, strict=True)))
+        forest, errors = _grown(examples)
+        ratio, doubt = _gain(examples, errors)
+        # The moments have seen all but the first examples, which must therefore bear the gain out.
+        honest, its_doubt = _gain(drawn[0], errors[: len(drawn[0].errors)])
+        if not ratio + deviations * doubt < policy.WORTHWHILE**0.5 or honest - its_doubt > 1:
             return None
     return replace(blank, forest=forest)
 
@@ -107,7 +109,7 @@ def _examples(
         found, rows, unit = predictor.inputs(sets[number].moments(), task)
         step, site = np.nonzero(task.wanted)
         variables = archive.variables.at(site)
-        errors = (task.values[task.wanted] - found.mean) / unit
+        errors = variables.miss(task.values[task.wanted], found.mean) / unit
         assert task.times is not None and archive.task.times is not None
         stretch = (task.times[step] * _STRETCHES / archive.task.times[-1]).astype(np.intp)
         return [(rows, errors, variables.spread(found.mean, unit), variables.of_site, stretch)]
@@ -124,30 +126,42 @@ def _examples(
     return Examples(rows, errors, worth / (usual[variable] + 1e-300), stretch)
 
 
-def _grown(taught: Examples, check: Examples) -> tuple[Forest, float, float]:
-    """The forest that does best on `check`, the share of the error left, and its standard error."""
-    if not len(taught.errors) or not len(check.errors):
-        return _NO_FOREST, 1.0, 0.0
+def _grown(examples: Examples) -> tuple[Forest, Floats]:
+    """The mean of a forest for each fold, and the errors that each leaves in the fold it lacks."""
+    fold, left = examples.stretch % _FOLDS, [examples.errors]
+    if len(np.unique(fold)) < _FOLDS:
+        return _NO_FOREST, examples.errors
+    tested = [examples.rows[fold == number] for number in range(_FOLDS)]
+    taught = (Examples(*(part[fold != number] for part in examples)) for number in range(_FOLDS))
+    growing = [boost(own.rows, own.errors, own.worth, n) for n, own in enumerate(taught)]
+    kept, sizes = list[Forest](), [np.inf]
 
-    def size(errors: Floats) -> float:
-        """Between the MAE and the RMSE, in the user's units."""
-        sizes = np.abs(errors * check.worth)
-        return float(np.sqrt(sizes.mean() * np.sqrt(np.mean(sizes**2)))) + 1e-300
+    def stage(number: int) -> tuple[Forest, Floats]:
+        trees = _joined(list(islice(growing[number], _STAGE)))
+        return trees, predict(trees, tested[number])
 
-    trees, left, kept = boost(*taught[:3]), check.errors.copy(), list[Forest]()
-    sizes = [size(left)]
     for _ in track(range(_MOST_STAGES), "Growing trees", _MOST_STAGES):
-        kept.append(_joined(list(islice(trees, _STAGE))))
-        left -= predict(kept[-1], check.rows)
-        sizes.append(size(left))
-        if len(sizes) - np.argmin(sizes) > _PATIENCE:
+        left.append(left[-1].copy())
+        for number, (trees, change) in enumerate(thread_map(stage, range(_FOLDS))):
+            kept.append(trees._replace(leaves=trees.leaves / _FOLDS))
+            left[-1][fold == number] -= change
+        sizes.append(_gain(examples, left[-1])[0])
+        if sizes[-1] > sizes[-2] - _LEAST_STEP:
             break
-    best = max(1, int(np.argmin(sizes)))
-    forest = _joined(kept[:best])
-    before = np.abs(check.errors * check.worth)
-    after = np.abs((check.errors - predict(forest, check.rows)) * check.worth)
-    changes = np.bincount(check.stretch, after - before * after.sum() / (before.sum() + 1e-300))
-    return forest, sizes[best] / sizes[0], float(np.linalg.norm(changes) / (before.sum() + 1e-300))
+    return _joined(kept), left[-1]
+
+
+def _gain(examples: Examples, errors: Floats) -> tuple[float, float]:
+    """The share of the examples' error that is left in `errors`, and its standard error.
+
+    The share is between that of the MAE and that of the RMSE, in the user's units.
+    """
+    before, after = (np.abs(each * examples.worth) for each in (examples.errors, errors))
+    if not before.any():
+        return 1.0, 0.0
+    in_mae, in_rmse = after.sum() / before.sum(), np.linalg.norm(after) / np.linalg.norm(before)
+    changes = np.bincount(examples.stretch, after - before * in_mae)
+    return float(np.sqrt(in_mae * in_rmse)), float(np.linalg.norm(changes) / before.sum())
 
 
 def _joined(forests: list[Forest]) -> Forest:

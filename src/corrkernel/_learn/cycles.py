@@ -12,19 +12,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
+from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._learn import policy
 from corrkernel._prior.mean import Cycle, Mean, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
 
-DAY = 86400.0
+SHORTEST_PERIOD = 1.99  # two steps, less the rounding of times
 # The principal lunar, the larger elliptic and the lunar diurnal tide, in seconds.
 TIDES = (44714.16, 45570.05, 92949.63)
 _FIRST_SATURDAY = 2 * DAY  # after the origin of times
 _HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a shape can use
 _OTHER_HARMONICS = 12
 _FOLDS = 4
+_MANY_TURNS = 12
 _RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per signal left out, at harmonic 1
 _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stand
 
@@ -47,7 +49,9 @@ def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Cycle | T
     def tried(part: Cycle | Trend) -> None:
         nonlocal rest
         weights, gain = _shrunk(part, rest, times)
-        if gain > policy.least_gain(len(times)):
+        # What is left of the weather by a high pass is about as fast as the cycle, and mimics it.
+        turns = _turns(part, times)
+        if gain > policy.least_gain(min(len(times), round(turns)) if turns else len(times)):
             kept.append(part)
             rest = rest - part.functions(times) @ weights
 
@@ -79,7 +83,7 @@ def with_parts(
 def calendar_periods(clock: Clock) -> list[float]:
     """The day, the week and the year in steps, where dated steps resolve them."""
     seconds = (DAY, 7 * DAY, clock.year) if clock.year and clock.periods != () else ()
-    return [length / clock.step for length in seconds if length >= 1.99 * clock.step]
+    return [length / clock.step for length in seconds if length >= SHORTEST_PERIOD * clock.step]
 
 
 def _named(clock: Clock) -> Iterator[Cycle]:
@@ -91,7 +95,7 @@ def _named(clock: Clock) -> Iterator[Cycle]:
         names = {round(period, 3): name for name, period in named}
         named = [(names.get(round(p, 3), f"{p:.4g} steps"), p) for p in clock.periods]
     for name, period in named:
-        if period >= 1.99:
+        if period >= SHORTEST_PERIOD:
             if name == "week" and period >= 14:  # the shape of the day differs at weekends
                 saturday = (_FIRST_SATURDAY - clock.origin) / clock.step
                 yield _cycle("day", period / 7)._replace(name="weekend", weekend=saturday)
@@ -105,6 +109,11 @@ def _cycle(name: str, period: float) -> Cycle:
 def _shrunk(part: Cycle | Trend, scores: Floats, times: Floats) -> tuple[Floats, float]:
     """The part's weights (functions, rank), and the share of the variance that they predict."""
     design, fold = part.functions(times), _folds(part, times)
+    if turns := _turns(part, times):
+        # Slower changes can dwarf a cycle, though they are no part of the error in a gap.
+        design, scores = (
+            _high_pass(each, times, 2 * times[-1] / turns) for each in (design, scores)
+        )
     # The prior standard deviation of a harmonic falls as its number rises.
     prior = 1 / np.maximum(1, (np.arange(design.shape[1]) + 1) // 2)
     design = design * prior
@@ -127,12 +136,24 @@ def _shrunk(part: Cycle | Trend, scores: Floats, times: Floats) -> tuple[Floats,
     return prior[:, None] * weights, float(gains[best, np.arange(len(best))].sum() / totals.sum())
 
 
+def _turns(part: Cycle | Trend, times: Floats) -> float:
+    """How often a cycle repeats, if that is enough to tell it from slower changes; else zero."""
+    turns = float(times[-1] / part.whole) if isinstance(part, Cycle) else 0.0
+    return turns * (turns > _MANY_TURNS)
+
+
+def _high_pass(series: Floats, times: Floats, width: float) -> Floats:
+    """Each column less its running mean over a `width` of time."""
+    first, last = np.searchsorted(times, [times - width / 2, times + width / 2])
+    sums = np.cumsum(np.pad(series, ((1, 0), (0, 0))), axis=0)
+    return np.asarray(series - (sums[last] - sums[first]) / (last - first)[:, None])
+
+
 def _folds(part: Cycle | Trend, times: Floats) -> Ints:
     """Long stretches of whole turns, so that weather that lasts is not taken for a cycle."""
     length = times[-1] / _FOLDS * (1 + 1e-9)
     if isinstance(part, Cycle):
-        turn = part.period * (1 if part.weekend is None else 7)
-        length = turn * max(1, length // (2 * turn))
+        length = part.whole * max(1, length // (2 * part.whole))
     return np.asarray(times // length % _FOLDS, np.intp)
 
 

@@ -1,7 +1,8 @@
 """Learn a vector autoregression from a gappy series, by stochastic EM."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache
 
 import numpy as np
 
@@ -9,33 +10,40 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
-from corrkernel._learn.held_out import ALL_PATCHES, Scorer
+from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.lag_regression import regress
+from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets, unscored
-from corrkernel._learn.trials import Trial, TrialSet
+from corrkernel._learn.trials import TrialSet
+from corrkernel._prior.directions import wrapped
 from corrkernel._prior.moments import Moments
+from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import (
-    WINDOW,
     AutoregressivePredictor,
     DynamicTile,
     is_even,
     lattice,
     one_tile,
 )
-from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.blend import BlendedPredictor
+from corrkernel._solve.predictor import Predictor, WrappingPredictor
 from corrkernel._solve.task import Task
 from corrkernel._solve.tiling import Tiling
 
+_SHARES = (0.0, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0)  # of the rival in a blend
 
-def try_autoregression(scorer: Scorer, rival: Predictor) -> AutoregressivePredictor | None:
-    """An autoregression in every tile, if a first regression beats the `rival` in one of them."""
+
+def try_autoregression(scorer: Scorer, rival: Predictor) -> Predictor | None:
+    """An autoregression in every tile, alone or blended with the `rival`, if that gains in one."""
     archive = scorer.archive
     rows, moments, sites = unscored(archive), archive.seasonal.moments, archive.sites
-    task = archive.task.rows(rows)
-    if task.times is None or not len(rows) or not is_even(task.times):
+    task, size = archive.task.rows(rows), len(sites.ranks)
+    times = archive.task.times
+    if times is None or not len(rows) or not is_even(times):
         return None
-    slots = lattice(task.times)
-    if not policy.tries_autoregression(int((slots[2:] - slots[:-2] == 2).sum()), len(sites.ranks)):
+    order = policy.lag_order(int(task.seen.any(axis=1).sum()), size)
+    slots = lattice(times[rows], order)
+    if not policy.tries_autoregression(int((slots[order:] - slots[:-order] == order).sum()), size):
         return None
     places = scorer.tiling.positions
     if len(archive.variables.each) > 1:  # a variable's own kind tells most, wherever it is
@@ -45,45 +53,104 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> AutoregressivePredic
         places, policy.dynamic_tile(len(rows), 1 - float(task.seen.mean())), sites.ranks
     )
 
+    @cache
     def first(number: int) -> DynamicTile:
         members, weights = tiles.tile(number)
-        return DynamicTile(members, weights, regress(_first_series(archive, members)[rows], slots))
+        tile = DynamicTile(
+            members, weights, regress(_first_series(archive, members)[rows], slots, order)
+        )
+        for _ in range(policy.early_rounds(len(members))):
+            (tile,) = _refined(AutoregressivePredictor((tile,)), moments, task).tiles
+        return tile
 
     asked = archive.task.wanted.sum(axis=0) + archive.variables.targets
     tested = int(np.bincount(tiles.home, asked).argmax())
     tile = first(tested)
     trial = AutoregressivePredictor((tile._replace(weights=np.ones(len(tile.sites))),))
-    last = task.times[0] + policy.compared_steps(len(tile.sites))
-    ours, theirs = (
-        scorer.hold_out(predictor, _within(sets, tiles.home == tested, last), ALL_PATCHES).loss()
-        for predictor, sets in (
-            (trial, trial_sets(archive, WINDOW, leave_out=False)),
-            (rival, trial_sets(archive, max(1, rival.window))),
-        )
-    )
-    if not ours < theirs:
+    last = times[rows[0]] + policy.compared_steps(len(tile.sites))
+    variables, truth, ours = _answers(archive, trial, tiles.home == tested, last)
+    theirs = _answers(archive, rival, tiles.home == tested, last)[2]
+    # Where signals are left out in folds, a blend would smooth the whole series for each fold.
+    shares = _SHARES if policy.forgets_members(len(archive.rows), moments.spectrum.rank) else (0, 1)
+    if not len(truth):
         return None
-    return refined(
-        AutoregressivePredictor(tuple(thread_map(first, range(len(tiles))))), moments, task
-    )
+    if (share := _best_share(variables, truth, ours, theirs, len(tiles), shares)) == 1:
+        return None
+    whole = AutoregressivePredictor(tuple(thread_map(first, range(len(tiles)))))
+    whole = _refined(whole, moments, task)
+    return BlendedPredictor(whole, rival, share) if share else whole
 
 
-def refined(
+def _answers(
+    archive: Archive, predictor: Predictor, sites: Bools, last: float
+) -> tuple[Variables, Floats, Floats]:
+    """The variables, truths and estimates of the tuning cells at some `sites`, up to a `last` time.
+
+    They come in the same order for every predictor.
+    """
+
+    def of_set(trials: TrialSet) -> list[Floats]:
+        found = []
+        for trial in trials.trials():
+            task, times = trial.task, trial.task.times
+            assert times is not None
+            wanted = task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
+            if trial.weight == 1 and wanted.any():
+                mean = predictor.estimate(trials.moments(), replace(task, wanted=wanted)).mean
+                step, site = np.nonzero(wanted)
+                found.append(np.array([site, times[step], task.values[wanted], mean]))
+        return found
+
+    sets = trial_sets(archive, max(1, predictor.window), predictor.uses_spectrum)
+    cells = np.hstack([np.empty((4, 0)), *(p for found in thread_map(of_set, sets) for p in found)])
+    site, _, truth, mean = cells[:, np.lexsort(cells[:2])]
+    return archive.variables.at(site.astype(np.intp)), truth, mean
+
+
+def _best_share(
+    variables: Variables,
+    truth: Floats,
+    ours: Floats,
+    theirs: Floats,
+    tiles: int,
+    shares: Sequence[float],
+) -> float:
+    """Of the `shares` of `theirs`, that with the least error for its work, between MAE and RMSE."""
+    weights, losses = np.sqrt(np.bincount(variables.of_site)), []
+    apart = wrapped(theirs - ours, variables.circles.turns if variables.circles else 0.0)
+    for share in shares:
+        errors = np.abs(variables.errors(truth, ours + share * apart))
+        sums = [np.bincount(variables.of_site, errors**power) + 1e-300 for power in (1, 2)]
+        loss = np.average(np.log(sums[0]) / 2 + np.log(sums[1]) / 4, weights=weights)
+        losses.append(loss + policy.price_of_dynamics(tiles, share))
+    return shares[int(np.argmin(losses))]
+
+
+def finished(predictor: Predictor, moments: Moments, task: Task) -> Predictor:
+    """The predictor with its autoregression learned from the whole `task`."""
+    if isinstance(predictor, WrappingPredictor):
+        return replace(predictor, gaussian=finished(predictor.gaussian, moments, task))
+    assert isinstance(predictor, AutoregressivePredictor)
+    return _refined(predictor, moments, task)
+
+
+def _refined(
     predictor: AutoregressivePredictor, moments: Moments, task: Task
 ) -> AutoregressivePredictor:
     """One round of EM in every tile: fill the gaps with a draw, and regress again."""
+    order = predictor.order
 
     def refine(tile: DynamicTile) -> DynamicTile:
         there, part = moments.at(tile.sites), task.columns(tile.sites)
         gaps, alone = (
-            replace(part, wanted=~part.seen),
+            replace(part, wanted=~part.seen | (part.variances > 0)),
             AutoregressivePredictor((one_tile(tile.dynamics),)),
         )
         if gaps.wanted.any():
             error = alone.errors(there.spectrum, gaps, 2, policy.generator(8))[0]
             part.values[gaps.wanted] = alone.estimate(there, gaps).mean + error
         return tile._replace(
-            dynamics=regress(part.values - there.mean(task.times), lattice(task.times))
+            dynamics=regress(part.anomalies(there)[0], lattice(task.times, order), order)
         )
 
     return AutoregressivePredictor(
@@ -94,9 +161,9 @@ def refined(
 def _first_series(archive: Archive, sites: Ints) -> Floats:
     """Anomalies whose gaps follow a straight line near their ends, and the lone fill within."""
     task, steps = archive.task.columns(sites), np.arange(len(archive.observed))
-    mean = np.broadcast_to(archive.seasonal.moments.mean.at(sites)(task.times), task.seen.shape)
+    filled = replace(task.rows(archive.rows), values=archive.filled[:, sites])
     series = np.zeros(task.seen.shape)
-    series[archive.rows] = archive.filled[:, sites] - mean[archive.rows]
+    series[archive.rows] = filled.anomalies(archive.seasonal.moments.at(sites))[0]
     for column, seen in zip(series.T, task.seen.T, strict=True):
         known, pairs = steps[seen], seen[1:] & seen[:-1]
         jumps = np.sum(np.diff(column)[pairs] ** 2) / max(1, pairs.sum())
@@ -105,16 +172,3 @@ def _first_series(archive: Archive, sites: Ints) -> Floats:
         distance = np.minimum(np.abs(known[after] - steps), np.abs(known[after - 1] - steps))
         column += memory**distance * (np.interp(steps, known, column[seen]) - column)
     return series
-
-
-def _within(sets: list[TrialSet], sites: Bools, last: float) -> list[TrialSet]:
-    """The main trials, asking about some `sites` alone, and no time after the `last`."""
-
-    def narrowed(trials: TrialSet) -> list[Trial]:
-        return [
-            replace(trial, roles=trial.roles * np.outer(trial.task.times <= last, sites))
-            for trial in trials.trials()
-            if trial.weight == 1 and trial.task.times is not None
-        ]
-
-    return [trials._replace(trials=partial(narrowed, trials)) for trials in sets]

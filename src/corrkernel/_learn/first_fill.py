@@ -33,12 +33,12 @@ def first_fill(values: Floats, seen: Bools, rank: int) -> Floats:
             noise = np.mean(filled**2, where=seen) + 1e-9 * np.mean(loadings**2) + 1e-300
             # The loadings' own mean and spread over the sites are their prior.
             ridge = np.append(1e-3, noise / (loadings[:, 1:].var(axis=0) + 1e-3 * noise))
-            loadings = _regress(
+            loadings = regress_rows(
                 design, known.T @ design + ridge * loadings.mean(axis=0), seen.T, ridge
             )
             offsets, patterns = loadings[:, 0], loadings[:, 1:]
             products = known @ patterns - seen @ (offsets[:, None] * patterns)
-            design[:, 1:] = _regress(patterns, products, seen, np.full(width, noise))
+            design[:, 1:] = regress_rows(patterns, products, seen, np.full(width, noise))
             np.matmul(design, loadings.T, out=filled)
             np.copyto(filled, known, where=seen)
     filled += level
@@ -60,7 +60,7 @@ def _additive_fill(values: Floats, seen: Bools) -> Floats:
     return known
 
 
-def _regress(design: Floats, products: Floats, seen: Bools, ridge: Floats) -> Floats:
+def regress_rows(design: Floats, products: Floats, seen: Bools, ridge: Floats) -> Floats:
     """For each row of `seen`, the ridge regression on those rows of `design`, given its Xᵀy."""
     width, out = len(ridge), np.empty_like(products)
     step = _ENTRIES // width**2

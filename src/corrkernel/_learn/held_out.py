@@ -11,6 +11,8 @@ from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import baselines
+from corrkernel._learn.calibrating import calibrate
+from corrkernel._learn.distances import distances, gap_score
 from corrkernel._learn.splits import Role, Roles
 from corrkernel._learn.trials import EMPTY_STEPS, Trial, TrialSet, sampled
 from corrkernel._learn.unseen import kept_apart
@@ -23,8 +25,6 @@ from corrkernel._solve.predictor import LocalisedPredictor, Predictor
 from corrkernel._solve.task import Estimate, Task
 from corrkernel._solve.tiling import Tiling
 
-ALL_PATCHES = 2**40
-
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
@@ -36,12 +36,15 @@ class HeldOut:
     truth: Floats
     estimate: Estimate
     baselines: dict[str, Floats]
+    apart: Floats  # (2, cells): their `distances` from the data, if they report
 
     def at(self, cells: Bools) -> "HeldOut":
         """Some of the cells."""
         others = {name: values[cells] for name, values in self.baselines.items()}
         labels = self.regimes[cells], self.roles[cells], self.variables.at(np.flatnonzero(cells))
-        return HeldOut(*labels, self.truth[cells], self.estimate.at(cells), others)
+        return HeldOut(
+            *labels, self.truth[cells], self.estimate.at(cells), others, self.apart[:, cells]
+        )
 
     def error(self, power: int = 2, estimates: Floats | None = None) -> float:
         """RMSE in the user's units, or MAE for `power` 1: of the predictor or other `estimates`.
@@ -50,7 +53,7 @@ class HeldOut:
         """
         found = (self.estimate.mean if estimates is None else estimates).T
         with np.errstate(over="ignore"):
-            errors = np.abs(self.variables.inverse(found) - self.variables.inverse(self.truth))
+            errors = np.abs(self.variables.errors(self.truth, found))
             return float((errors**power).mean(axis=-1).min() ** (1 / power))
 
     def width(self) -> float:
@@ -61,7 +64,7 @@ class HeldOut:
         if not len(self.truth):
             return 0.0
         std = np.sqrt(self.estimate.variance)
-        std *= np.sqrt(np.mean(((self.truth - self.estimate.mean) / std) ** 2))
+        std *= np.sqrt(np.mean((self.variables.miss(self.truth, self.estimate.mean) / std) ** 2))
         return (
             float(np.exp(np.log(self.variables.spread(self.truth, std / 10) + 1e-300).mean())) * 10
         )
@@ -90,11 +93,16 @@ class HeldOut:
         """A score for each regime and each variable."""
         scores = []
         for regime, number, part in self.groups():
-            reach = calibration.width(0.95) * calibration.std(part.estimate)
-            coverage = float(np.mean(np.abs(part.truth - part.estimate.mean) <= reach))
+            reach = calibration.width(0.95) * calibration.std(part.estimate, number)
+            centre = calibration.centre(part.estimate, number)
+            covered = np.abs(part.variables.miss(part.truth, centre)) <= reach
             others = {name: part.error(2, values) for name, values in part.baselines.items()}
-            own, name = (part.error(2), part.error(1), coverage), self.variables.each[number].name
-            scores.append(GapScore(regime, in_time, len(part.truth), *own, others, name))
+            with np.errstate(over="ignore"):
+                errors, name = (
+                    part.variables.errors(part.truth, centre),
+                    self.variables.each[number].name,
+                )
+                scores.append(gap_score(regime, name, errors, covered, part.apart, others, in_time))
         return scores
 
 
@@ -123,12 +131,17 @@ class Scorer:
         places = kept_apart(self.tiling.positions, variables.of_site)
 
         def estimate(moments: Moments, trial: Trial, task: Task) -> HeldOut:
-            others = baselines(moments, places, task) if Role.REPORT in roles else {}
+            others, apart = {}, np.full((2, np.count_nonzero(task.wanted)), np.inf)
+            if Role.REPORT in roles:
+                others = baselines(moments, places, task)
+                apart = distances(self.tiling.positions, variables.of_site, task)
             found = predictor.estimate(moments, task)
+            # The truth is a reading, and errs too.
+            found = found._replace(variance=found.variance + task.variances[task.wanted])
             truth, sites = task.values[task.wanted], np.nonzero(task.wanted)[1]
             regimes = np.full(len(truth), trial.regime, object)
             return HeldOut(
-                regimes, trial.roles[task.wanted], variables.at(sites), truth, found, others
+                regimes, trial.roles[task.wanted], variables.at(sites), truth, found, others, apart
             )
 
         def run(number: int) -> list[HeldOut]:
@@ -146,7 +159,7 @@ class Scorer:
         parts = [part for found in thread_map(run, range(len(sets)), label) for part in found]
         if not parts:
             nothing = np.empty(0, object), np.empty(0, np.int8), variables.at(np.empty(0, np.intp))
-            return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((4, 0))), {})
+            return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((5, 0))), {}, np.empty((2, 0)))
         return HeldOut(
             np.concatenate([part.regimes for part in parts]),
             np.concatenate([part.roles for part in parts]),
@@ -157,6 +170,7 @@ class Scorer:
                 name: np.concatenate([p.baselines[name] for p in parts])
                 for name in parts[0].baselines
             },
+            np.hstack([part.apart for part in parts]),
         )
 
     def validate(self, predictor: Predictor, sets: Sequence[TrialSet], patches: int) -> HeldOut:
@@ -167,6 +181,6 @@ class Scorer:
         """Learn a predictor's error bars on one set of cells, and score both on another."""
         prior, cells = held.estimate.prior, held.at(held.roles == Role.CALIBRATE)
         unit = float(prior.mean()) if prior.any() else self.archive.sites.variance
-        calibration = Calibration.learn(cells.estimate, cells.truth - cells.estimate.mean, unit)
+        calibration = calibrate(cells.estimate, cells.truth, cells.variables, unit)
         scores = held.at(held.roles == Role.REPORT).scores(calibration, predictor.window > 0)
         return Calibrated(predictor, calibration), scores

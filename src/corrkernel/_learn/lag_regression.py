@@ -10,25 +10,23 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._solve.autoregression import TAILS
 from corrkernel._solve.kalman import Dynamics
 
-_ORDER = 2
 _FOLDS = 4
-_RIDGES = 10.0 ** np.arange(0, 4.1, 0.5)  # one over the prior variance of a coefficient
+_RIDGES = 10.0 ** np.arange(0, 7.1, 0.5)  # one over the prior variance of a coefficient
 _LEAST_NOISE = 1e-6  # of the mean innovation, for sites that are copies of others
 _SLOWEST = 0.999  # the largest factor by which any pattern may last from one step to the next
 
 
-def regress(series: Floats, slots: Ints) -> Dynamics:
+def regress(series: Floats, slots: Ints, order: int) -> Dynamics:
     """From anomalies (steps, sites) at whole `slots`. It is robust to storms, and stable."""
-    sites, lags = series.shape[1], np.arange(1, _ORDER + 1)
+    sites, lags = series.shape[1], np.arange(1, order + 1)
     spread = np.sqrt(np.mean(series**2, axis=0) + 1e-4 * np.mean(series**2) + 1e-300)
     series, rows = (
         series / spread,
-        _ORDER + np.flatnonzero(slots[_ORDER:] - slots[:-_ORDER] == _ORDER),
+        order + np.flatnonzero(slots[order:] - slots[:-order] == order),
     )
     now, past = series[rows], np.hstack([series[rows - lag] for lag in lags])
-    # The prior is that each site follows its own last value.
-    persistence = (now * past[:, :sites]).sum(axis=0) / ((series**2).sum(axis=0) + 1e-300)
-    change, lengths = now - past[:, :sites] * persistence, np.sqrt(np.repeat(lags, sites))
+    own = _own_dynamics(now, past)
+    change, lengths = now - past @ own.T, np.sqrt(np.repeat(lags, sites))
     past, level = past / lengths, np.mean(change**2) + 1e-12
     fold = np.arange(len(rows)) * 3 * _FOLDS // len(rows) % _FOLDS
     error, weights = change, np.ones((len(rows), 1))
@@ -42,11 +40,22 @@ def regress(series: Floats, slots: Ints) -> Dynamics:
         solution = _ridge(past * weights, change * weights, whitening, level, fold)
         error = change - past @ solution
     innovation = _covariance(error * weights, fold) + _LEAST_NOISE * level * np.eye(sites)
-    coefficients = solution.T / lengths + persistence[:, None] * np.eye(sites, _ORDER * sites)
+    coefficients = solution.T / lengths + own
     radius = np.abs(np.linalg.eigvals(Dynamics(coefficients, innovation).transition)).max()
     coefficients *= (_SLOWEST / max(radius, _SLOWEST)) ** np.repeat(lags, sites)
-    units = spread[:, None] / np.tile(spread, _ORDER)
+    units = spread[:, None] / np.tile(spread, order)
     return Dynamics(coefficients * units, innovation * np.outer(spread, spread))
+
+
+def _own_dynamics(now: Floats, past: Floats) -> Floats:
+    """The prior of the coefficients: each site follows its own last two values."""
+    sites = now.shape[1]
+    lasts = past[:, : 2 * sites].reshape(-1, 2, sites)
+    grams = np.einsum("tis,tjs->sij", lasts, lasts) + 1e-6 * np.eye(2)
+    weights = np.linalg.solve(grams, np.einsum("tis,ts->si", lasts, now)[..., None])[..., 0]
+    return np.pad(
+        np.hstack([np.diag(w) for w in weights.T]), ((0, 0), (0, past.shape[1] - 2 * sites))
+    )
 
 
 def _ridge(design: Floats, answers: Floats, whitening: Floats, level: float, fold: Ints) -> Floats:

@@ -11,17 +11,19 @@ from corrkernel._base.parallel import single_blas
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.assembly import Selection, assemble
-from corrkernel._learn.cycles import Clock
+from corrkernel._learn.cycles import SHORTEST_PERIOD, Clock
+from corrkernel._learn.forecast import forecasts
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.scales import spikes
 from corrkernel._learn.series import learn_series
-from corrkernel._learn.transform import AUTO, open_archive
+from corrkernel._learn.transform import open_archive
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.tuning import tune
 from corrkernel._prior.parameters import KernelParameters
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
+from corrkernel._solve.suspects import suspects
 
 
 class Period(NamedTuple):
@@ -38,10 +40,13 @@ class Options:
     d: float | None = None  # given for the paper's kernel alone
     gamma: float | None = None
     rank: int | None = None
-    transform: str | None = None  # for every variable that does not name its own
     window: int | None = None
     cycles: tuple[Period, ...] | None = None
     correction: bool = True
+    robust: bool = False
+    # A region takes the patches of a large grid, and its gaps keep the fill that they had while
+    # cells were hidden.
+    region: bool = False
     year: float | None = None  # its length in seconds, if the times are seconds since 1970
 
 
@@ -51,19 +56,44 @@ def learn(
     positions: Floats,
     groups: Ints,
     options: Options,
-    variables: Variables | None = None,
+    variables: Variables,
+    noise: Floats | None = None,
 ) -> Fitted:
     """Learn from (signals, sites) in time order and in the user's units, with NaN for gaps.
 
-    The transform of each of the `variables` is its own, or "auto".
+    The transform of each of the `variables` is its own, or "auto". `noise` is the standard
+    deviation of each value.
     """
+
+    def learned(values: Floats, options: Options) -> Fitted:
+        return _learned(values, times, positions, groups, options, variables, noise)
+
+    if options.robust:  # a first model, which finds the suspects, does without the wildest values
+        rough = learned(_tamed(values), replace(options, correction=False))
+        values = np.where(suspects(rough, values, times, noise), np.nan, values)
+    fitted = learned(values, options)
+    return replace(fitted, forecasts=forecasts(fitted, fitted.task(values, times, noise)))
+
+
+def _tamed(values: Floats) -> Floats:
+    """Without the values that stand far apart from all others."""
+    wild, known = np.zeros(values.shape, bool), np.isfinite(values).any(axis=0)
+    wild[:, known] = spikes(values[:, known]) & (len(values) > 1)
+    return np.where(wild, np.nan, values)
+
+
+def _learned(
+    values: Floats,
+    times: Floats | None,
+    positions: Floats,
+    groups: Ints,
+    options: Options,
+    variables: Variables,
+    noise: Floats | None,
+) -> Fitted:
     paper = options.d is not None
-    # The paper's kernel is that of the data as they are, unless the user asks otherwise.
-    default = options.transform or ("none" if paper else AUTO)
-    variables = variables or Variables.single(len(positions), AUTO)
-    each = [v._replace(transform=default) if v.transform == AUTO else v for v in variables.each]
     times = None if paper or options.window == 0 else times
-    chosen = Selection.of(values, times, positions, groups, replace(variables, each=tuple(each)))
+    chosen = Selection.of(values, noise, times, positions, groups, variables)
     clock = _clock(chosen.times, options)
     steps = (
         None if chosen.times is None or not clock else (chosen.times - clock.origin) / clock.step
@@ -74,9 +104,15 @@ def learn(
     with single_blas:
         known = chosen.known
         archive = open_archive(
-            chosen.cells(), steps, chosen.sites.at(known), chosen.variables.at(known), rank
+            chosen.cells(values),
+            None if noise is None else chosen.cells(noise),
+            steps,
+            chosen.sites.at(known),
+            chosen.variables.at(known),
+            rank,
         )
-        _warn_of_spikes(archive)
+        if not options.robust:
+            _warn_of_spikes(archive)
         if clock:
             archive.find_cycles(clock)
         localised = LocalisedPredictor(archive.sites, _tuned(archive, paper), policy.LONE)
@@ -88,13 +124,13 @@ def learn(
         if clock:
             whole = len(known) == len(positions)
             series = learn_series(
-                scorer, localised, clock, options.window, options.correction, whole
+                scorer, localised, clock, options.window, options.correction, whole, options.region
             )
             if archive.parts and isinstance(
                 layered := series.layered.predictor, LocalisedPredictor
             ):
                 localised = layered  # its numbers suit the anomalies from the cycles
-        archive.finish(localised)
+        archive.finish(None if options.region else localised)
         return assemble(chosen, archive, localised.parameters, alone, scores, clock, series)
 
 
@@ -105,7 +141,7 @@ def _clock(times: Floats | None, options: Options) -> Clock | None:
     step, periods = float(np.median(lags[lags > 0])), None
     if options.cycles is not None:
         periods = tuple(length / (1 if in_steps else step) for length, in_steps in options.cycles)
-        if short := [period for period in periods if period < 1.99]:
+        if short := [period for period in periods if period < SHORTEST_PERIOD]:
             raise ValueError(
                 f"A cycle of {short[0]:.3g} steps is too short for the archive's steps to show. "
                 "Leave it out of the cycles; each must last two steps or more."
@@ -126,13 +162,14 @@ def _tuned(archive: Archive, paper: bool) -> KernelParameters:
 
 
 def _warn_of_spikes(archive: Archive) -> None:
-    scored = archive.variables.targets
-    values, seen = archive.task.values[:, scored], archive.observed[:, scored]
-    if len(archive.rows) > 1 and (far := spikes(values, seen)):
+    step = 1 + archive.observed.size // 2**22
+    values = archive.task.values[:, np.flatnonzero(archive.variables.targets)[::step]]
+    if len(archive.rows) > 1 and (far := step * int(spikes(values).sum())):
         warnings.warn(
             f"About {far:,} of the archive's values stand far apart from all others. If they "
-            "are faults they spoil the model, and spread into gaps: mark them as missing.",
-            stacklevel=5,
+            "are faults they spoil the model, and spread into gaps: mark them as missing, or use "
+            "robust=True (--robust).",
+            stacklevel=6,
         )
 
 

@@ -38,6 +38,7 @@ class Probe:
     cells: Ints  # the site of each cell; the first `observed` are given, the rest predicted
     observed: int
     values: Floats  # (cells, signals): anomalies
+    noise: Floats  # (cells,): the variance that the user stated for each reading
     lags: Lags | None  # None if the cells are the sites, in order
     worth: Floats  # of each predicted cell's squared error, in the loss's first term
     regime: str
@@ -46,7 +47,7 @@ class Probe:
 class ProbeScore(NamedTuple):
     """How a kernel did on a probe."""
 
-    square_error: float  # mean(e²)
+    square_error: float  # mean(worth · e²)
     misfit: float  # mean(e² / v)
     loss: float
     gradient: Floats  # laid out as `KernelParameters.vector`
@@ -58,10 +59,10 @@ def score(parameters: KernelParameters, probe: Probe) -> ProbeScore:
     kernel, nugget = parameters.kernel(probe.spectrum, probe.sites)
     parts, in_time = kernel.parts(np.arange(kernel.size)), kernel.in_time(lags)
     covariances = assemble(kernel.terms, kernel.positions, parts, cells, in_time, lags, observed)
-    prior = (np.einsum("tii->i", parts) + nugget)[cells[observed:]]
-    least = 1e-24 * probe.sites.variance
+    prior = (np.einsum("tii->i", parts) + nugget)[cells[observed:]] + probe.noise[observed:]
+    noise, least = (nugget[cells] + probe.noise)[:observed], 1e-24 * probe.sites.variance
     square_error, misfit, loss, slope = _loss(
-        covariances, prior, nugget[cells[:observed]], probe.values, probe.worth, least
+        covariances, prior, noise, probe.values, probe.worth, least
     )
 
     slopes, in_mixtures = [slope] * len(parts), np.zeros_like(kernel.mixtures)
@@ -84,7 +85,7 @@ def score(parameters: KernelParameters, probe: Probe) -> ProbeScore:
 def _loss(
     covariances: Floats, prior: Floats, noise: Floats, values: Floats, worth: Floats, least: float
 ) -> tuple[float, float, float, Floats]:
-    """The misfit, the loss, and its symmetric gradient in the covariance of all the cells."""
+    """The fields of a `ProbeScore`, with the gradient in the covariance of all the cells."""
     upper, cross = factorise(covariances, noise), to_targets(covariances)
     white = whiten(upper, values[: len(noise)])
     mean, variance = condition(upper, white, cross, prior)

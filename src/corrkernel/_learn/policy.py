@@ -1,13 +1,16 @@
-"""Every choice that learning makes by the size of an archive, and the seed of its draws.
+"""The choices that learning makes by the size of an archive, and the seed of its draws.
 
-Each is a smooth function of the size, or else switches where the choice cannot show in a result.
+Most are smooth functions of the size. The others decide which parts are tried, and a part is kept
+only if it gains on held-out cells.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.limits import SAMPLE_CELLS
 from corrkernel._solve.patches import Neighbourhood
 
 SEED = 0
@@ -36,14 +39,14 @@ def sample_rows(count: int, sites: int, times: Floats | None = None) -> Ints:
     even over the year and the day is taken. `times` are in seconds.
     """
     affordable = np.clip(1.8e10 / sites**2, 2000, 50_000)  # by the work of the spectrum
-    most = int(np.clip(2**25 // sites, 16, affordable))
+    most = int(np.clip(SAMPLE_CELLS // sites, 16, affordable))
     if count <= most:
         return np.arange(count)
     stretches = int(np.clip(most // 4, 1, 24))
     length, edges = most // stretches, np.arange(stretches + 1) * count // stretches
     starts = generator().integers(edges[:-1], edges[1:] - length + 1, (200, stretches))
     if times is not None:
-        periods = 86400 * np.array([365.2425, 365.2425 / 2, 1])
+        periods = DAY * np.array([365.2425, 365.2425 / 2, 1])
         phases = np.cumsum(np.exp(2j * np.pi * np.append(0, times)[:, None] / periods), axis=0)
         lean = (phases[starts + length] - phases[starts]).sum(axis=1) / (stretches * length)
         usual = (phases[-1] - phases[0]) / count
@@ -73,8 +76,19 @@ def first_rank(count: int, sites: int, seen: int) -> int:
 
 
 def hidden_cells(count: int, sites: int, seen: int) -> float:
-    """How many of a gappy archive's `seen` cells to hide from learning."""
-    return min(0.15 * seen, max(20_000, 4 * count, sites))
+    """How many of a gappy archive's `seen` cells to hide from learning.
+
+    The cells of one cloud err together, so a large grid needs a share and not just a number.
+    """
+    return min(0.15 * seen, max(20_000, 4 * count, sites, 0.06 * seen))
+
+
+def redraws(count: int, sites: int, gaps: float) -> int:
+    """How often to borrow further gaps, if those that are hidden are worth so few `gaps`.
+
+    The moments have seen their cells, which is harmless only with many signals to a site.
+    """
+    return int(min(6, 400 / gaps, count / (40 * sites)))
 
 
 def fewest_parts(sites: int) -> int:
@@ -99,7 +113,8 @@ def folds(count: int, sites: int) -> Ints:
     signals of a group share the work of forming its kernel. The more signals there are to a site,
     the less each is missed, and the larger the groups and their runs can be.
     """
-    run = -(-count // max(60, sites // 2))
+    # The steps of a patch are solved together only if they are in one group.
+    run = max(-(-count // max(60, sites // 2)), min(6, count // 100))
     return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 16))
 
 
@@ -208,8 +223,12 @@ def windows(count: int, sites: int) -> list[int]:
     return fitting[-1 - round(3 / _narrowness(sites)) :]  # on few sites, short ones save nothing
 
 
-def in_series(sites: int, window: int) -> Neighbourhood:
-    """The neighbourhood for a window: the longer it is in time, the narrower in space."""
+def in_series(sites: int, window: int, region: bool = False) -> Neighbourhood:
+    """The neighbourhood for a window: the longer it is in time, the narrower in space.
+
+    A `region` is part of a large grid, so it takes the wide tiles of one, and the rims of gaps.
+    """
+    sites = 2**20 if region else sites
     length = np.log2(max(window, 2) / 2)  # 0 for short windows, and 3.6 for one of 24 steps
     tile = round(160 * (1 + 0.6 * sites / (sites + 2**18)) / (1 + length * 0.7))
     run = round(np.clip(window / 2, 1, 6 * _narrowness(sites)))
@@ -217,7 +236,7 @@ def in_series(sites: int, window: int) -> Neighbourhood:
     others = min(sites, max(20, round(budget / window)))
     own = max(round(140 / run), round(1.2 * min(tile, 48)))
     steps = max(1, round(budget / others))
-    return Neighbourhood(tile, own, 0, window, steps, others, run, own * run // steps)
+    return Neighbourhood(tile, own, 0, window, steps, others, run, own * run // steps, region)
 
 
 def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:
@@ -231,6 +250,26 @@ def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:
 def dynamic_tile(count: int, missing: float) -> int:
     """How many sites share an autoregression: the more, the more steps and the fewer gaps."""
     return int(np.clip(min(count / 10, 40 / (missing + 0.01)), 48, 160))
+
+
+def lag_order(count: int, sites: int) -> int:
+    """On how many steps an autoregression looks back: on many, if the sites are few."""
+    return max(2, min(100, count // 40) // sites)
+
+
+def early_rounds(sites: int) -> int:
+    """The rounds of EM before an autoregression is tried. With few sites a gap is guessed badly."""
+    return min(3, 24 // sites)
+
+
+def price_of_dynamics(tiles: int, other_share: float) -> float:
+    """The share of the error that an autoregression must save, alone or in a blend.
+
+    It is tried in one tile, which says little of many. Those also cost much, and more in a blend.
+    """
+    if other_share == 1:
+        return 0.0
+    return float(0.01 * (np.sqrt(tiles) - 1) + 0.005 * tiles * (other_share > 0))
 
 
 def compared_steps(sites: int) -> int:

@@ -7,10 +7,12 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
+from corrkernel._learn.calibrating import carried_over
 from corrkernel._learn.correction import learn_correction
 from corrkernel._learn.cycles import Clock, calendar_periods
 from corrkernel._learn.dynamics import try_autoregression
 from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import EMPTY_STEPS
 from corrkernel._learn.tuning import tune
@@ -39,19 +41,25 @@ def learn_series(
     window: int | None,
     correct: bool,
     whole: bool,
+    region: bool,
 ) -> SeriesMethods:
     """The methods for signals with times. The optional ones need the `whole` domain to be seen."""
     archive, patches = scorer.archive, policy.scored_patches(len(scorer.archive.places)) // 2
     best: Predictor
-    best, helps = _layered(scorer, alone, window, patches // 2)
-    held = scorer.validate(best, trial_sets(archive, best.window), patches)
-    layered, scores = scorer.calibrated(best, held)
+    best, helps = _layered(scorer, alone, window, patches // 2, region)
+
+    def validated(predictor: Predictor, patches: int) -> tuple[Calibrated, list[GapScore]]:
+        sets = trial_sets(archive, predictor.window, predictor.uses_spectrum)
+        return scorer.calibrated(predictor, scorer.validate(predictor, sets, patches))
 
     autoregressive = corrected = None
-    if whole and not window and (rival := try_autoregression(scorer, best if helps else alone)):
-        best, helps, patches = rival, True, 10 * patches
-        held = scorer.validate(best, trial_sets(archive, best.window, leave_out=False), patches)
-        autoregressive, scores = scorer.calibrated(best, held)
+    rival = try_autoregression(scorer, best) if whole and not window else None
+    # Beside an autoregression, the kernel in time serves uneven times alone.
+    layered, scores = validated(best, patches // (3 if rival else 1))
+    if rival:
+        best, helps = rival, True
+        # An autoregression solves whole stretches, so more cells cost it nothing.
+        autoregressive, scores = validated(best, patches * (1 if best.uses_spectrum else 4))
 
     periods = sorted(
         archive.seasonal.moments.mean.periods,
@@ -61,17 +69,25 @@ def learn_series(
     # The phase of a cycle that turns only once would let the trees learn the dates by heart.
     periods = [period for period in periods if 2 * period < len(archive.observed)]
     if whole and correct and (better := learn_correction(scorer, best, periods)):
-        sets = trial_sets(archive, better.window, leave_out=not autoregressive)
-        patches *= 1 if autoregressive else 4
-        held, plain = scorer.validate(better, sets, patches), scorer.validate(best, sets, patches)
+        sets, helps = trial_sets(archive, better.window, better.uses_spectrum, unseen=True), True
+        held, plain = (scorer.validate(each, sets, 2 * patches) for each in (better, best))
         held = replace(held, baselines={UNCORRECTED: plain.estimate.mean} | held.baselines)
-        (corrected, scores), helps = scorer.calibrated(better, held), True
+        corrected, scores = scorer.calibrated(better, held)
+        if archive.split.others:
+            wider, narrower = autoregressive or layered, scorer.calibrated(best, plain)[0]
+            calibration = carried_over(
+                corrected.calibration, narrower.calibration, wider.calibration
+            )
+            corrected, scores = (
+                Calibrated(better, calibration),
+                held.at(held.roles == Role.REPORT).scores(calibration, True),
+            )
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
     return SeriesMethods(layered, autoregressive, corrected, helps, scores)
 
 
 def _layered(
-    scorer: Scorer, alone: LocalisedPredictor, window: int | None, patches: int
+    scorer: Scorer, alone: LocalisedPredictor, window: int | None, patches: int, region: bool
 ) -> tuple[LocalisedPredictor, bool]:
     """The kernel in time with the shortest window that is about the best, and whether it helps."""
     archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
@@ -81,7 +97,7 @@ def _layered(
     start = _remembering(alone.parameters.with_echoes(tuple(echoes)), archive.seasonal.scores)
     parameters = tune(archive, start, probe, share, "Tuning in time")
     rivals = [
-        LocalisedPredictor(archive.sites, parameters, policy.in_series(sites, width))
+        LocalisedPredictor(archive.sites, parameters, policy.in_series(sites, width, region))
         for width in ([window] if window else policy.windows(count, sites))
     ]
     sets = trial_sets(archive, rivals[-1].window)

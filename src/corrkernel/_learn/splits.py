@@ -35,20 +35,23 @@ class Split:
     """Observed cells that are hidden from all learning, in the shapes of the archive's own gaps."""
 
     hidden: Roles  # (signals, sites): the role of each hidden cell, and zero elsewhere
+    others: tuple[Roles, ...]  # like it: further gaps for trials, which learning does see
     region: Ints  # (sites,): small parts of the domain, among which the roles take turns
 
     @classmethod
-    def of(cls, seen: Bools, places: Floats, variables: Variables) -> "Split":
-        """Hide cells of the targets, the more the more gaps they have."""
+    def of(cls, seen: Bools, places: Floats, variables: Variables, precise: Bools) -> "Split":
+        """Hide `precise` cells of the targets, the more the more gaps they have."""
         (count, sites), scored = seen.shape, seen[:, variables.targets]
         budget = policy.own_gap_share(scored) * policy.hidden_cells(count, sites, int(scored.sum()))
         region = _labels(compact_parts(places, policy.regions(min(count, _STRETCHES), sites)))
-        hidden = borrowed_gaps(seen, places, variables, budget)
+        hidden = borrowed_gaps(seen, places, variables, budget) & precise
         # Roles turn with the stretches that have hidden cells, so that each gets its share.
         stretch = _stretches(count)
         turn = np.cumsum(np.bincount(stretch, hidden.any(axis=1)) > 0)[stretch] % len(_TURNS)
         turns = _TURNS[(np.arange(len(_TURNS))[:, None] + region) % len(_TURNS)]
-        return cls(hidden * turns[turn], region)
+        draws = range(1, 1 + policy.redraws(count, sites, _effective_runs(hidden)))
+        others = (borrowed_gaps(seen, places, variables, budget, draw) & precise for draw in draws)
+        return cls(hidden * turns[turn], tuple(gaps * turns[turn] for gaps in others), region)
 
     def roles_in(self, stretch: int) -> Roles:
         """The role of each site's other cells, in a stretch that is left out."""
@@ -88,6 +91,13 @@ def borrowed_gaps(
     gaps &= (chance < cells / max(1, gaps.sum()))[:, _labels(compact_parts(apart, parts))]
     # Every site keeps an observation, or its mean could not be learned at all.
     return np.asarray(gaps & ((seen & ~gaps).any(axis=0) | (count == 1)))
+
+
+def _effective_runs(hidden: Bools) -> float:
+    """How many runs of one length would weigh as evenly as those of the hidden cells in time."""
+    edges = np.flatnonzero(np.diff(hidden.T, prepend=False, append=False))
+    lengths = edges[1::2] - edges[::2]
+    return float(lengths.sum() ** 2 / np.sum(lengths**2)) if len(lengths) else np.inf
 
 
 def _extent(here: Bools, beside: Bools) -> int:

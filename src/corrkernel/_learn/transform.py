@@ -1,8 +1,7 @@
 """Choose each variable's transform, and bring several variables to one scale."""
 
-from dataclasses import replace
-
 import numpy as np
+from scipy.special import ndtri
 
 from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
@@ -11,15 +10,24 @@ from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.tuning import tune
 from corrkernel._prior import transforms
+from corrkernel._prior.directions import prevailing
 from corrkernel._prior.parameters import Sites
+from corrkernel._prior.transforms import CIRCULAR, INTERMITTENT
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.predictor import LocalisedPredictor
+from corrkernel._solve.task import Task
 
 AUTO = "auto"
+_OFTEN = 0.05  # the share of zeros beyond which they are a state of their own, such as "dry"
 
 
 def open_archive(
-    values: Floats, times: Floats | None, sites: Sites, variables: Variables, rank: int | None
+    values: Floats,
+    noise: Floats | None,
+    times: Floats | None,
+    sites: Sites,
+    variables: Variables,
+    rank: int | None,
 ) -> Archive:
     """The archive under the transforms that predict best in the user's units.
 
@@ -31,12 +39,14 @@ def open_archive(
         names = [variable.transform]
         if variable.transform == AUTO:
             own = values[:, variables.of_site == number]
-            names = transforms.candidates(own) if variable.target and own.size else ["none"]
+            names = _candidates(own) if variable.target and own.size else ["none"]
         options.append(names)
 
     def under(names: list[str]) -> Archive:
-        scaled = _scaled(variables, names, values)
-        return Archive(scaled.forward(values), times, sites, scaled, rank)
+        scaled, seen = _measured(variables, names, values), np.isfinite(values)
+        variance = None if noise is None else scaled.noise_variance(values, noise)
+        given = Task(scaled.forward(values), seen, seen, times, variance, scaled.circles)
+        return Archive(given, sites, scaled, rank)
 
     if (trials := max(map(len, options))) == 1:
         return under([names[0] for names in options])
@@ -48,18 +58,52 @@ def open_archive(
     return under([tried[trial][number] for number, trial in enumerate(best)])
 
 
-def _scaled(variables: Variables, names: list[str], values: Floats) -> Variables:
+def _candidates(values: Floats) -> list[str]:
+    """The transforms worth a trial: only "none" unless the data are often zero, or skewed."""
+    known = values[np.isfinite(values)]
+    # Far from zero every transform is nearly linear.
+    if not 0 <= known.min() <= known.mean() / 2:
+        return ["none"]
+    if np.mean(known == 0) > _OFTEN:
+        return ["none", INTERMITTENT]
+    centred = known[:: 1 + len(known) // 10**6] - known.mean()
+    if not np.mean((centred / (centred.std() or 1)) ** 3) > 1:
+        return ["none"]
+    return ["none", "sqrt", "log"] if known.min() > 0 else ["none", "sqrt"]
+
+
+def _measured(variables: Variables, names: list[str], values: Floats) -> Variables:
     """The variables under these transforms and, if there are several, each of unit variance."""
-    each = [
-        variable._replace(transform=name)
-        for variable, name in zip(variables.each, names, strict=True)
-    ]
-    for number, variable in enumerate(each if len(each) > 1 else []):
-        own = transforms.forward(variable.transform, values[:, variables.of_site == number])
-        if (own := own[:, np.isfinite(own).any(axis=0)]).size:
-            scale = np.sqrt(np.nanvar(own, axis=0).mean()) or np.nanstd(own) or 1.0
-            each[number] = variable._replace(centre=float(np.nanmean(own)), scale=float(scale))
-    return replace(variables, each=tuple(each))
+    each, bearings = [], np.zeros(values.shape[1])
+    for number, (stated, name) in enumerate(zip(variables.each, names, strict=True)):
+        variable, sites = stated._replace(transform=name), variables.of_site == number
+        own = values if sites.all() else values[:, sites]
+        if own.size and np.nanmin(own) < 0:
+            variable = variable._replace(least=-np.inf)
+        if name == CIRCULAR:
+            bearing, bearings[sites] = prevailing(own, variable.turn)
+            least = -variable.turn / 2 if np.any(own < 0) else 0.0
+            variable = variable._replace(bearing=bearing, least=least)
+        elif name == INTERMITTENT:
+            variable = variable._replace(dry=_dry_root(transforms.forward("sqrt", own)))
+        if len(names) > 1:
+            own = variable.forward(own, bearings[sites])
+            if (own := own[:, np.isfinite(own).any(axis=0)]).size:
+                scale = np.sqrt(np.nanvar(own, axis=0).mean()) or np.nanstd(own) or 1.0
+                variable = variable._replace(centre=float(np.nanmean(own)), scale=float(scale))
+        each.append(variable)
+    return Variables(tuple(each), variables.of_site, bearings if CIRCULAR in names else None)
+
+
+def _dry_root(roots: Floats) -> float:
+    """The mean below zero of a Gaussian with these positive `roots` and this share of zeros."""
+    wet, dry = roots[roots > 0], np.count_nonzero(roots == 0)
+    if not len(wet) or not dry:
+        return 0.0
+    share = dry / (dry + len(wet))
+    edge = ndtri(share)
+    density = np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi)
+    return float(-wet.mean() * (density / share + edge) / (density / (1 - share) - edge))
 
 
 def _losses(archive: Archive) -> list[tuple[float, float]]:

@@ -13,15 +13,21 @@ from corrkernel._learn.trials import OWN_GAPS, Trial, TrialSet, own_gap_trials, 
 from corrkernel._solve.task import Task
 
 
-def trial_sets(archive: Archive, window: int = 0, leave_out: bool = True) -> list[TrialSet]:
+def trial_sets(
+    archive: Archive, window: int = 0, leave_out: bool = True, unseen: bool = False
+) -> list[TrialSet]:
     """The trials for a predictor with this window: of the archive's own gaps, and synthetic.
 
-    A predictor that does not use the spectrum has no need to `leave_out` signals from it.
+    A predictor that does not use the spectrum has no need to `leave_out` signals from it. One that
+    can learn cells by heart must be tried on own gaps that are `unseen` by all learning.
     """
     own = own_gap_sets(archive, archive.task, archive.split.hidden, window, leave_out)
+    for roles in () if unseen else archive.split.others:
+        task = replace(archive.task, seen=archive.observed & (roles == 0), wanted=roles > 0)
+        own += own_gap_sets(archive, task, roles, window, leave_out=False)
     share = archive.own_share(window > 0) if own else 0.0
     return [
-        trials._replace(weight=weight / len(kind))
+        trials._replace(weight=weight * trials.weight / sum(each.weight for each in kind))
         for kind, weight in ((_synthetic_sets(archive, window), 1 - share), (own, share))
         for trials in kind
         if weight
@@ -33,7 +39,8 @@ def own_gap_sets(
 ) -> list[TrialSet]:
     """Sets that ask for the wanted cells of a `task` on all the archive's signals."""
     folds = archive.seasonal if window else archive.folds
-    folds = replace(folds, fold=folds.fold * leave_out)
+    if not leave_out or policy.forgets_members(folds.count, folds.moments.spectrum.rank):
+        folds = replace(folds, fold=0 * folds.fold)
     # An empty step goes with the signal before it, and is asked about in time alone.
     fold_of = folds.fold[
         np.maximum(0, np.searchsorted(archive.rows, np.arange(len(roles)), "right") - 1)
@@ -69,7 +76,9 @@ def _synthetic_sets(archive: Archive, window: int) -> list[TrialSet]:
         tried = _tried(archive, stretch, window > 0)
         task = archive.task.rows(archive.rows[tried])
         roles = archive.split.roles_in(stretch) * (task.seen & archive.variables.targets)
-        task = replace(task, values=archive.filled[tried], times=task.times if window else None)
+        roles *= archive.precise[archive.rows[tried]]
+        values = np.where(task.seen, task.values, archive.filled[tried])
+        task = replace(task, values=values, times=task.times if window else None)
         return synthetic_trials(task, roles, archive.places, policy.generator(3, stretch))
 
     return [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Trial:
     weight: float = 1.0  # its share of the patches that are sampled
     shared: bool = False  # whether its signals are lone and complete, and have the same gaps
 
-    def changed(self, regime: str, weight: float, **cells: np.ndarray) -> "Trial":
+    def changed(self, regime: str, weight: float, **cells: Any) -> "Trial":
         """The same signals with other cells `seen` or `wanted`."""
         return replace(self, task=replace(self.task, **cells), regime=regime, weight=weight)
 
@@ -72,7 +72,8 @@ def synthetic_trials(
                     seen[step - 1] if lasts else observed_pattern(positions, clouds, share, rng)
                 )
         regime = f"{share:.0%} observed, {'between clouds' if clouds else 'scattered'}"
-        trials.append(Trial(replace(signals, seen=seen, wanted=~seen), roles, regime, 1.0, lone))
+        shared = lone and signals.noise is None
+        trials.append(Trial(replace(signals, seen=seen, wanted=~seen), roles, regime, 1.0, shared))
     return trials if lone else [*trials, _emptied(trials[-1])]
 
 

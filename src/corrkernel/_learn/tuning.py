@@ -104,7 +104,7 @@ def _probes(archive: Archive, predictor: LocalisedPredictor, count: int) -> list
             shared = trial.shared
             asked = task.rows(task.wanted.sum(axis=1).argmax(keepdims=True)) if shared else task
             asked = sampled(asked, tiling, predictor.neighbourhood.run, share, rng)
-            known = task.values if shared else None
+            known = task.anomalies(moments)[0] if shared else None
             probes += _cut(predictor, moments, replace(trial, task=asked), known, worth, rng)
         return probes
 
@@ -119,17 +119,17 @@ def _cut(
     worth: Floats,
     rng: np.random.Generator,
 ) -> Iterator[Probe]:
-    """A probe for each patch of a trial, or of all the `signals` that its one row stands for."""
+    """A probe for each patch of a trial, or of the anomalous `signals` that it stands for."""
     task, tiling, neighbourhood = trial.task, predictor.tiling, predictor.neighbourhood
     patches = Patches(tiling, neighbourhood, task.seen, task.wanted)
     step, site = np.nonzero(task.wanted)
-    mean = np.broadcast_to(moments.mean(task.times), task.seen.shape)
+    anomalies = task.anomalies(moments)[0]
     for run, tile in np.unique([step // neighbourhood.run, tiling.home[site]], axis=1).T:
         steps, sites, observed, _ = patches.patch(run, tile)
         targets = np.sort(rng.permutation(np.arange(observed, len(sites)))[:_PROBE_TARGETS])
         steps, sites = (np.append(part[:observed], part[targets]) for part in (steps, sites))
-        values = task.values[steps, sites, None] if signals is None else signals[:, sites].T
-        values = np.ascontiguousarray(values - mean[steps, sites, None])
+        values = anomalies[steps, sites, None] if signals is None else signals[:, sites].T
+        readings = np.ascontiguousarray(values), task.variances[steps, sites]
         distinct, cells, lags = sites, np.arange(len(sites)), None
         if task.times is not None:
             (distinct, cells), lags = (
@@ -137,4 +137,4 @@ def _cut(
                 Lags.of(task.times[steps]),
             )
         there = moments.spectrum.at(distinct), predictor.sites.at(distinct)
-        yield Probe(*there, cells, observed, values, lags, worth[sites[observed:]], trial.regime)
+        yield Probe(*there, cells, observed, *readings, lags, worth[sites[observed:]], trial.regime)

@@ -8,13 +8,17 @@ from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._learn.first_fill import regress_rows
+from corrkernel._learn.kriging import Variogram, neighbours
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
 
 _NEIGHBOURS = 12
-_CHUNK = 20_000
+_NUGGET = 0.01  # of the variogram at a usual distance: it keeps coinciding stations apart
+_EXAMPLES = 24  # of long records, that show how a site departs from its neighbours
+_DOUBT = 5.0  # signals that it takes to half believe such a departure
 _LONG = 10  # values beyond which a site's own record starts to teach how it varies
 
 
@@ -55,6 +59,7 @@ def short_records(counts: Ints, variables: Ints) -> Bools:
 def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank: int) -> Floats:
     """Mend a first fill in place: short records follow their neighbours, at their own level.
 
+    How they depart from those is regressed on how long records depart from theirs.
     A few values cannot teach how a site varies, and later passes keep what the first one gave it.
     A record is trusted by itself once it has several values for each of the fill's `rank` patterns.
     """
@@ -62,12 +67,26 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
     if (short := short_records(counts, variables)).any():
         positions = kept_apart(positions, variables)
         kriged = (Extension.build(positions, ~short).matrix @ filled[:, ~short].T).T
-        kriged += np.mean(filled[:, short] - kriged, axis=0, where=seen[:, short])
+        usual = _usual_departures(positions[~short], filled[:, ~short])
+        design = np.column_stack([np.ones(len(usual)), usual])
+        ridge = np.append(1e-9, np.full(usual.shape[1], _DOUBT * usual.shape[1]))
+        products = ((filled[:, short] - kriged) * seen[:, short]).T @ design
+        kriged += design @ regress_rows(design, products, seen[:, short].T, ridge).T
         share = np.maximum(
             1 / (1 + (counts[short] / (3 * rank)) ** 2), _lopsided(kriged, seen[:, short])
         )
         filled[:, short] += share * ~seen[:, short] * (kriged - filled[:, short])
     return filled
+
+
+def _usual_departures(positions: Floats, signals: Floats) -> Floats:
+    """How some of the sites depart from their kriged neighbours, centred and of unit size."""
+    tested = np.unique(np.linspace(0, len(positions) - 1, _EXAMPLES).astype(np.intp))
+    if len(positions) < 2:
+        return signals[:, :0]
+    departures = signals[:, tested] - (_krige(positions, positions[tested], 1)[0] @ signals.T).T
+    departures -= departures.mean(axis=0)
+    return np.asarray(departures / (departures.std() + 1e-9 * signals.std() + 1e-300))
 
 
 def _lopsided(signals: Floats, seen: Bools) -> Floats:
@@ -107,7 +126,7 @@ def extended(
 
 
 def kriging_variance(
-    positions: Floats, counts: Ints, short: Bools, fields: Floats, lopsided: Floats | float = 0.0
+    positions: Floats, counts: Ints, short: Bools, fields: Floats, lopsided: Floats
 ) -> Floats:
     """The variance to add at the sites with `short` records, or none.
 
@@ -119,7 +138,10 @@ def kriging_variance(
     seen = np.maximum(counts, 1)
     share = np.minimum(1, _LONG / seen) * np.maximum(0, 1 - seen / counts[~short].min())
     share = np.maximum(share, lopsided)
-    return np.asarray(np.where(counts == 0, level + swings, swings * (1 + 1 / seen) * share))
+    # Seen in one season alone, a site takes that season's error for its level.
+    return np.asarray(
+        np.where(counts == 0, level + swings, swings * (1 + np.maximum(1 / seen, lopsided)) * share)
+    )
 
 
 def _kriging_error(positions: Floats, seen: Bools, fields: Floats) -> Floats:
@@ -148,24 +170,9 @@ def _kriging_error(positions: Floats, seen: Bools, fields: Floats) -> Floats:
 
 def _krige(known: Floats, targets: Floats, skip: int) -> tuple[csr_array, Floats]:
     """Weights and variances, from the nearest known points but the first `skip`."""
-    count = min(_NEIGHBOURS, len(known) - skip)
-    distance, nearest = cKDTree(known).query(targets, np.arange(count) + 1 + skip)
-    unit = distance.mean() or 1.0
-    # A small nugget keeps the system regular when stations coincide.
-    right = np.column_stack([distance / unit + 0.01, np.ones(len(targets))])
-    solution = np.empty_like(right)
-    for at in range(0, len(targets), _CHUNK):
-        points = known[nearest[at : at + _CHUNK]] / unit
-        apart = np.linalg.norm(points[:, :, None] - points[:, None], axis=3)
-        system = np.pad(
-            apart + 0.01 * (1 - np.eye(count)), ((0, 0), (0, 1), (0, 1)), constant_values=1
-        )
-        system[:, -1, -1] = 0
-        solution[at : at + _CHUNK] = np.linalg.solve(system, right[at : at + _CHUNK, :, None])[
-            ..., 0
-        ]
-    starts = np.arange(len(targets) + 1) * count
-    matrix = csr_array(
-        (solution[:, :-1].ravel(), nearest.ravel(), starts), (len(targets), len(known))
+    distance, nearest = neighbours(known, targets, _NEIGHBOURS, skip)
+    unit = float(distance.mean()) or 1.0
+    kriged = Variogram.linear(np.zeros(known.shape[1], np.intp), unit, _NUGGET).krige(
+        known, targets, nearest
     )
-    return matrix, (solution * right).sum(axis=1) * unit
+    return kriged.matrix(len(known)), kriged.variance * unit

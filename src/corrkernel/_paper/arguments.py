@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats
 from corrkernel._base.checks import number, reals
 from corrkernel._prior.kernel import DenseKernel, Kernel
 
@@ -40,14 +40,28 @@ def kernel(K: ArrayLike | Kernel, name: str = "K") -> Kernel:
     """A model's kernel as it is, or a symmetric matrix as a kernel."""
     if isinstance(K, Kernel):
         return K
-    matrix = numbers(K, name)
+    matrix = square(K, name)
+    check_entries(matrix, name)
+    return DenseKernel(matrix)
+
+
+def square(K: ArrayLike, name: str = "K") -> Floats:
+    """A square matrix, whose entries are not looked at."""
+    matrix = reals(K, name)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
-        raise ValueError(f"{name} must be a square matrix, but has the shape {matrix.shape}.")
-    if np.isnan(matrix).any():
-        raise ValueError(f"{name} holds NaN. Mark absent sites with NaN in y instead.")
+        raise ValueError(
+            f"{name} must be a square matrix with a row per point, but has shape {matrix.shape}. "
+            "For features X, pass X @ X.T."
+        )
+    return matrix
+
+
+def check_entries(matrix: Floats, name: str = "K") -> None:
+    """Refuse a matrix that is not finite and symmetric."""
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} holds NaN or infinity. Mark absent points with NaN in y instead.")
     if np.abs(matrix - matrix.T).max() > 1e-5 * np.abs(matrix).max():
         raise ValueError(f"{name} is not symmetric. If that is rounding, pass (K + K.T) / 2.")
-    return DenseKernel(matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +117,3 @@ def spectrum(eigenvalues: ArrayLike, rank: int | None = None) -> Floats:
     if not (values > 0).all():
         raise ValueError("eigenvalues must be positive. Leave out the components of the others.")
     return values
-
-
-def patterns(signals: Floats) -> list[tuple[Ints, Ints]]:
-    """The rows of (signals, sites) that share each pattern of gaps, and their observed sites."""
-    groups: dict[bytes, list[int]] = {}
-    for row, gaps in enumerate(np.isnan(signals)):
-        groups.setdefault(gaps.tobytes(), []).append(row)
-    return [
-        (np.array(rows), np.flatnonzero(~np.isnan(signals[rows[0]]))) for rows in groups.values()
-    ]

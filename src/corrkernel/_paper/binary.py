@@ -15,6 +15,7 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn.learning import Options, learn
 from corrkernel._learn.policy import sample_rows
 from corrkernel._prior.moments import Moments
+from corrkernel._prior.variables import Variables
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.task import Task
 
@@ -41,7 +42,7 @@ def pixel_probabilities(
         return out
     if not (np.fmax.reduce(archive) > np.fmin.reduce(archive)).any():
         raise ValueError("The archive's signals do not differ, so there is nothing to learn.")
-    fitted = learn(archive, None, positions, groups, Options(transform="none"))
+    fitted = learn(archive, None, positions, groups, Options(), Variables.single(len(positions)))
     weights = _logistic(*_trials(fitted, archive, gaps[gaps.any(axis=1)]))
     out[gaps] = expit(_evidence(fitted, signals) @ weights)
     return out

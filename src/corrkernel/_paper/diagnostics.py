@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, patterns
 from corrkernel._base.checks import whole
 from corrkernel._paper import arguments
-from corrkernel._paper.network import column_space
 from corrkernel._prior.moments import Moments
+from corrkernel._prior.spectrum import Spectrum
 
 _FEWEST_SIGNALS = 20  # the test of kurtosis is not valid below
 _SKEWED = 1.0
@@ -67,8 +67,9 @@ def mahalanobis(signals: ArrayLike, eigenvalues: ArrayLike, components: ArrayLik
     batch = np.atleast_2d(flat)
     distance, outside = np.empty((2, len(batch)))
     degrees = np.empty(len(batch), np.intp)
-    for rows, sites in arguments.patterns(batch):
-        vectors, variances = column_space(factor[sites])
+    for rows, sites in patterns(batch):
+        there = Spectrum.from_factor(factor[sites])
+        vectors, variances = there.basis, there.eigenvalues
         values = batch[np.ix_(rows, sites)]
         along = values @ vectors
         distance[rows] = np.linalg.norm(along / np.sqrt(variances), axis=1)

@@ -4,13 +4,13 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, patterns
 from corrkernel._base.checks import number
 from corrkernel._paper import arguments
 from corrkernel._prior.kernel import FactorKernel, Kernel
+from corrkernel._prior.spectrum import EPSILON, Spectrum
 
 _LARGEST_SYSTEM = 12_000
-_EPSILON = float(np.finfo(float).eps)
 _INDEFINITE = "K is not positive semi-definite. Use a valid kernel, or a larger gamma."
 
 
@@ -98,7 +98,7 @@ def component_coefficients(signals: ArrayLike, components: ArrayLike) -> Floats:
     basis, values = given.basis, given.flatten(signals, "signals", gaps=True)
     batch, rank = np.atleast_2d(values), basis.shape[1]
     coef = np.empty((len(batch), rank))
-    for rows, sites in arguments.patterns(batch):
+    for rows, sites in patterns(batch):
         found, _, determined, _ = np.linalg.lstsq(basis[sites], batch[np.ix_(rows, sites)].T)
         if determined < rank:
             raise ValueError(
@@ -142,7 +142,7 @@ def ridge_coefficients(kernel: Kernel, signals: Floats, gamma: float, weights: F
     """Solve (K + γ / weights) a = y on each signal's observed sites, once per pattern of gaps."""
     batch, roots = np.atleast_2d(signals), np.sqrt(weights)
     coef = np.zeros(batch.shape)
-    for rows, sites in arguments.patterns(batch):
+    for rows, sites in patterns(batch):
         cells, scale = np.ix_(rows, sites), roots[sites, None]
         values = batch[cells].T * scale
         if isinstance(kernel, FactorKernel):
@@ -153,19 +153,13 @@ def ridge_coefficients(kernel: Kernel, signals: Floats, gamma: float, weights: F
     return coef.reshape(signals.shape)
 
 
-def column_space(factor: Floats) -> tuple[Floats, Floats]:
-    """The eigenvectors and eigenvalues of F Fᵀ, up to its numerical rank."""
-    left, singular, _ = np.linalg.svd(factor, full_matrices=False)
-    keep = singular > max(factor.shape) * _EPSILON * singular.max(initial=0)
-    return left[:, keep], singular[keep] ** 2
-
-
 def _solve_factor(factor: Floats, values: Floats, gamma: float) -> Floats:
-    vectors, eigenvalues = column_space(factor)
+    spectrum = Spectrum.from_factor(factor)
+    vectors, eigenvalues = spectrum.basis, spectrum.eigenvalues
     along = vectors.T @ values
     coef = vectors @ (along / (eigenvalues + gamma)[:, None])
     # K cancels the part outside its span, which a gamma near rounding would blow up beyond that.
-    if len(eigenvalues) < len(values) and gamma > 1e3 * _EPSILON * eigenvalues.max(initial=0):
+    if len(eigenvalues) < len(values) and gamma > 1e3 * EPSILON * eigenvalues.max(initial=0):
         coef += (values - vectors @ along) / gamma
     return coef
 
@@ -181,7 +175,7 @@ def _solve_dense(
     system = kernel.block(sites, sites)
     system *= scale
     system *= scale.T
-    rounding = len(sites) * _EPSILON * np.abs(system.diagonal()).sum()
+    rounding = len(sites) * EPSILON * np.abs(system.diagonal()).sum()
     if gamma > rounding:
         system[np.diag_indices_from(system)] += gamma
         try:
@@ -192,6 +186,6 @@ def _solve_dense(
     eigenvalues, vectors = np.linalg.eigh(system)
     if eigenvalues[0] < -1e-5 * np.abs(eigenvalues).max():
         raise ValueError(_INDEFINITE)
-    keep = eigenvalues > max(len(sites) * _EPSILON * eigenvalues[-1], -2 * eigenvalues[0])
+    keep = eigenvalues > max(len(sites) * EPSILON * eigenvalues[-1], -2 * eigenvalues[0])
     vectors = vectors[:, keep]
     return np.asarray(vectors @ (vectors.T @ values / (eigenvalues[keep, None] + gamma)))

@@ -10,18 +10,20 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._place.rehearsal import Rehearsal
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import NoisyKernel
+from corrkernel._prior.transforms import INTERMITTENT
 from corrkernel._solve.fitted import Fitted
+from corrkernel._solve.observation import least_noise
 from corrkernel._solve.systems import factorise
-from corrkernel._solve.task import Estimate
+from corrkernel._solve.task import Estimate, emptiness
 
 _SCORED_SITES = 20_000  # a larger region is scored on an even sample
 _REHEARSED_SITES = 3000
 _OPTIMISM = 1.18  # the most by which the true RMSE is taken to exceed the rehearsal's
 _BLOCK_ENTRIES = 2**19
-_LEAST_NOISE = 1e-10  # of the variance: lets sensors beyond the kernel's rank be told apart
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
-class Forecast:
+class ExpectedErrors:
     """Expected errors under a model, for sites with `weights` and sensors with `noise`.
 
     Both are of shape (sites,), and the noise is a standard deviation in the user's units.
@@ -34,7 +36,7 @@ class Forecast:
         self.prior: Floats = self.kernel.diagonal()
         typical = transforms.inverse(fitted.transform, fitted.mean.level)
         self.noise: Floats = transforms.noise_variance(fitted.transform, typical, noise)
-        self.noise += _LEAST_NOISE * (self.prior + 1e-6 * self.prior.mean())
+        self.noise += least_noise(self.prior)
         self._order = cKDTree(fitted.sites.positions, leafsize=2).indices
         small = np.full(len(weights), 1e-9 * fitted.sites.variance)
         # What a unit of the kernel's variance at each site adds to the user's squared error.
@@ -43,6 +45,7 @@ class Forecast:
         self._scored, self._chance = self.sample(stake, _SCORED_SITES)
         sites, chance = self.sample(stake, _REHEARSED_SITES)
         self._rehearsal = Rehearsal(fitted, sites, self.importance[sites] / chance)
+        self._last: tuple[Ints, tuple[Floats, Floats]] | None = None  # a plan, and its `_curve`
 
     def sample(self, mass: Floats, count: int) -> tuple[Ints, Floats]:
         """About `count` sites, spread evenly in proportion to `mass`, and their chances."""
@@ -61,7 +64,11 @@ class Forecast:
 
     def _curve(self, sensors: Ints) -> tuple[Floats, Floats]:
         """`rmse`, and the factors by which it corrects the calibrated variances."""
+        if self._last is None or not np.array_equal(self._last[0], sensors):
+            self._last = sensors.copy(), self._new_curve(sensors)
+        return self._last[1]
 
+    def _new_curve(self, sensors: Ints) -> tuple[Floats, Floats]:
         def explained(white: Floats) -> Floats:
             return np.cumsum(np.vstack([np.zeros(white.shape[1]), white**2]), axis=0)
 
@@ -107,7 +114,11 @@ class Forecast:
             white = scipy.linalg.solve_triangular(upper, self.kernel.block(sensors, sites), "T")
             left = np.maximum(self.prior[sites] - explained(white), 0.0)
             prior, ones = np.tile(self.prior[sites], len(left)), np.ones(left.size)
-            std = self._fitted.alone.calibration.std(Estimate(ones, left.ravel(), prior, ones))
+            level = np.tile(self._fitted.mean.level[sites], len(left))
+            empty = emptiness(ones * len(sensors) / len(self.prior))
+            std = self._fitted.alone.calibration.std(
+                Estimate(level, left.ravel(), prior, ones, empty)
+            )
             variance = std.reshape(left.shape) ** 2
             if scale is None:
                 parts.append(variance @ (self.importance[sites] / chance))
@@ -125,6 +136,14 @@ class Forecast:
             self._fitted.mean.level[sites],
             np.maximum(spectrum.variance[sites] - variance, 0.0),
         )
+        if (variable := self._fitted.variables.each[0]).transform == INTERMITTENT:
+            # Estimates that are dry err less than a square would, so they are averaged over.
+            std, reach = np.sqrt(variance), np.sqrt(spread)
+            each = (
+                weight * variable.moment(mean + node * reach, std, 2)
+                for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
+            )
+            return np.asarray(sum(each))
         if name == "sqrt":
             return np.asarray(4 * (mean**2 + spread) * variance + 3 * variance**2)
         relative = np.expm1(2 * variance) - 2 * np.expm1(variance / 2)

@@ -1,20 +1,24 @@
 """Choose sensors: add the best one at a time, then move each while that lowers the error."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.progress import report, track
-from corrkernel._place.forecast import Forecast
+from corrkernel._place.forecast import ExpectedErrors
 from corrkernel._place.network import Network
 
 MOST_SENSORS = 4000
 _POOL = 4096  # with more candidates or scored sites than this, even samples stand for them
+# On a grid so large that any pool is a thin sample, this many sites to a sensor will do. The work
+# grows with the square of the pool.
+_LARGE_GRID, _POOL_PER_SENSOR, _LEAST_POOL = 8 * _POOL, 12, 1200
 _WORTH_A_MOVE = 1e-4  # of what the sensor contributes
 _MOVING_WORK = 3e10  # matrix entries that the moves of one search may visit
-_ROUNDING = 1 + 1e-9
+_ROUNDING = 1 + 1e-9  # of a sum of costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +31,17 @@ class Rules:
     positions: Floats
     spacing: float  # the least distance from a new sensor to any other
 
+    @cached_property
+    def _least(self) -> float:
+        """The spacing, less what rounding the positions can have taken from a distance."""
+        return max(0.0, self.spacing - 2**-25 * float(np.ptp(self.positions, axis=0).max()))
+
     def near(self, site: int, among: Ints) -> Bools:
         """Which of the sites `among` a sensor at `site` rules out, itself included."""
-        if not self.spacing:
+        if not self._least:
             return np.asarray(among == site)
         apart = np.linalg.norm(self.positions[among] - self.positions[site], axis=1)
-        return np.asarray(apart * _ROUNDING < self.spacing)
+        return np.asarray(apart < self._least)
 
     def open_sites(self) -> Bools:
         """The sites that a first new sensor could take."""
@@ -40,7 +49,7 @@ class Rules:
         free[self.installed] = False
         if self.spacing and len(self.installed):
             apart = cKDTree(self.positions[self.installed]).query(self.positions)[0]
-            free &= apart * _ROUNDING >= self.spacing
+            free &= apart >= self._least
         return free
 
     def packing(self) -> Ints:
@@ -51,8 +60,7 @@ class Rules:
             for site in np.lexsort(np.roll(self.positions, axis, axis=1).T):
                 if free[site]:
                     taken.append(site)
-                    reach = self.spacing / _ROUNDING
-                    free[tree.query_ball_point(self.positions[site], reach)] = False
+                    free[tree.query_ball_point(self.positions[site], self._least)] = False
             found.append(np.array(taken, np.intp))
         return max(found, key=len)
 
@@ -63,7 +71,7 @@ class Search:
     The installed sensors lead every plan.
     """
 
-    def __init__(self, forecast: Forecast, rules: Rules) -> None:
+    def __init__(self, forecast: ExpectedErrors, rules: Rules) -> None:
         self._forecast, self._rules, self._open = forecast, rules, rules.open_sites()
         self._work = _MOVING_WORK
 
@@ -136,7 +144,10 @@ class Search:
 
     def _start(self, count: int, also: Ints | None = None) -> None:
         """Begin with the installed sensors, on a pool of sites with room for `count` more."""
-        forecast, rules, size = self._forecast, self._rules, max(_POOL, count * 3 // 2)
+        forecast, rules, size = self._forecast, self._rules, _POOL
+        if count and len(self._open) > _LARGE_GRID:
+            size = min(size, max(_LEAST_POOL, _POOL_PER_SENSOR * (count + len(rules.installed))))
+        size = max(size, count * 3 // 2)
         stake = forecast.importance * forecast.prior
         scored, chance = forecast.sample(stake, size)
         # Sites outside the region can tell of it too, and cheap ones are likelier to be bought.

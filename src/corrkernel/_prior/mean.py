@@ -16,6 +16,11 @@ class Cycle(NamedTuple):
     harmonics: int
     weekend: float | None = None  # if given, it is zero but for two turns in seven from this time
 
+    @property
+    def whole(self) -> float:
+        """The time after which it repeats."""
+        return self.period * (1 if self.weekend is None else 7)
+
     def functions(self, times: Floats) -> Floats:
         """A constant, then the cosine and the sine of each harmonic: (times, functions)."""
         turn = np.exp(2j * np.pi * (times / self.period % 1))

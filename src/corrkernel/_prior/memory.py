@@ -62,10 +62,13 @@ def draw_series(
     """
     lengths, frequencies = np.array(components(periods)).T[:, :, None]
     frequencies = frequencies * rng.geometric(1 - _OVERTONES, (len(lengths), count))
-    out, state = np.empty((len(times), count)), np.zeros(frequencies.shape, complex)
+    # Without cycles nothing turns, and real numbers take under half the time.
+    kind, parts = (complex, 2) if periods else (float, 1)
+    out, state = np.empty((len(times), count)), np.zeros(frequencies.shape, kind)
     for step, lag in enumerate(np.diff(times, prepend=-np.inf)):
         kept = np.exp(-lag / lengths)
-        fresh = rng.standard_normal((*state.shape, 2)).view(complex)[..., 0]
+        fresh = rng.standard_normal((*state.shape, parts)).view(kind)[..., 0]
         state = kept * state + np.sqrt(1 - kept**2) * fresh
-        out[step] = np.sqrt(mixture) @ (state * np.exp(1j * frequencies * times[step])).real
+        turned = state * np.exp(1j * frequencies * times[step]) if periods else state
+        out[step] = np.sqrt(mixture) @ turned.real
     return out

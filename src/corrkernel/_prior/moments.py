@@ -45,9 +45,9 @@ class Moments:
         """The same class on some sites alone."""
         return Moments(self.mean.at(sites), self.spectrum.at(sites))
 
-    def scores(self, signals: Floats, times: Floats | None = None) -> Floats:
+    def scores(self, signals: Floats) -> Floats:
         """The coefficients b of eq. 11 for complete signals."""
-        return signals @ self.spectrum.basis - self.mean(times) @ self.spectrum.basis
+        return signals @ self.spectrum.basis - self.mean.level @ self.spectrum.basis
 
     def without(self, scores: Floats, count: int, rank: int | None = None) -> "Moments":
         """Of an archive of `count` signals less those with these `scores`, up to `rank`.

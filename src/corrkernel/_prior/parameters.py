@@ -58,6 +58,17 @@ class Sites:
         return np.ascontiguousarray(self.positions * np.exp(anisotropy)[self.groups])
 
 
+def rounded(positions: Floats) -> Floats:
+    """Less the last bits, which would choose among equidistant places if a file changed them."""
+    unit = 2.0 ** (np.frexp(np.ptp(positions, axis=0))[1] - 28)
+    return np.asarray(np.round(positions / unit) * unit)
+
+
+def untuned_places(sites: Sites) -> Floats:
+    """Positions in the metric from which tuning starts."""
+    return sites.stretched(KernelParameters.first_guess(sites).anisotropy)
+
+
 @dataclass(frozen=True, eq=False)
 class KernelParameters:
     """The kernel's tuned numbers, as logarithms or logits so that any real values are valid."""

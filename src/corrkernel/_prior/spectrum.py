@@ -58,6 +58,16 @@ class Spectrum:
         return Spectrum(self.eigenvalues, self.basis[sites])
 
     def signed(self) -> "Spectrum":
-        """Make each component's largest entry positive, so that signs do not depend on LAPACK."""
-        ends = self.basis.max(axis=0, initial=0) + self.basis.min(axis=0, initial=0)
-        return Spectrum(self.eigenvalues, np.multiply(self.basis, np.sign(ends + 1e-12), order="C"))
+        """With the components' signs set by `signs_of`."""
+        return Spectrum(self.eigenvalues, np.multiply(self.basis, signs_of(self.basis), order="C"))
+
+
+def signs_of(basis: Floats) -> Floats:
+    """Those that make each column's largest entry positive, whatever LAPACK chose."""
+    return np.asarray(np.sign(basis.max(axis=0, initial=0) + basis.min(axis=0, initial=0) + 1e-12))
+
+
+def relative_powers(eigenvalues: Floats, d: float) -> tuple[Floats, float]:
+    """λ^d over its largest value, which cannot overflow, and the logarithm of that value."""
+    logs = d * np.log(eigenvalues)
+    return np.exp(logs - logs.max()), float(logs.max())

@@ -4,7 +4,7 @@ For 0 ≤ b ≤ a ≤ 1 it is a mixture of the Matérn correlations of order 1/2
 weights 1 − a, a − b and b, and so positive definite in any dimension.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,21 @@ _FAR = 50.0  # lengths, beyond which a taper is as good as zero
 
 
 @compiled
+def _single_decay(u: Any) -> Any:
+    """exp(−u) in single precision. Its excess over one is squared, which keeps the last digits."""
+    f = np.float32
+    x = u * f(-1 / 128)
+    excess = x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * f(1 / 120)))))
+    for _ in range(7):
+        excess *= excess + f(2)
+    return excess + f(1)
+
+
+@compiled
 def _decay(u: float) -> float:
     """exp(−u) for 0 ≤ u ≤ 50, as a power of a polynomial, which unlike exp vectorises."""
+    if isinstance(u, np.float32):
+        return _single_decay(u)
     x = u * (-1 / 128)
     square = x * x
     even = 1 + square * (1 / 2 + square * (1 / 24 + square * (1 / 720 + square * (1 / 40320))))
@@ -40,9 +53,10 @@ def _decay(u: float) -> float:
 
 @compiled
 def taper_at(distance: float, taper: Taper) -> float:
-    """The taper at one distance."""
-    u = min(distance * (1 / taper.length), _FAR)
-    return (1 + u * (taper.a + u * (taper.b / 3))) * _decay(u)
+    """The taper at one distance, in the precision of that distance."""
+    real = type(distance)
+    u = min(distance * real(1 / taper.length), real(_FAR))
+    return (real(1) + u * (real(taper.a) + u * real(taper.b / 3))) * _decay(u)
 
 
 @compiled
@@ -57,12 +71,13 @@ def log_taper_gradient(distance: float, taper: Taper) -> tuple[float, float, flo
 @compiled
 def distances(here: Floats, there: Floats) -> Floats:
     """Euclidean distances between two lists of points, for loops that cannot call SciPy."""
-    out, by_axis = np.zeros((len(here), len(there))), there.T.copy()
+    out, by_axis = np.zeros((len(here), len(there)), here.dtype), there.T.copy()
     for i in range(len(here)):
         for axis in range(len(by_axis)):
             point = here[i, axis]
             for j in range(len(there)):
-                out[i, j] += (point - by_axis[axis, j]) ** 2
+                apart = point - by_axis[axis, j]
+                out[i, j] += apart * apart
         for j in range(len(there)):
             out[i, j] = np.sqrt(out[i, j])
     return out

@@ -90,7 +90,8 @@ def add_covariances(
     """Add the covariances of cells at two lists of sites to `out`: (1 or terms, rows, columns).
 
     Both lists have the first steps of `lags`, and `in_time` is each term's correlation at those
-    lags. If `upper`, entries well below the diagonal are skipped.
+    lags. If `upper`, entries well below the diagonal are skipped. The arrays may all be in
+    single precision.
     """
     lefts = [_rows(term.basis, rows) * term.weights for term in terms]
     height = _PANEL + max([len(term.weights) for term in terms]) // 4
@@ -124,7 +125,8 @@ def _add_term(
     first: int,
 ) -> None:
     """The formula, for one term on one panel. It is added to `out` from the column `first` on."""
-    taper, constant, single = term.taper, term.constant, left.shape[1] == 1
+    real = out.dtype.type
+    taper, constant, single = term.taper, real(term.constant), left.shape[1] == 1
     # The Gram matrix of one column is a multiple of that column in every row.
     gram = right.reshape(1, -1) if single else left @ right.T
     at, skip, width = (
@@ -133,10 +135,10 @@ def _add_term(
         np.uintp(len(columns)),
     )
     for i in range(len(rows)):
-        line, scale, step = (0, left[i, 0], steps[i]) if single else (i, 1.0, steps[i])
+        line, scale, step = (0, left[i, 0], steps[i]) if single else (i, real(1), steps[i])
         if taper.length == 0:
             for j in range(width):
-                spatial = (constant + scale * gram[line, j]) * (columns[j] == rows[i])
+                spatial = (constant + scale * gram[line, j]) * real(columns[j] == rows[i])
                 out[i, at + j] += spatial * in_time[step, skip + j]
         elif taper.length == np.inf:
             for j in range(width):
@@ -150,7 +152,7 @@ def _add_term(
 @compiled
 def time_factors(in_time: Floats, lags: Lags, start: int, stop: int) -> Floats:
     """Each term's correlation in time between every step and some cells: (terms, steps, cells)."""
-    out = np.empty((len(in_time), len(lags.between), stop - start))
+    out = np.empty((len(in_time), len(lags.between), stop - start), in_time.dtype)
     for term in range(len(in_time)):
         for step in range(len(lags.between)):
             for j, other in enumerate(lags.steps[start:stop]):
@@ -161,7 +163,7 @@ def time_factors(in_time: Floats, lags: Lags, start: int, stop: int) -> Floats:
 @compiled
 def _rows(matrix: Floats, rows: Ints) -> Floats:
     """Several times faster than Numba's own indexing by an array."""
-    out = np.empty((len(rows), matrix.shape[1]))
+    out = np.empty((len(rows), matrix.shape[1]), matrix.dtype)
     for i, row in enumerate(rows):
         for k in range(matrix.shape[1]):
             out[i, k] = matrix[np.uintp(row), k]

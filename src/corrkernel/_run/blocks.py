@@ -13,7 +13,7 @@ import numpy as np
 
 from corrkernel._base import limits
 from corrkernel._base.parallel import serial, thread_count
-from corrkernel._base.progress import listening, report
+from corrkernel._base.progress import listening, report, track
 
 BLOCK_CELLS = 2**19
 
@@ -41,6 +41,14 @@ def active_client() -> Any:
     return client if hasattr(client, "scheduler_info") else None
 
 
+def on_worker() -> bool:
+    """Whether this runs in a task of a dask.distributed worker."""
+    try:
+        return "distributed" in sys.modules and bool(sys.modules["distributed"].get_worker())
+    except ValueError:
+        return False
+
+
 def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
     """``dask.compute`` with progress, on no more threads than there is memory for."""
     if all(isinstance(collection, np.ndarray) for collection in collections):
@@ -54,7 +62,7 @@ def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
 
     report(label, 0, 1)
     if active_client():
-        with _large_graphs():
+        with large_graphs():
             results = base.compute(*collections)
     else:
         room = limits.memory() // (2 * block_cells * limits.BYTES_PER_CELL)
@@ -68,14 +76,11 @@ def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
 def compute_anywhere(array: Any) -> Any:
     """Compute without waiting for a thread of the pool or the worker that this may be on."""
     if distributed := sys.modules.get("distributed"):
-        try:
-            distributed.get_worker()
-        except ValueError:
-            if distributed.futures_of(array):
-                return array.compute()
-        else:
+        if on_worker():
             with distributed.worker_client() as client:
                 return client.compute(array).result()
+        if distributed.futures_of(array):
+            return array.compute()
     return array.compute(scheduler="synchronous")
 
 
@@ -115,10 +120,18 @@ def deliver(
     sink: Callable[[Any], None],
     label: str,
     block_cells: int,
+    in_turn: bool = False,
 ) -> None:
-    """Pass ``work(job, n)`` for each n below `count` to `sink`, here, holding few at a time."""
+    """Pass ``work(job, n)`` for each n below `count` to `sink`, here, holding few at a time.
+
+    Blocks that spread their own work are solved here and `in_turn`.
+    """
     import dask
 
+    if in_turn:
+        for number in track(range(count), label, count):
+            sink(work(job, number))
+        return
     if not (client := active_client()):
         task = dask.delayed(lambda number: sink(work(job, number)))  # type: ignore[attr-defined]
         with dask.config.set(scheduler="threads"):
@@ -127,7 +140,7 @@ def deliver(
     from distributed import as_completed
 
     # Unlike scattered data, the result of a task outlives the death of the workers that hold it.
-    with _large_graphs():
+    with large_graphs():
         remote = client.compute(shared(job))
     numbers, running = iter(range(count)), as_completed()
     report(label, 0, count)
@@ -140,7 +153,7 @@ def deliver(
 
 
 @contextmanager
-def _large_graphs() -> Iterator[None]:
+def large_graphs() -> Iterator[None]:
     """The model travels in the graph on purpose, and once."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")

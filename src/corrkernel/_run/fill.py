@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,9 +14,10 @@ from corrkernel._prior.variables import Variables
 from corrkernel._run.bundle import Bundle, Reader
 from corrkernel._run.long_gaps import GapLimit
 from corrkernel._run.parts import ModelParts
+from corrkernel._run.regional import RegionalFitted
 from corrkernel._solve.fitted import Filled
 from corrkernel._solve.other_losses import fill_by
-from corrkernel._solve.task import Task
+from corrkernel._solve.suspects import suspects
 
 METHODS = ("ridge", "svr", "pca")
 _UNUSUAL_MISFIT = 9.0  # observations three times as far out as those of nearly any held-out signal
@@ -38,9 +39,19 @@ class FilledBlock:
     inside: Bools
     variables: Variables
     bounds: tuple[tuple[float, float], ...]  # of each variable
+    set_aside: Bools | None = None  # like `wanted`: the suspect readings, if they were looked for
 
     def mean(self) -> Floats:
         return self._values(self.estimates.mean)
+
+    def expectation(self) -> Floats:
+        mean, std = self.estimates.mean, self.estimates.std
+        return self._values(mean, excess=self.variables.moment(mean, std, 1))
+
+    def suspect(self) -> Bools:
+        flags = np.zeros(self.given.shape, bool)
+        flags[:, self.inside] = False if self.set_aside is None else self.set_aside
+        return flags
 
     def std(self) -> Floats:
         std = self.variables.spread(self.estimates.mean, self.estimates.std)
@@ -53,11 +64,11 @@ class FilledBlock:
 
     def limit(self, level: float, side: int) -> Floats:
         """The lower end of the interval if `side` is -1, and the upper if it is 1."""
-        widths = np.zeros((len(self.rows), 1))
-        for rows, calibration in self.estimates.calibrations:
-            widths[rows] = calibration.width(level)
+        reach = self.estimates.widths(level) * self.estimates.std
+        if circles := self.variables.circles:  # the two ends must not pass each other
+            reach = np.minimum(reach, np.where(circles.turns, 0.499 * circles.turns, np.inf))
         shift = side * ndtri((1 + level) / 2) * self._observed_std()
-        return self._values(self.estimates.mean + side * widths * self.estimates.std, shift)
+        return self._values(self.estimates.mean + side * reach, shift)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """Draws, as (count, signals, columns)."""
@@ -72,15 +83,30 @@ class FilledBlock:
     def _observed_std(self) -> Floats:
         return np.where(np.isnan(self.given), np.nan, 0.0 if self.noise is None else self.noise)
 
-    def _values(self, estimates: Floats, shift: Floats | float = 0.0) -> Floats:
-        """Estimates in the user's units and bounds, among the observed values plus `shift`."""
-        given, inside = self.given, self.inside
-        lower, upper = np.repeat(self.bounds, len(inside) // len(self.bounds), axis=0).T
+    def _values(
+        self, estimates: Floats, shift: Floats | float = 0.0, excess: Floats | float = 0.0
+    ) -> Floats:
+        """Estimates in the user's units, plus `excess`, among the observed values plus `shift`."""
+        given, inside, (lower, upper) = self.given, self.inside, self._limits()
         kept = given.copy()
         if self.noise is not None:  # an observation beyond the bounds stays as it is
             kept = np.clip(given + shift, np.minimum(lower, given), np.maximum(upper, given))
-        found = self.variables.inverse(estimates).clip(lower[inside], upper[inside])
+        found = (self.variables.inverse(estimates) + excess).clip(lower[:, inside], upper[inside])
         return self._among(found, kept)
+
+    def _limits(self) -> tuple[Floats, Floats]:
+        """The lower bound of each cell, and the upper of each column.
+
+        What was never negative stays so, but in a signal that is itself seen to be negative.
+        """
+        (lower, upper), count = np.array(self.bounds).T, len(self.bounds)
+        natural = np.array([-np.inf if v.turn else v.least for v in self.variables.each])
+        negative = (
+            ((self.given < 0) & ~self.suspect()).reshape(len(self.rows), count, -1).any(axis=2)
+        )
+        lower = np.where(negative | np.isfinite(lower) | (upper <= natural), lower, natural)
+        columns = len(self.inside) // count
+        return np.repeat(lower, columns, axis=1), np.repeat(upper, columns)
 
     def _among(self, estimates: Floats, elsewhere: Floats) -> Floats:
         row, site = np.nonzero(self.wanted)
@@ -99,6 +125,7 @@ class FillJob:
     denoise: bool
     causal: bool
     max_gap: GapLimit | None
+    robust: bool = False
 
     @cached_property
     def halo(self) -> int:
@@ -106,10 +133,19 @@ class FillJob:
         fitted = self.model.fitted
         if fitted.timing is None or self.signals.layout.times is None or self.method != "ridge":
             return 0
-        return fitted.timing.reach
+        reach = fitted.reach if isinstance(fitted, RegionalFitted) else fitted.timing.reach
+        return reach * (1 + self.robust)
+
+    @property
+    def by_region(self) -> bool:
+        """Whether each block spreads its regions over the cores or the cluster by itself."""
+        return isinstance(self.model.fitted, RegionalFitted)
 
     @cached_property
     def spans(self) -> list[range]:
+        fitted, steps = self.model.fitted, range(self.signals.layout.n_signals)
+        if isinstance(fitted, RegionalFitted) and self.signals.lazy:
+            return [steps[at : at + fitted.stretch] for at in steps[:: fitted.stretch]]
         return self.signals.spans(self.halo)
 
     def padded(self, number: int) -> range:
@@ -125,8 +161,7 @@ class FillJob:
         rows = self.signals.order[steps]
         own = slice(*np.searchsorted(steps, [span.start, span.stop]))
         raw = values if inside.all() else values.compress(inside, axis=1)
-        transformed = fitted.variables.forward(raw)
-        seen = np.isfinite(transformed)
+        seen = np.isfinite(raw)
         # One block looks for data on behalf of all, so that the input is read once more at most.
         later = (self._informative(self._read(other)).any() for other in self.spans[1:])
         if number == 0 and not seen.any() and not any(later):
@@ -136,18 +171,21 @@ class FillJob:
         if self.max_gap:
             known = seen[own] | ~self._asked
             wanted[own] &= ~self.max_gap.too_long(span, known, self._seen)
-        noise = variance = None
+        noise = deviations = aside = None
         if self.noise is not None:
             noise = checked_noise(self.noise(rows), np.isfinite(values))
-            variance = fitted.variables.noise_variance(raw, noise.compress(inside, 1))
-            noise = noise[own]
-        task = Task(transformed, seen, wanted, None if times is None else times[rows], variance)
+            deviations, noise = noise.compress(inside, 1), noise[own]
+        times = None if times is None else times[rows]
+        if self.robust:
+            aside = suspects(fitted, raw, times, deviations, self.causal)
+            raw, aside = np.where(aside, np.nan, raw), aside[own]
+        task = replace(fitted.task(raw, times, deviations), wanted=wanted)
         if self.method == "ridge" or not seen.any():
             filled = fitted.fill(task, self.causal, "Filling")
         else:
             filled = fill_by(self.method, fitted, task)
         found = rows[own], values[own], noise, wanted[own], _without_halo(filled, own)
-        return FilledBlock(*found, inside, fitted.variables, bounds)
+        return FilledBlock(*found, inside, fitted.variables, bounds, aside)
 
     @cached_property
     def _asked(self) -> Bools:
@@ -204,7 +242,7 @@ def warn_of_misfits(misfit_ratio: Floats, rows: Ints, stacklevel: int = 4) -> No
         warnings.warn(
             f"{len(unusual)} of {len(rows)} signals (number {listed}, counting from 0) are "
             "unlike the archive, so their estimates may be poor. Check their units and "
-            "alignment; if they hold outliers, use the method 'svr'.",
+            "alignment; if they hold outliers, use robust=True (--robust).",
             stacklevel=stacklevel,
         )
 

@@ -75,7 +75,7 @@ class LazyFill:
     def field(self, get: Getter, suffix: str = "") -> Any:
         fields = {}
         for number, (name, layout, _) in enumerate(self.targets):
-            dtype = bool if get is FilledBlock.filled else layout.dtype
+            dtype = bool if get in (FilledBlock.filled, FilledBlock.suspect) else layout.dtype
             fields[name] = layout.attach(self._assembled(get, self._solved, number, dtype), suffix)
         return self.container.join(fields)
 

@@ -14,8 +14,28 @@ from corrkernel._base import limits
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn.learning import Options
 from corrkernel._learn.policy import sample_rows
-from corrkernel._run.blocks import compute
-from corrkernel._run.bundle import Bundle
+from corrkernel._run.blocks import compute, spans
+from corrkernel._run.bundle import Bundle, Reader
+from corrkernel._run.fill import checked_noise
+
+_LEAST_STEPS = 16  # with data, that a variable or a region needs in a sample
+
+
+class Census(NamedTuple):
+    """What one pass tells of an archive. Its columns are those of the bundle's matrix."""
+
+    inside: Bools  # (columns,): the domain
+    counts: Ints  # (columns,): of the observations
+    varies: Bools  # (columns,): inside the domain, with two different values
+    lows: Floats  # (signals, variables): the least value, or NaN if there is none
+    order: Ints  # the signals in time order
+    times: Floats | None
+    image: bool  # whether it is one image, with no signals to correlate but cells with neighbours
+
+    @property
+    def signals(self) -> int:
+        """How many have data."""
+        return int(np.isfinite(self.lows).any(axis=1).sum())
 
 
 class TrainingSample(NamedTuple):
@@ -23,13 +43,12 @@ class TrainingSample(NamedTuple):
 
     values: Floats  # (signals, sites of the domain)
     times: Floats | None
-    inside: Bools
+    noise: Floats | None  # the standard deviations that the user stated, like `values`
 
 
-def take_sample(archive: Bundle, mask: Any, options: Options) -> TrainingSample:
-    """Check every value of the archive, and choose among the signals that have data."""
+def take_census(archive: Bundle, mask: Any, options: Options) -> Census:
+    """Check every value of the archive, and find its domain."""
     catalogue, grid = archive.catalogue, archive.layout.grid
-    # One image has no signals to correlate, but its cells have neighbours.
     image = archive.layout.n_signals == 1 and len(grid.long_dims) > 1 and options.d is None
     times = None if image else archive.layout.times
     if options.window and times is None:
@@ -42,21 +61,70 @@ def take_sample(archive: Bundle, mask: Any, options: Options) -> TrainingSample:
         lows = matrix.map_blocks(lowest, chunks=(matrix.chunks[0], count), meta=np.empty((0, 0)))
     else:
         lows = lowest(matrix)
-    cells = len(blocks[0]) * catalogue.width
-    ever_seen, lows = compute("Checking the archive", cells, np.isfinite(matrix).any(axis=0), lows)
-    ever_seen = ever_seen.reshape(count, -1)
+    spread = np.fmax(matrix, -np.inf).max(axis=0) > np.fmin(matrix, np.inf).min(axis=0)
+    cells, seen = len(blocks[0]) * catalogue.width, np.isfinite(matrix).sum(axis=0)
+    counts, varies, lows = compute("Checking the archive", cells, seen, spread, lows)
+    ever_seen = counts.reshape(count, -1) > 0
     check_positions(grid, np.where(ever_seen[0], 0.0, np.nan)[None])
     inside = _domains(catalogue, allowed, ever_seen, image)
-    rows = archive.order
+    return Census(inside, counts, varies & inside, lows, archive.order, times, image)
+
+
+def take_sample(
+    archive: Bundle, census: Census, options: Options, noise: Reader | None
+) -> TrainingSample:
+    """The signals from which one model of the whole domain learns."""
+    sites = int(census.inside.sum())
+    rows = sample_signals(census, sites, options)
+    limits.check_memory(
+        len(rows) * sites * limits.LEARNING_BYTES_PER_CELL, "The sample to learn from"
+    )
+    values, deviations = read_sample(archive, rows, census.inside, noise)
+    _check_varies(values, census.image)
+    return TrainingSample(values, None if census.times is None else census.times[rows], deviations)
+
+
+def sample_signals(census: Census, sites: int, options: Options) -> Ints:
+    """As many signals, in time order, as a model of so many `sites` can afford."""
+    rows, lows, times = census.order, census.lows, census.times
     with_data = np.flatnonzero(np.isfinite(lows[rows]).any(axis=1))
     # In a series the empty steps are kept, to show what its outages are like.
-    rows = rows[with_data if times is None else slice(with_data[0], with_data[-1] + 1)]
-    rows = rows[
-        _chosen(lows[rows], None if times is None else times[rows], int(inside.sum()), options)
-    ]
+    kept = with_data if times is None else np.arange(with_data[0], with_data[-1] + 1)
+    idle, among = np.delete(np.arange(len(rows)), kept), rows[kept]
+    taken = _chosen(lows[among], None if times is None else times[among], sites, options)
+    # The other empty signals teach nothing, but their share counts in the expected error.
+    idle = idle[: min(len(taken), len(idle) * len(taken) // len(kept))]
+    return rows[np.union1d(kept[taken], idle)]
+
+
+def scarce(present: Bools) -> Bools:
+    """The parts of an archive that a sample hardly shows, given where each is `present` in it."""
+    return np.asarray(present.sum(axis=0) < min(_LEAST_STEPS, len(present) // 4))
+
+
+def topped_up(chosen: Ints, present: Bools) -> Ints:
+    """The `chosen` signals, and more for each part of the archive that is `scarce` among them.
+
+    `present` is (all signals, parts), and true where the part has data.
+    """
+    for part in present.T:
+        if scarce(part[chosen]):
+            own = np.flatnonzero(part)
+            more = sample_rows(len(own), limits.SAMPLE_CELLS // _LEAST_STEPS)
+            chosen = np.union1d(chosen, own[more])
+    return chosen
+
+
+def read_sample(
+    archive: Bundle, rows: Ints, inside: Bools, noise: Reader | None
+) -> tuple[Floats, Floats | None]:
+    """Some signals on the domain, and their noise if they have any."""
     values = archive.take(rows, inside)
-    _check_varies(values, image)
-    return TrainingSample(values, None if times is None else times[rows], inside)
+    if noise is None:
+        return values, None
+    parts = [noise(rows[span]).compress(inside, 1) for span in spans(len(rows), len(inside))]
+    deviations = checked_noise(np.vstack(parts), np.isfinite(values))
+    return values, deviations if deviations.any() else None
 
 
 def _check_varies(values: Floats, image: bool) -> None:
@@ -66,7 +134,7 @@ def _check_varies(values: Floats, image: bool) -> None:
                 "Every observed cell of the image has the same value, so there is no correlation "
                 "to learn. Fill the gaps with that value."
             )
-    elif len(values) < 2:
+    elif np.isfinite(values).any(axis=1).sum() < 2:
         raise ValueError(
             "The archive has only one signal with data, and a correlation needs at least two. "
             "Its shape must be (signals, *grid); pass dim= if the signals lie on another axis."
@@ -127,16 +195,15 @@ def _chosen(lows: Floats, times: Floats | None, sites: int, options: Options) ->
     count, paper, each = len(lows), options.d is not None, sites * limits.LEARNING_BYTES_PER_CELL
     if paper and count * each <= limits.memory():
         return np.arange(count)
-    chosen = sample_rows(count, sites, times)
-    limits.check_memory(len(chosen) * each, "The sample to learn from")
+    chosen = topped_up(sample_rows(count, sites, times), np.isfinite(lows))
     if paper and len(chosen) < count:
         warnings.warn(
             f"The archive does not fit in memory, so the kernel is that of {len(chosen):,} of "
             f"its {count:,} signals.",
-            stacklevel=4,
+            stacklevel=5,
         )
-    # A transform must suit every signal, so learning has to see a zero or a negative value.
-    for signs in np.nan_to_num(np.sign(lows.T), nan=1.0) if options.transform != "none" else ():
+    # A transform and a floor must suit every signal, so learning has to see a zero or a negative.
+    for signs in np.nan_to_num(np.sign(lows.T), nan=1.0):
         if signs.min() < signs[chosen].min():
             chosen = np.union1d(chosen, [signs.argmin()])
     return chosen

@@ -11,11 +11,12 @@ from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._show.panels import plain
+from corrkernel._show.panels import USUAL_ASPECT, plain
 
 INK, ACCENT, LAND = "#1f4e79", "#d62728", "#d9d2c5"
 _MOST_PIXELS = 1500  # along an axis; a finer grid is thinned
-_MOST_NAMES = 24
+_MOST_NAMES = 24  # along an axis
+_CLIPPED = 0.003  # the share of the values that may lie beyond each end of a colour scale
 
 
 class Scale(NamedTuple):
@@ -30,7 +31,7 @@ class Scale(NamedTuple):
     def of(cls, values: Floats, label: str, kind: str = "value") -> "Scale":
         """A scale for `values` that a few extremes do not stretch."""
         known = values[np.isfinite(values)]
-        tail = 0.003 if kind != "signed" else 0.0
+        tail = _CLIPPED if kind != "signed" else 0.0
         low, high = np.quantile(known, [tail, 1 - tail]) if known.size else (0.0, 1.0)
         if kind != "value":
             high = max(high, -low)
@@ -64,6 +65,7 @@ class Canvas(ABC):
 
     def _finish(self, axes: Axes, artist: Any, scale: Scale | None) -> None:
         axes.set(xlabel=plain(self.labels[0]), ylabel=plain(self.labels[1]))
+        axes.locator_params(axis="x", nbins=round(3 * self.aspect) + 1)
         if scale:
             place = axes.inset_axes((1.02, 0, min(0.04, 0.06 / self.aspect), 1))
             axes.figure.colorbar(artist, cax=place, label=plain(scale.label))
@@ -87,7 +89,7 @@ class Mesh(Canvas):
 
     @property
     def aspect(self) -> float:
-        return super().aspect if self.to_scale else 1.3
+        return super().aspect if self.to_scale else USUAL_ASPECT
 
     def draw(self, axes: Axes, values: Floats, scale: Scale) -> None:
         sites = self.sites[*(slice(None, None, 1 + n // _MOST_PIXELS) for n in self.sites.shape)]
@@ -112,7 +114,7 @@ class Mesh(Canvas):
         self._finish(axes, artist, None if in_colour else scale)
 
 
-class Stations(Canvas):
+class StationMap(Canvas):
     """Scattered points. One with no value is an empty ring."""
 
     def draw(self, axes: Axes, values: Floats, scale: Scale) -> None:
@@ -139,7 +141,7 @@ class Curve(Canvas):
 
     @property
     def aspect(self) -> float:
-        return 1.3
+        return USUAL_ASPECT
 
     def draw(self, axes: Axes, values: Floats, scale: Scale) -> None:
         order = np.argsort(self.x, kind="stable")

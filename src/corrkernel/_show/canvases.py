@@ -4,8 +4,10 @@ import numpy as np
 
 from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import Labels
+from corrkernel._archive.layout import Layout
+from corrkernel._archive.positions import is_plane
 from corrkernel._base.arrays import Bools, Floats
-from corrkernel._show.canvas import Canvas, Curve, Mesh, Stations
+from corrkernel._show.canvas import Canvas, Curve, Mesh, StationMap
 
 _DEGREES = "longitude (°E)", "latitude (°N)"
 
@@ -20,7 +22,11 @@ def canvas_of(grid: Grid, inside: Bools) -> Canvas:
         # Of the two conventions, the one that keeps the network in one piece.
         turns = (lon + 180) % 360 - 180, lon % 360
         lon = min(turns, key=lambda turn: round(np.nanmax(turn) - np.nanmin(turn), 6))
-        return Stations(lon, lat, _DEGREES, inside)
+        return StationMap(lon, lat, _DEGREES, inside)
+    plane = sorted(n for n, c in grid.coords.items() if c.ndim and is_plane(n, c))
+    if len(plane) == 2:
+        x, y = (grid.spread(grid.coords[name]).astype(float) for name in plane)
+        return StationMap(x, y, (plane[0], plane[1]), inside)
     x, label = _axis(grid, dims[0])
     labels = grid.coords.get(dims[0])
     named = labels is not None and labels.dtype.kind not in "iuf"
@@ -70,3 +76,20 @@ def _axis(grid: Grid, dim: str) -> tuple[Floats, str]:
             units = coord.attrs.get("units")
             return labels[index], grid.title(dim) + (f" ({units})" if units else "")
     return index.astype(float), grid.title(dim) if grid.kind != "array" else "index"
+
+
+def signal_title(layout: Layout, signal: int) -> str:
+    """How a title names one of several signals."""
+    if layout.signal_dim is None:
+        return ""
+    labels = layout.labels.coords.get(layout.signal_dim)
+    return f": signal {signal}" if labels is None else f": {short(labels.to_numpy()[signal])}"
+
+
+def short(label: object) -> str:
+    """A label as a title has room for it."""
+    if isinstance(label, np.datetime64):
+        return str(np.datetime_as_string(label, "m")).replace("T", " ").removesuffix(" 00:00")
+    if hasattr(label, "calendar"):
+        return str(label)[:16].removesuffix(" 00:00")
+    return f"{label:.7g}" if isinstance(label, float | np.floating) else str(label)[:40]

@@ -4,31 +4,11 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
-import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from corrkernel._io.atomic import atomic_output
 from corrkernel._show.panels import Panel, png
-
-_MOST_ROWS = 50
-
-
-class ReportTable(NamedTuple):
-    """Cells of text."""
-
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-
-    @classmethod
-    def of(cls, caption: str, frame: pd.DataFrame) -> "ReportTable":
-        if len(frame) > _MOST_ROWS:
-            caption += f" (the first {_MOST_ROWS} of {len(frame):,})"
-        rows = frame.head(_MOST_ROWS).astype(object).to_numpy().tolist()
-        return cls(caption, list(map(str, frame.columns)), [list(map(_cell, row)) for row in rows])
+from corrkernel._show.tables import ReportTable
+from corrkernel._show.templates import render
 
 
 @dataclass(frozen=True)
@@ -52,15 +32,9 @@ def write(
     warnings: Sequence[str],
 ) -> None:
     """Write the page, whole or not at all. The sections' own warnings follow those given."""
-    environment = Environment(
-        loader=PackageLoader("corrkernel._show", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["image"] = _image
-    page = environment.get_template("report.html").render(
+    page = render(
+        "report.html",
+        image=_image,
         title=title,
         command=command,
         sections=sections,
@@ -73,11 +47,3 @@ def write(
 
 def _image(panel: Panel) -> str:
     return "data:image/png;base64," + base64.b64encode(png([panel])).decode()
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return "–" if np.isnan(value) else f"{value:.4g}" if abs(value) < 100 else f"{value:.6g}"
-    return str(value)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 _HEIGHT = 3.3  # of an ordinary panel, in inches
+USUAL_ASPECT = 1.3  # its width over its height
 _WIDE = 2.4  # from this aspect on, a panel takes a row of its own
 
 
@@ -16,7 +17,7 @@ class Panel(NamedTuple):
 
     title: str
     draw: Callable[[Axes], None]
-    aspect: float = 1.3  # width over height
+    aspect: float = USUAL_ASPECT
 
     @property
     def wide(self) -> bool:

@@ -18,7 +18,6 @@ from corrkernel._solve.kalman import Dynamics, smooth
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.task import Posterior, Problem, Task
 
-WINDOW = 100  # steps of context around a block; longer pauses count as this long
 TAILS = 4.0  # degrees of freedom of the innovations' Student-t scale
 _BLOCK = 1500  # steps smoothed at once
 
@@ -30,10 +29,15 @@ def is_even(times: Floats) -> bool:
     return bool((whole >= 1).all() and (np.abs(lags - whole) <= 0.2 * whole).all())
 
 
-def lattice(times: Floats | None) -> Ints:
+def context(order: int) -> int:
+    """The steps that are looked at on either side. Longer pauses count as this long."""
+    return 90 + 5 * order
+
+
+def lattice(times: Floats | None, order: int) -> Ints:
     """Each of some even times as a whole number of steps."""
     assert times is not None
-    return np.append(0, np.minimum(np.diff(times).round(), WINDOW).cumsum()).astype(np.intp)
+    return np.append(0, np.minimum(np.diff(times).round(), context(order)).cumsum()).astype(np.intp)
 
 
 class DynamicTile(NamedTuple):
@@ -53,8 +57,17 @@ class AutoregressivePredictor(Predictor):
     filters: bool = False  # whether it is blind to later steps
 
     @property
+    def order(self) -> int:
+        """On how many earlier steps each depends."""
+        return self.tiles[0].dynamics.order
+
+    @property
     def window(self) -> int:
-        return WINDOW
+        return context(self.order)
+
+    @property
+    def uses_spectrum(self) -> bool:
+        return False
 
     def causal(self) -> Self:
         return replace(self, filters=True)
@@ -73,13 +86,13 @@ class AutoregressivePredictor(Predictor):
         return NoisyKernel(FactorKernel(spectrum.basis[:, :0]), variance), nugget
 
     def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
-        slots, out = lattice(problem.times), Posterior.zeros(*problem.values.shape)
+        slots, out = lattice(problem.times, self.order), Posterior.zeros(*problem.values.shape)
         blocks = np.split(np.arange(len(slots)), np.flatnonzero(np.diff(slots // _BLOCK)) + 1)
 
         def solve(job: tuple[DynamicTile, Ints]) -> Posterior:
             (sites, _, dynamics), own = job
-            start = slots[own[0]] // _BLOCK * _BLOCK
-            rows = np.flatnonzero((slots >= start - WINDOW) & (slots < start + _BLOCK + WINDOW))
+            start = slots[own[0]] // _BLOCK * _BLOCK - self.window
+            rows = np.flatnonzero((slots >= start) & (slots < start + _BLOCK + 2 * self.window))
             found = self._smoothed(dynamics, _spaced(problem, rows, sites, slots))
             return Posterior(*(part[..., slots[own] - slots[rows[0]], :] for part in found))
 
@@ -100,14 +113,14 @@ class AutoregressivePredictor(Predictor):
         weights = np.array([0.1, 0.3, 1, 0.3, 0.1]) * ([0, 0, 1, 1, 1] if self.filters else 1)
         squares, freedom = (np.convolve(part, weights)[2:-2] for part in first[2:])
         scale, mean = (TAILS + squares) / (TAILS + freedom), first.mean
-        if len(mean) == 1 and not self.filters:  # copies are draws, which have no storms
+        if not problem.drawn and not self.filters:  # draws have no storms
             mean = smooth(dynamics, problem, scale, causal=False, variances=False).mean
         least = 1e-9 * dynamics.innovation.diagonal()
         return Posterior(mean, np.maximum(first.variance, least), scale[:, None])
 
     def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
         """A draw for a predictor of one tile."""
-        slots, ((_, _, dynamics),) = lattice(task.times), self.tiles
+        slots, ((_, _, dynamics),) = lattice(task.times, self.order), self.tiles
         state = _normal(dynamics.stationary, 1, rng)[0]
         series = _normal(dynamics.innovation, slots[-1] + 1, rng)
         for step in series:
@@ -142,7 +155,8 @@ def _spaced(problem: Problem, rows: Ints, sites: Ints, slots: Ints) -> Problem:
     source = rows[np.searchsorted(slots[rows], every)]
     cells = np.ix_(source, sites)
     seen = problem.seen[cells] & (slots[source] == every)[:, None]
-    return Problem(problem.values[:, source[:, None], sites], seen, ~seen, problem.noise[cells])
+    values = problem.values[:, source[:, None], sites]
+    return Problem(values, seen, ~seen, problem.noise[cells], drawn=problem.drawn)
 
 
 def _normal(covariance: Floats, count: int, rng: np.random.Generator) -> Floats:

@@ -5,71 +5,62 @@ The kernel's variance v is right in shape but not in size. The standard deviatio
     σ = √v · exp(w · features)
 
 where the features say how well the cell is observed (v against the prior variance), how much its
-site varies, and how far the observations around it stray from the class. Errors are seldom
-Gaussian, so intervals come from the measured quantiles of |error| / σ.
+site varies, how far the observations around it stray from the class, how high the estimate is,
+and whether its step is empty. Each variable has weights of its own. Errors are seldom Gaussian, so
+intervals come from the measured quantiles of |error| / σ.
+
+An intermittent variable is censored at zero, which biases a linear estimate, so its centre moves.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._solve.task import Estimate
 
 # The coverages at which quantiles are kept, as half-widths of a standard normal.
 NORMAL_WIDTHS = np.array([0, 0.25, 0.5, 0.75, 1, 1.3, 1.645, 1.96, 2.3, 2.6, 3])
-_PRIOR_WEIGHTS = np.array([0, 0, 0, 0.35])
-_PRIOR_CELLS = 100  # held-out cells that the defaults are worth
+LEFT, ROOT_LEFT, PRIOR, MISFIT, LEVEL, EMPTINESS = range(6)  # the features
+_SLACK = 0.2  # by which a feature may pass those that were tried, and still count as like them
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The map from a posterior to standard deviations and intervals."""
+    """The map from a posterior to standard deviations and intervals.
 
-    weights: Floats  # (features + 1,), the constant last
-    limits: Floats  # (2, features): features are clipped to the range that was tried
+    Its methods take the number of each cell's `variable`.
+    """
+
+    weights: Floats  # (variables, features + 1), the constant last
+    limits: Floats  # (variables, 2, features): features are clipped to the range that was tried
+    shifts: Floats  # (variables, 3): the centre moves by these times the estimate, √v and one
     widths: Floats  # half-widths, in σ, of the intervals that `NORMAL_WIDTHS` stand for
     unit: float  # the variance by which the features are made unitless
     high_misfit: float = np.inf  # one that 99% of the held-out cells stayed below
 
-    @classmethod
-    def learn(cls, estimate: Estimate, errors: Floats, unit: float) -> Self:
-        """Fit to the errors that `estimate` made."""
-        if not len(errors):
-            return cls(np.append(_PRIOR_WEIGHTS, 0), np.zeros((2, 4)), NORMAL_WIDTHS, unit)
-        features = _features(estimate, unit)
-        limits = np.quantile(features, [0.001, 0.999], axis=0)
-        limits[1, -1] = np.inf  # a signal stranger than any tried deserves wider bars still
-        features = np.clip(features, *limits)
-        centre = features.mean(axis=0)
-        sizes = np.abs(errors) / np.sqrt(_floored(estimate.variance, unit)) + 1e-12
-        design = np.column_stack([features - centre, np.ones(len(sizes))])
-        # Gamma regression of |error|, by Fisher scoring: squares would follow a few outliers.
-        prior = np.append(_PRIOR_WEIGHTS, np.log(sizes.mean()))
-        penalty = np.diag([*[_PRIOR_CELLS + 0.01 * len(sizes)] * 4, 0])
-        weights, information = prior.copy(), design.T @ design + penalty
-        for _ in range(25):
-            excess = np.minimum(sizes * np.exp(-design @ weights), 20) - 1
-            weights += 0.7 * np.linalg.solve(
-                information, design.T @ excess + penalty @ (prior - weights)
-            )
-        scaled = sizes * np.exp(-design @ weights)
-        spread = np.sqrt(np.mean(np.minimum(scaled, 20) ** 2))
-        weights[-1] += np.log(spread) - centre @ weights[:-1]
-        # A scale that few cells tell is uncertain, and bars too narrow cost more than too wide.
-        weights[-1] += 1 / np.sqrt(len(sizes) + 10)
-        measured = np.quantile(scaled / spread, 2 * ndtr(NORMAL_WIDTHS) - 1)
-        trust = len(sizes) / (len(sizes) + _PRIOR_CELLS)
-        widths = trust * measured + (1 - trust) * NORMAL_WIDTHS
-        return cls(weights, limits, widths, unit, float(np.quantile(estimate.misfit, 0.99)) / trust)
+    def centre(self, estimate: Estimate, variable: Ints | int = 0) -> Floats:
+        """The median of each cell."""
+        if not self.shifts.any():
+            return estimate.mean
+        terms = shift_terms(estimate, self.unit) * self.shifts[variable]
+        return np.asarray(estimate.mean + terms.sum(axis=1))
 
-    def std(self, estimate: Estimate) -> Floats:
+    def std(self, estimate: Estimate, variable: Ints | int = 0) -> Floats:
         """The calibrated standard deviation of each estimate."""
-        features = np.clip(_features(estimate, self.unit), *self.limits)
-        scale = np.exp(features @ self.weights[:-1] + self.weights[-1])
-        return np.asarray(np.sqrt(_floored(estimate.variance, self.unit)) * scale)
+        logarithm = self.weights[variable, -1]
+        for number, feature in enumerate(features(estimate, self.unit)):
+            low, high = self.limits[:, :, number].T[:, variable]
+            logarithm = logarithm + np.clip(feature, low, high) * self.weights[variable, number]
+        return np.asarray(np.sqrt(floored(estimate.variance, self.unit)) * np.exp(logarithm))
+
+    def untried(self, estimate: Estimate, variable: Ints | int = 0) -> Bools:
+        """The cells that are worse observed than any that was held out."""
+        found, most = features(estimate, self.unit), self.limits[:, 1] + _SLACK
+        return np.asarray(
+            (found[LEFT] > most[variable, LEFT]) | (found[EMPTINESS] > most[variable, EMPTINESS])
+        )
 
     def width(self, level: float) -> float:
         """How many standard deviations on either side cover `level` of the errors."""
@@ -78,13 +69,20 @@ class Calibration:
         return float(np.interp(normal, NORMAL_WIDTHS, self.widths) * beyond)
 
 
-def _floored(variance: Floats, unit: float) -> Floats:
+def floored(variance: Floats, unit: float) -> Floats:
+    """A variance that has a logarithm."""
     return np.maximum(variance, 1e-16 * unit)
 
 
-def _features(estimate: Estimate, unit: float) -> Floats:
-    prior = _floored(estimate.prior, unit)
-    left = _floored(estimate.variance, unit) / prior
-    return np.column_stack(
-        [np.log(left), np.sqrt(left), np.log(prior / unit), np.log(estimate.misfit)]
-    )
+def features(estimate: Estimate, unit: float) -> list[Floats]:
+    """What the size of an error depends on, beside the kernel's variance."""
+    prior = floored(estimate.prior, unit)
+    left, level = floored(estimate.variance, unit) / prior, estimate.mean / np.sqrt(unit)
+    logs = np.log(prior / unit), np.log(estimate.misfit)
+    return [np.log(left), np.sqrt(left), *logs, level, estimate.emptiness + np.zeros_like(left)]
+
+
+def shift_terms(estimate: Estimate, unit: float) -> Floats:
+    """What the shift of a centre depends on: (cells, 3)."""
+    root = np.sqrt(floored(estimate.variance, unit))
+    return np.column_stack([estimate.mean, root, np.full(len(root), np.sqrt(unit))])

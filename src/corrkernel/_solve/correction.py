@@ -11,23 +11,20 @@ from typing import Self
 import numpy as np
 
 from corrkernel._base.arrays import Floats
-from corrkernel._prior.kernel import Kernel
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
-from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.forest import Forest, predict
-from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.predictor import WrappingPredictor
 from corrkernel._solve.surroundings import Surroundings, features
-from corrkernel._solve.task import Estimate, Posterior, Problem, Task
+from corrkernel._solve.task import Estimate, Task
 
 _NOISY = 0.1  # of its site's variance: a reading with more noise than this is not looked at
 
 
 @dataclass(frozen=True, eq=False)
-class CorrectedPredictor(Predictor):
+class CorrectedPredictor(WrappingPredictor):
     """A predictor of series, plus what a forest expects its error to be."""
 
-    gaussian: Predictor
     around: Surroundings
     traits: Floats  # (sites, traits): features that belong to a site
     forest: Forest
@@ -72,17 +69,3 @@ class CorrectedPredictor(Predictor):
         std = np.sqrt(found.variance)
         rows = np.column_stack([seen_around, std / spread[sites], found.misfit, self.traits[sites]])
         return found, rows, std * found.misfit**0.3
-
-    def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
-        return self.gaussian.split(spectrum)
-
-    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
-        return self.gaussian.solve(kernel, problem, label)
-
-    def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
-        return self.gaussian.draw(kernel, task, rng)
-
-    def errors(
-        self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
-    ) -> Floats:
-        return self.gaussian.errors(spectrum, task, count, rng)

@@ -8,21 +8,32 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import thread_map
 from corrkernel._prior.kernel import Kernel
 from corrkernel._prior.mean import Mean
-from corrkernel._prior.parameters import Sites
+from corrkernel._prior.parameters import Sites, untuned_places
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.members import Folds
-from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.predictor import LocalisedPredictor, Predictor
 from corrkernel._solve.task import Task
+from corrkernel._solve.texture import smoothed
 
 _NEARLY_EMPTY = 0.05  # of the sites observed
 _FOREIGN = 1000  # times this much finer or coarser than the archive's are in other units
+
+
+class Band(NamedTuple):
+    """Held-out scores at about one distance from the nearest data."""
+
+    direction: str  # in space or in time
+    distance: float
+    cells: int
+    coverage: float
+    rmse: float
 
 
 class GapScore(NamedTuple):
@@ -36,6 +47,16 @@ class GapScore(NamedTuple):
     coverage: float  # of 95% intervals
     baselines: dict[str, float]  # RMSE
     variable: str = ""  # its name, in a model of several
+    by_distance: tuple[Band, ...] = ()
+
+
+class Forecast(NamedTuple):
+    """What to expect in the gaps that one variable of the archive has."""
+
+    variable: str
+    cells: int
+    rmse: float  # in the user's units
+    untried: float  # the share of the archive's gaps that nothing held out resembles
 
 
 class Calibrated(NamedTuple):
@@ -43,6 +64,10 @@ class Calibrated(NamedTuple):
 
     predictor: Predictor
     calibration: Calibration
+
+    def on(self, sites: Sites) -> "Calibrated":
+        """The same method on these sites, as `Predictor.on` gives it."""
+        return self._replace(predictor=self.predictor.on(sites))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +124,14 @@ class Filled(NamedTuple):
     # Each signal's misfit divided by a high percentile of the held-out signals' misfits, or NaN.
     misfit_ratio: Floats
     errors: ErrorDraws
+    untried: Bools | bool = False  # the cells that nothing held out resembles
+
+    def widths(self, level: float) -> Floats:
+        """The half-width of each signal's intervals in standard deviations: (signals, 1)."""
+        widths = np.zeros((len(self.mean), 1))
+        for rows, calibration in self.calibrations:
+            widths[rows] = calibration.width(level)
+        return widths
 
 
 class _Part(NamedTuple):
@@ -121,11 +154,12 @@ class Fitted:
     alone: Calibrated
     timing: Timing | None
     validation: list[GapScore]
+    forecasts: tuple[Forecast, ...] = ()
 
     @property
     def transform(self) -> str:
-        """That of the first variable, for the jobs that take only one."""
-        return self.variables.each[0].transform
+        """The formula of the first variable's, for the jobs that take only one."""
+        return self.variables.each[0].base
 
     @property
     def mean(self) -> Mean:
@@ -146,8 +180,16 @@ class Fitted:
         return self.alone.predictor.kernel(self.spectrum)
 
     @property
+    def places(self) -> Floats:
+        """The sites' positions, as near to each other as that kernel sees them."""
+        predictor = self.alone.predictor
+        if isinstance(predictor, LocalisedPredictor):
+            return predictor.tiling.positions
+        return self.sites.positions
+
+    @property
     def window(self) -> int:
-        """The steps on either side that inform a step of an evenly spaced series."""
+        """The steps on either side that inform the Gaussian estimate of an even series."""
         timing = self.timing
         return (timing.autoregressive or timing.layered).predictor.window if timing else 0
 
@@ -155,6 +197,12 @@ class Fitted:
         """All the signals in groups, each with the fold that holds them, or −1."""
         found = self.folds.identify(self.fingerprints, values)
         return [(fold, np.flatnonzero(found == fold)) for fold in np.unique(found).tolist()]
+
+    def task(self, values: Floats, times: Floats | None, noise: Floats | None = None) -> Task:
+        """That of filling the targets' gaps, from values and their noise in the user's units."""
+        transformed, seen = self.variables.forward(values), np.isfinite(values)
+        variance = None if noise is None else self.variables.noise_variance(values, noise)
+        return Task(transformed, seen, ~seen & self.variables.targets, times, variance)
 
     def fill(
         self, task: Task, causal: bool = False, label: str = "", steady: bool = False
@@ -165,9 +213,10 @@ class Fitted:
         """
         if self.timing and task.times is not None and len(task.times):
             task = replace(task, times=self.timing.in_steps(task.times))
+        task = replace(task, circles=self.variables.circles)
         parts = self._parts(task, causal)
         mean, std, ratio = (np.zeros(task.seen.shape) for _ in range(3))
-        misfit_ratio = np.full(len(mean), np.nan)
+        misfit_ratio, untried = np.full(len(mean), np.nan), np.zeros(mean.shape, bool)
 
         def estimate(part: _Part) -> None:
             predictor, calibration = part.method
@@ -177,11 +226,13 @@ class Fitted:
             if steady:
                 found.misfit[:] = 1.0
             row, site = np.nonzero(focus.wanted)
-            cells = rows[row], site
-            mean[cells] = found.mean
+            cells, seen = (rows[row], site), focus.seen[row, site]
+            variable, least = self.variables.of_site[site], np.sqrt(self.sites.extra[site])
             # No trial knows the truth at a denoised cell, nor tells of sites hardly ever seen.
-            calibrated = np.maximum(calibration.std(found), np.sqrt(self.sites.extra[site]))
-            std[cells] = np.where(focus.seen[row, site], np.sqrt(found.variance), calibrated)
+            mean[cells] = np.where(seen, found.mean, calibration.centre(found, variable))
+            calibrated = calibration.std(found, variable)
+            std[cells] = np.where(seen, np.sqrt(found.variance), np.maximum(calibrated, least))
+            untried[cells] = calibration.untried(found, variable) | (least > calibrated)
             shaped = found.variance > 1e-11 * found.prior  # else the posterior is mere rounding
             ratio[cells] = shaped * std[cells] / np.sqrt(np.maximum(found.variance, 1e-300))
             misfit = found.misfit / calibration.high_misfit
@@ -190,8 +241,23 @@ class Fitted:
 
         list(thread_map(estimate, parts, label if len(parts) > 1 else ""))
         calibrations = [(part.rows, part.method.calibration) for part in parts]
-        errors = partial(_errors, parts, task, std, ratio)
-        return Filled(mean, std, calibrations, misfit_ratio, errors)
+        errors = partial(self._textured, partial(_errors, parts, task, std, ratio), task, mean)
+        return Filled(mean, std, calibrations, misfit_ratio, errors, untried)
+
+    def _textured(
+        self, errors: ErrorDraws, task: Task, mean: Floats, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Draws that leave samples no rougher than the data. Dry cells and angles tell nothing."""
+        out, gaps = errors(count, rng), task.wanted & ~task.seen
+        places = untuned_places(self.sites)
+        for number, variable in enumerate(self.variables.each):
+            own = self.variables.of_site == number
+            if variable.transform == variable.base and gaps[:, own].any():
+                values = np.where(task.seen[:, own], task.values[:, own], np.nan)
+                out[..., own] = smoothed(
+                    out[..., own], mean[:, own], values, gaps[:, own], places[own]
+                )
+        return out
 
     def _parts(self, task: Task, causal: bool) -> list[_Part]:
         """Group the signals by the predictor that suits them and the moments that they need."""

@@ -27,6 +27,11 @@ class Dynamics:
     coefficients: Floats  # [A₁ ... Aₚ]: (sites, order · sites)
     innovation: Floats  # S
 
+    @property
+    def order(self) -> int:
+        """p, the number of earlier steps."""
+        return int(self.coefficients.shape[1]) // len(self.coefficients)
+
     @cached_property
     def transition(self) -> Floats:
         """The matrix that advances the state (z[t], ..., z[t−p+1])."""

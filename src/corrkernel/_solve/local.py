@@ -1,13 +1,15 @@
 """Solves by patches: each tile is conditioned on the observations around it, and they blend."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._base.parallel import thread_map
 from corrkernel._prior.memory import Lags
-from corrkernel._prior.terms import SumKernel
+from corrkernel._prior.terms import SumKernel, Term, Terms
 from corrkernel._solve.patches import Neighbourhood, Patch, Patches
 from corrkernel._solve.systems import NOT_FORMED, assemble, solve_patch
 from corrkernel._solve.task import Posterior, Problem, misfit
@@ -17,6 +19,18 @@ _FORMED_SITES = 1500  # the most on which patches share the kernel's parts
 _BATCH = 8, 48  # the fewest and the most patches in one task of the thread pool
 _RANK_COST = 1 / 40  # of an entry of the kernel, for each component, beside 1 for the tapers
 _LOOKUP_COST = 0.15  # of an entry of one part that is already formed
+_NONE_FORMED = np.empty(0, np.intp), NOT_FORMED
+# Single precision nearly halves the time. It rounds a covariance by about 1e-7 of the variance,
+# which must be far below the noise. On fewer sites it would not repay compiling the loops again.
+_SINGLE_NOISE, _SINGLE_SITES = 3e-5, 2**13
+
+
+class _WorkingKernel(NamedTuple):
+    """The terms of a kernel divided by a `unit` of variance, in the precision of the solves."""
+
+    terms: Terms
+    positions: Array
+    unit: float
 
 
 def solve_locally(
@@ -34,36 +48,68 @@ def solve_locally(
     """
     first = np.array([rows[0] for rows in groups])
     patches = Patches(tiling, neighbourhood, problem.seen[first], problem.wanted[first])
-    times, prior = problem.times if neighbourhood.window else None, kernel.diagonal()
+    times = problem.times if neighbourhood.window else None
+    prior, working = kernel.diagonal(), _working(kernel, problem)
+    real, unit = working.positions.dtype, working.unit
+    # A part that is formed rounds in its own way. In single precision that would show, and a
+    # step's result would depend on which other steps are filled with it.
+    may_form = real == np.float64 or neighbourhood.run > 1
+
+    @cache
+    def in_run(run: int) -> tuple[Ints, Lags, Floats]:
+        """What all the tiles of a run share: its steps, their lags, and the terms' correlations."""
+        steps = np.sort(np.concatenate(patches.steps(run)))
+        if times is None:
+            return steps, Lags.none(1), np.ones((len(kernel.terms), 1), real)
+        lags = Lags.of(times[steps])
+        return steps, lags, kernel.in_time(lags).astype(real)
 
     def solve(batch: list[tuple[int, int]]) -> list[tuple[Ints, Ints, Posterior, Floats]]:
         cut, results = [patches.patch(*key) for key in batch], []
-        union, formed = _formed(kernel, cut, times is not None)
-        for steps, sites, given, weights in cut:
+        union, formed = _formed(kernel, cut, times is not None) if may_form else _NONE_FORMED
+        formed /= unit
+        for (run, _), (steps, sites, given, weights) in zip(batch, cut, strict=True):
             # The signals of a group lie at the same distances from its first at every cell.
             rows = first[steps] + (groups[steps[0]] - first[steps[0]])[:, None]
-            lags, in_time = Lags.none(len(sites)), np.ones((len(kernel.terms), 1))
-            if times is not None:
-                lags = Lags.of(times[steps])
-                in_time = kernel.in_time(lags)
-            places = np.searchsorted(union, sites) if len(formed) else sites
-            system = assemble(kernel.terms, kernel.positions, formed, places, in_time, lags, given)
+            taken, lags, in_time = in_run(run)
+            lags = Lags(lags.values, lags.between, lags.steps[taken.searchsorted(steps)])
+            places = union.searchsorted(sites) if len(formed) else sites
+            system = assemble(
+                working.terms, working.positions, formed, places, in_time, lags, given
+            )
             values = np.concatenate(problem.values[:, rows[:, :given], sites[:given]])
             mean, variance, squares = solve_patch(
                 system,
-                prior[sites[given:]],
-                np.ascontiguousarray(values),
-                problem.noise[rows[0, :given], sites[:given]],
+                prior[sites[given:]] / unit,
+                np.ascontiguousarray(values / unit**0.5, real),
+                problem.noise[rows[0, :given], sites[:given]] / unit,
                 neighbourhood.variances,
             )
-            fit = misfit(squares[: len(rows), None], given)
-            part = Posterior(mean.reshape(-1, len(rows), len(variance)), variance, fit)
+            mean = mean.reshape(-1, len(rows), len(variance)) * np.float64(unit**0.5)
+            part = Posterior(mean, variance * unit, misfit(squares[: len(rows), None], given))
             results.append((rows[:, given:], sites[given:], part, weights))
         return results
 
     for results in thread_map(solve, _batches(patches), label):
         for result in results:
             out.blend(*result)
+
+
+def _working(kernel: SumKernel, problem: Problem) -> _WorkingKernel:
+    """The kernel in single precision if that is worth it and safe, and else as it is."""
+    prior = kernel.diagonal()
+    if kernel.size < _SINGLE_SITES or (problem.noise < _SINGLE_NOISE * prior)[problem.seen].any():
+        return _WorkingKernel(kernel.terms, kernel.positions, 1.0)
+    unit = float(prior.mean()) or 1.0
+    terms = []
+    for basis, weights, taper, constant in kernel.terms:
+        # The user's units may lie in either factor, and beyond the range of single precision.
+        size = float(np.sqrt(np.vdot(basis, basis) / len(basis))) or 1.0
+        single: Any = np.divide(basis, size, out=np.empty(basis.shape, np.float32))
+        scaled: Any = (weights * size**2 / unit).astype(np.float32)
+        terms.append(Term(single, scaled, taper, constant / unit))
+    centred = kernel.positions - kernel.positions.mean(axis=0)
+    return _WorkingKernel(tuple(terms), centred.astype(np.float32), unit)
 
 
 def _batches(patches: Patches) -> list[list[tuple[int, int]]]:

@@ -22,9 +22,8 @@ from corrkernel._base.parallel import thread_map
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._solve.fitted import Filled, Fitted
-from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.systems import condition, factorise, whiten
-from corrkernel._solve.task import Estimate, Posterior, Task, misfit
+from corrkernel._solve.task import Estimate, Posterior, Task, emptiness, misfit
 from corrkernel._solve.tiling import Tiling
 
 _EXACT_READINGS = 2000  # one solve takes this many readings,
@@ -32,7 +31,11 @@ _EXACT_SITES = 12_000  # if they touch no more sites than this
 _TILE_READINGS = 300
 _TILE_SITES = 3000  # that the readings of a tile touch, unless that would leave it very few
 _BLOCK_ENTRIES = 2**21
-_LEAST_NOISE = 1e-10  # of the variance: keeps readings beyond the kernel's rank well posed
+
+
+def least_noise(prior: Floats) -> Floats:
+    """The variance that keeps more readings than the kernel's rank well posed."""
+    return np.asarray(1e-10 * (prior + 1e-6 * prior.mean()))
 
 
 class Readings(NamedTuple):
@@ -64,11 +67,9 @@ class Observer:
         self._fitted, predictor = fitted, fitted.alone.predictor
         self._kernel, nugget = predictor.split(fitted.spectrum)
         prior = self._kernel.diagonal()
-        self._nugget = nugget + _LEAST_NOISE * (prior + 1e-6 * prior.mean())
+        self._nugget = nugget + least_noise(prior)
         self._noisy, self._prior = NoisyKernel(self._kernel, self._nugget), prior + self._nugget
-        self._positions = fitted.sites.positions
-        if isinstance(predictor, LocalisedPredictor):  # near as the kernel sees it
-            self._positions = predictor.tiling.positions
+        self._positions = fitted.places
         self._tiling: Tiling | None = None  # held, so that later solves share it
 
     def fill(self, groups: Sequence[Readings], wanted: Bools, averages: bool = False) -> Filled:
@@ -90,11 +91,13 @@ class Observer:
             solve = self._solve_averages if curved else self._solve
             anomalies = group.values - group.operator @ level
             found = solve(group._replace(values=anomalies), label * (len(groups) == 1))
-            ones, root = np.ones(size), np.sqrt(np.maximum(found.variance[0], 1e-300))
+            root = np.sqrt(np.maximum(found.variance[0], 1e-300))
+            empty = emptiness(np.full(size, len(np.unique(group.operator.indices)) / size))
             for row, field, fit in zip(group.signals, found.mean[0], found.misfit, strict=True):
-                mean[row] = level + field
-                std[row] = calibration.std(Estimate(ones, root**2, self._prior, fit))
-                std[row] = np.maximum(std[row], np.minimum(np.sqrt(extra), root))
+                cells = Estimate(level + field, root**2, self._prior, fit, empty)
+                # To move the centres would undo the averages that were given.
+                mean[row] = cells.mean if averages else calibration.centre(cells)
+                std[row] = np.maximum(calibration.std(cells), np.minimum(np.sqrt(extra), root))
                 ratio[row], misfit_ratio[row] = (
                     std[row] / root,
                     fit.mean() / calibration.high_misfit,

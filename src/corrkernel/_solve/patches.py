@@ -26,6 +26,9 @@ class Neighbourhood:
     others: int = 0  # observations from each of them
     run: int = 1  # steps that it fills
     spare: int = 0  # further observations from each of those steps, if its own are nearly empty
+    # Whether the nearest observations of a step that it fills are taken on the rims of the gaps.
+    # Those screen the ones behind them, so the same number goes much further round a cloud.
+    rims: bool = False
     causal: bool = False
     variances: bool = True  # False saves their work, and gives the prior's
 
@@ -72,11 +75,11 @@ class Patches:
         self.needed = _touched(in_run, tiling.starts, tiling.members)
         own, other, ample = np.zeros((3, len(seen), len(tiling)), bool)
         runs: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
-        self._runs = {run: self._steps(run) for run in runs}
+        self._runs = {run: self.steps(run) for run in runs}
         for run, (inside, around) in self._runs.items():
             own[inside] = self.needed[run]
             (ample if self._empty[inside].all() else other)[around] |= self.needed[run]
-        self._own = self._neighbours(seen, own, neighbourhood.neighbours)
+        self._own = self._neighbours(seen, own, neighbourhood.neighbours, neighbourhood.rims)
         self._other = self._neighbours(seen, other, neighbourhood.others)
         self._ample = self._neighbours(seen, ample, neighbourhood.others + neighbourhood.spare)
 
@@ -87,7 +90,7 @@ class Patches:
         observed = (inside, self._own), (around, others)
         return Patch(*_cells(observed, tile, self._wanted, *self.tiling.tile(tile)))
 
-    def _steps(self, run: int) -> tuple[Ints, Ints]:
+    def steps(self, run: int) -> tuple[Ints, Ints]:
         """The steps of a run, and the nearest others that hold observations."""
         length = self.neighbourhood.run
         inside = np.arange(run * length, min((run + 1) * length, len(self._wanted)))
@@ -95,18 +98,28 @@ class Patches:
             return inside, inside[:0]
         return inside, self.neighbourhood.around(self._informative, inside[0], inside[-1])
 
-    def _neighbours(self, seen: Bools, needed: Bools, count: int) -> NDArray[np.int32]:
+    def _neighbours(
+        self, seen: Bools, needed: Bools, count: int, rims: bool = False
+    ) -> NDArray[np.int32]:
         """Observed sites by (step, tile), padded with −1."""
-        steps: list[int] = np.flatnonzero(needed.any(axis=1)).tolist()
+        # On few sites most steps repeat a pattern of gaps, and share its search.
+        steps, keys = np.flatnonzero(needed.any(axis=1)), dict[bytes, int]()
+        packed = np.packbits(np.hstack([seen[steps], needed[steps]]), axis=1)
+        twins = [
+            keys.setdefault(row.tobytes(), step)
+            for row, step in zip(packed, steps.tolist(), strict=True)
+        ]
 
         def search(step: int) -> NDArray[np.int32]:
-            return self.tiling.neighbours(seen[step], count, np.flatnonzero(needed[step]))
+            first = self.tiling.rim(~seen[step] | self._wanted[step]) if rims else None
+            return self.tiling.neighbours(seen[step], count, np.flatnonzero(needed[step]), first)
 
-        many = seen.shape[1] > _THREADED_SEARCH
-        found = list(thread_map(search, steps) if many else map(search, steps))
+        many, distinct = seen.shape[1] > _THREADED_SEARCH, list(keys.values())
+        found = list(thread_map(search, distinct) if many else map(search, distinct))
         table = np.full((*needed.shape, max((f.shape[1] for f in found), default=0)), -1, np.int32)
-        for step, rows in zip(steps, found, strict=True):
+        for step, rows in zip(distinct, found, strict=True):
             table[step, needed[step], : rows.shape[1]] = rows
+        table[steps] = table[twins]
         return table
 
 

@@ -18,7 +18,7 @@ from corrkernel._solve.exact import solve_exactly
 from corrkernel._solve.local import solve_locally
 from corrkernel._solve.low_rank import solve_factor
 from corrkernel._solve.patches import Neighbourhood
-from corrkernel._solve.task import Estimate, Posterior, Problem, Task
+from corrkernel._solve.task import Estimate, Posterior, Problem, Task, emptiness
 from corrkernel._solve.tiling import Tiling
 
 
@@ -29,6 +29,11 @@ class Predictor(ABC):
     def window(self) -> int:
         """The steps on either side that inform a step."""
         return 0
+
+    @property
+    def uses_spectrum(self) -> bool:
+        """Whether a signal that the spectrum was made from would give itself away."""
+        return True
 
     def causal(self) -> Self:
         """The same predictor, blind to later steps."""
@@ -56,16 +61,19 @@ class Predictor(ABC):
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
         """The posterior at the wanted cells."""
-        (kernel, nugget), mean = self.split(moments.spectrum), moments.mean(task.times)
-        posterior = self.solve(kernel, _problem(task, (task.values - mean)[None], nugget), label)
-        wanted = task.wanted
-        site = np.nonzero(wanted)[1]
-        return Estimate(
-            posterior.mean[0][wanted] + np.broadcast_to(mean, wanted.shape)[wanted],
-            posterior.variance[wanted] + nugget[site] * ~task.seen[wanted],
-            (kernel.diagonal() + nugget)[site],
-            posterior.misfit[wanted],
-        )
+        (kernel, nugget), wanted = self.split(moments.spectrum), task.wanted
+        posterior = self.solve(kernel, _problem(task, task.anomalies(moments), nugget), label)
+        step, site = np.nonzero(wanted)
+        usual = np.broadcast_to(moments.mean(task.times), wanted.shape)[wanted]
+        mean = usual + posterior.mean[0][wanted]
+        variance = posterior.variance[wanted] + nugget[site] * ~task.seen[wanted]
+        if task.circles:
+            both, spread = posterior.mean[:, wanted], moments.spectrum.variance[site]
+            mean, factor = task.circles.at(site).angles(both, usual, spread)
+            variance *= factor
+        empty = emptiness(task.seen.mean(axis=1))
+        prior = (kernel.diagonal() + nugget)[site]
+        return Estimate(mean, variance, prior, posterior.misfit[wanted], empty[step])
 
     def errors(
         self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
@@ -81,8 +89,33 @@ class Predictor(ABC):
         noise = rng.standard_normal(truth.shape) * np.sqrt(
             np.where(task.seen, problem.noise, nugget)
         )
-        posterior = self.solve(kernel, replace(problem, values=truth + noise))
+        posterior = self.solve(kernel, replace(problem, values=truth + noise, drawn=True))
         return np.asarray((truth + noise * ~task.seen - posterior.mean)[:, task.wanted])
+
+
+@dataclass(frozen=True, eq=False)
+class WrappingPredictor(Predictor):
+    """A predictor that changes the estimates of another, and has that one's kernel and errors."""
+
+    gaussian: Predictor
+
+    @property
+    def uses_spectrum(self) -> bool:
+        return self.gaussian.uses_spectrum
+
+    def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
+        return self.gaussian.split(spectrum)
+
+    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
+        return self.gaussian.solve(kernel, problem, label)
+
+    def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
+        return self.gaussian.draw(kernel, task, rng)
+
+    def errors(
+        self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
+    ) -> Floats:
+        return self.gaussian.errors(spectrum, task, count, rng)
 
 
 def _problem(task: Task, anomalies: Floats, nugget: Floats) -> Problem:

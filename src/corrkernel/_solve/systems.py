@@ -3,6 +3,7 @@
     mean = K(·, X) (K(X, X) + diag(noise))⁻¹ y
 
 This is the regularisation network of eq. 10 and 12, read as a Gaussian posterior (section 4).
+The loops work in the precision of the covariances, single or double.
 """
 
 import numpy as np
@@ -30,7 +31,7 @@ def assemble(
 
     If spatial parts are already `formed`, `sites` index them. Otherwise they index the terms.
     """
-    out = np.zeros((observed, len(sites)))
+    out = np.zeros((observed, len(sites)), in_time.dtype)
     if not len(formed):
         add_covariances(terms, positions, sites[:observed], sites, in_time, lags, True, out[None])
         return out
@@ -49,7 +50,7 @@ def factorise(inner: Floats, noise: Floats) -> Floats:
 
     Of `inner`, only the upper triangle of the first columns is read.
     """
-    jitter, upper = 0.0, np.zeros((len(noise), len(noise)))
+    jitter, upper = 0.0, np.zeros((len(noise), len(noise)), inner.dtype)
     for _ in range(8):
         for i in range(len(noise)):
             line, source = upper[i, i:], inner[i, i:]
@@ -66,7 +67,7 @@ def factorise(inner: Floats, noise: Floats) -> Floats:
 def to_targets(covariances: Floats) -> Floats:
     """The columns of what `assemble` gives that are not those of observed cells."""
     observed = len(covariances)
-    cross = np.empty((observed, covariances.shape[1] - observed))
+    cross = np.empty((observed, covariances.shape[1] - observed), covariances.dtype)
     for i in range(observed):
         line, source = cross[i], covariances[i, observed:]
         for j in range(len(line)):
@@ -87,7 +88,7 @@ def condition(upper: Floats, white: Floats, cross: Floats, prior: Floats) -> tup
     """Posterior means (targets, signals) and variances. Overwrites `cross` with U⁻ᵀ cross."""
     variance = prior.copy()
     if not cross.size:
-        return np.zeros((len(prior), white.shape[1])), variance
+        return np.zeros((len(prior), white.shape[1]), white.dtype), variance
     solve_triangular(upper, cross, True)
     for line in cross:
         for j in range(len(line)):
@@ -105,7 +106,7 @@ def solve_patch(
     """
     upper, cross = factorise(covariances, noise), to_targets(covariances)
     white = whiten(upper, np.ascontiguousarray(values.T))
-    squares = (white**2).sum(axis=0)
+    squares = (white * white).sum(axis=0)
     if variances or not cross.size:
         mean, variance = condition(upper, white, cross, prior)
         return mean.T, variance, squares

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._prior.directions import Circles
+from corrkernel._prior.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +19,19 @@ class Task:
     wanted: Bools
     times: Floats | None = None
     noise: Floats | None = None  # variance of each observation, beyond the kernel's own
+    circles: Circles | None = None  # if any of the sites hold directions
+
+    @property
+    def variances(self) -> Floats:
+        """The `noise` of every cell."""
+        return np.broadcast_to(0.0 if self.noise is None else self.noise, self.seen.shape)
+
+    def anomalies(self, moments: Moments) -> Floats:
+        """The values less their mean, as (copies, signals, sites). Directions make two copies."""
+        mean = moments.mean(self.times)
+        if self.circles is None:
+            return np.asarray(self.values - mean)[None]
+        return self.circles.components(self.values, mean, moments.spectrum.variance)
 
     @property
     def shares_pattern(self) -> bool:
@@ -26,14 +41,16 @@ class Task:
     def rows(self, signals: Ints) -> Self:
         """The task for some of the signals."""
         times, noise = (None if a is None else a[signals] for a in (self.times, self.noise))
-        return type(self)(
-            self.values[signals], self.seen[signals], self.wanted[signals], times, noise
-        )
+        values, seen, wanted = self.values[signals], self.seen[signals], self.wanted[signals]
+        return type(self)(values, seen, wanted, times, noise, self.circles)
 
     def columns(self, sites: Ints) -> Self:
         """The task for some of the sites."""
-        cells = (part.take(sites, axis=1) for part in (self.values, self.seen, self.wanted))
-        return type(self)(*cells, self.times, None if self.noise is None else self.noise[:, sites])  # type: ignore[call-arg, arg-type]
+        values = self.values.take(sites, axis=1)
+        seen, wanted = self.seen.take(sites, axis=1), self.wanted.take(sites, axis=1)
+        noise = None if self.noise is None else self.noise[:, sites]
+        circles = self.circles and self.circles.at(sites)
+        return type(self)(values, seen, wanted, self.times, noise, circles)
 
     def focused(self, signals: Ints, window: int) -> tuple[Self, Ints]:
         """The task of estimating `signals` alone, and the rows that this takes.
@@ -57,6 +74,7 @@ class Estimate(NamedTuple):
     variance: Floats  # at an unseen cell it includes the nugget that a reading there would have
     prior: Floats  # the variance with no observations
     misfit: Floats
+    emptiness: Floats  # of the cell's step
 
     def at(self, cells: Bools) -> "Estimate":
         """Some of the estimates."""
@@ -72,6 +90,7 @@ class Problem:
     wanted: Bools
     noise: Floats  # variance of each observation, with the nugget
     times: Floats | None = None  # increasing, in steps
+    drawn: bool = False  # whether the copies are draws from the prior, and not data
 
     def patterns(self) -> list[Ints]:
         """The signals with anything wanted, in groups that can share a factorisation."""
@@ -99,6 +118,11 @@ class Posterior(NamedTuple):
         self.mean[:, signals, sites] += part.mean * weights
         self.variance[signals, sites] += part.variance * weights
         self.misfit[signals, sites] += part.misfit * weights
+
+
+def emptiness(observed: Floats) -> Floats:
+    """One for a step without observations, and soon zero as its `observed` share grows."""
+    return 1 / (1 + 100 * observed) ** 2
 
 
 def misfit(squares: Floats, observed: int) -> Floats:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._solve.nearest import nearest
 
 _OVERLAP = 0.5  # half-width of the band in which neighbouring tiles blend, in tile radii
+_ADJACENT = 5  # a cell of a grid, and the four beside it
 _THINNING = 4  # each ring of observations is this much sparser than the one inside it
 _RING_SHARES = (0.62, 0.3, 0.16, 0.1)  # the last holds for all further rings
 # Predictors in one metric share their tiles, which on a million sites take seconds and 80 MB.
@@ -76,11 +78,24 @@ class Tiling:
         part = slice(*self.starts[number : number + 2])
         return self.members[part], self.weights[part]
 
-    def neighbours(self, seen: Bools, count: int, tiles: Ints) -> NDArray[np.int32]:
+    def rim(self, gaps: Bools) -> Bools:
+        """The sites that are in a gap or next to one."""
+        return np.asarray(gaps[self._adjacent].any(axis=0))
+
+    @cached_property
+    def _adjacent(self) -> Ints:
+        """Each site and those nearest to it: (few, sites). Ties go by the walk's order."""
+        tree, count = cKDTree(self.positions[self.order]), min(_ADJACENT, len(self.order))
+        return np.asarray(self.order[tree.query(self.positions, np.arange(count) + 1)[1].T.copy()])
+
+    def neighbours(
+        self, seen: Bools, count: int, tiles: Ints, first: Bools | None = None
+    ) -> NDArray[np.int32]:
         """About `count` observed sites for each of `tiles`, in rows padded with −1.
 
         They are the nearest ones, then ever sparser rings out to the whole domain. The rings
         thin a fixed order of sites, so that signals with different gaps share most neighbours.
+        The nearest are taken among the `first`, if there are enough of those.
         """
         if seen.sum() <= count:
             return np.tile(np.flatnonzero(seen).astype(np.int32), (len(tiles), 1))
@@ -89,7 +104,9 @@ class Tiling:
         while len(sites := order[seen[order]]):
             share = _RING_SHARES[min(len(rings), len(_RING_SHARES) - 1)]
             taken = min(len(sites), math.ceil(share * count))
-            rings.append(nearest(self.positions, sites, centres, taken))
+            among = sites if rings or first is None else sites[first[sites]]
+            among = among if len(among) >= taken else sites
+            rings.append(nearest(self.positions, among, centres, taken))
             if taken == len(sites):
                 break
             order = order[1::_THINNING]

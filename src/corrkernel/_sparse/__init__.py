@@ -4,7 +4,7 @@
 
 `solver` takes a `problem` through `rounds` over all points, which `optimality` judges and `columns`
 feeds. Each round solves a small `working` set by pairwise `descent`, and by `newton` steps where
-that is slow.
+that is slow. `pursuits` chooses the atoms of codes.
 """
 
 from corrkernel._sparse.outcome import Outcome, SolverError, Status

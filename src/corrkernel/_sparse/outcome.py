@@ -11,10 +11,9 @@ class Status(IntEnum):
 
     CONVERGED = 0
     STALLED = 1
-    SUPPORT_LIMIT = 2
-    UNBOUNDED = 3
-    INDEFINITE = 4
-    NOT_FINITE = 5
+    UNBOUNDED = 2
+    INDEFINITE = 3
+    NOT_FINITE = 4
 
 
 class SolverError(ValueError):
@@ -26,7 +25,6 @@ _MESSAGES = {
         "The solver did not converge: optimality is violated by {violation:.3g}, and tol is "
         "{tol:.3g}. Raise tol or epsilon, lower C, or add a small ridge to the diagonal of K."
     ),
-    Status.SUPPORT_LIMIT: "The signal needs more support points than allowed. Raise epsilon.",
     Status.UNBOUNDED: (
         "The problem is unbounded: K is singular to working precision, and y lies farther than "
         "epsilon from its span. Raise epsilon, give a finite C, or add a small ridge to the "

@@ -22,9 +22,7 @@ STATE = np.dtype(
         ("scale", float),  # the factor on the kernel in working sets; zero before the first
         ("least_violation", float),
         ("least_objective", float),
-        ("max_support", np.intp),
         ("max_working", np.intp),
-        ("support", np.intp),
         ("seated", np.intp),  # the size of the working set
         ("rounds", np.intp),
         ("idle", np.intp),  # rounds since the last progress
@@ -60,7 +58,6 @@ def prepare(
     balanced: bool,
     tol: float,
     peak: float,
-    max_support: int,
     max_working: int,
 ) -> None:
     """Pin absent points at zero, make `coef` feasible, and set the state; a NaN tol is chosen."""
@@ -90,5 +87,5 @@ def prepare(
     state = problem.state[0]
     state.status, state.balanced, state.tol, state.peak = status, balanced, tol, peak
     state.ceiling = _CONDITION * largest / peak
-    state.max_support, state.max_working = max_support, max_working
+    state.max_working = max_working
     state.least_violation = state.least_objective = np.inf

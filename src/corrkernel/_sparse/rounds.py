@@ -60,7 +60,6 @@ def pending(problem: SparseProblem) -> tuple[Ints, Floats]:
     for i in range(len(coef)):
         support += coef[i] != 0
         moved += coef[i] != anchor[i]
-    state.support = support
     state.fresh = min(state.target, state.violation) <= state.tol or 4 * support <= 5 * moved
     if state.fresh:
         for i in range(len(coef)):
@@ -98,8 +97,6 @@ def judge(problem: SparseProblem) -> Ints:
             for i in range(len(y)):
                 coef[i] = 0
             return nothing
-        elif state.support > state.max_support and (state.rounds > 0 or optimal):
-            state.status = Status.SUPPORT_LIMIT.value
         elif optimal:
             state.status = Status.CONVERGED.value
 

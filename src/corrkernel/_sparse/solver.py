@@ -58,7 +58,6 @@ class SparseSolver:
         fit_intercept: bool = False,
         tol: float | None = None,
         start: Floats | None = None,
-        max_support: int | None = None,
     ) -> Outcome:
         """Solve for one signal.
 
@@ -72,9 +71,6 @@ class SparseSolver:
             The worst violation allowed; by default 1e-4 of the standard deviation of y.
         start : ndarray of shape (n,), optional
             Coefficients to start from, such as those for a larger ε. They need not be feasible.
-        max_support : int, optional
-            Give up once an iterate has more support points. Iterates may overshoot the support
-            of the solution somewhat.
         """
         size = len(y)
         vectors = np.zeros((5, size))
@@ -91,7 +87,6 @@ class SparseSolver:
             bool(fit_intercept),
             math.nan if tol is None else float(tol),
             self._peak,
-            size if max_support is None else int(max_support),
             _LARGEST_WORKING_SET,
         )
         while not self._advance(problem):
@@ -109,7 +104,6 @@ class SparseSolver:
         fit_intercept: bool = False,
         tol: float | None = None,
         start: Floats | None = None,
-        max_support: int | None = None,
         label: str = "",
     ) -> Iterator[Outcome]:
         """Yield `solve` of each row of `y`, computed on all cores.
@@ -127,7 +121,6 @@ class SparseSolver:
                 fit_intercept=fit_intercept,
                 tol=tol,
                 start=None if starts is None else starts[row],
-                max_support=max_support,
             )
 
         # Handing a task to a thread takes as long as solving a small problem.

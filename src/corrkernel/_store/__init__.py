@@ -1,1 +1,1 @@
-"""Model and code files, with a frozen reader for each released format."""
+"""Model and code files, with a frozen decoder for each format of codes."""

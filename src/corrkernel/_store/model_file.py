@@ -1,8 +1,12 @@
 """The model file: a fitted model as labelled arrays, and back. Format 2 is written.
 
 Large arrays are variables. The tuned numbers are JSON in the attribute ``parameters``, which
-holds floats exactly. Every name is written out here, so that renaming a field in the code cannot
-change the format.
+holds floats exactly. Every stored name is written out here. Most are also the names of fields, so
+a field that is renamed needs a table like `_KERNEL`.
+
+Some stored numbers take their meaning from the code, and a change to any of these needs a new
+format: the order of a `Band`'s fields, `KNOTS`, the correlations of `memory.py`, `NORMAL_WIDTHS`,
+the features of a calibration, and the columns that the trees of a correction see.
 """
 
 import json
@@ -11,19 +15,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from corrkernel._archive.catalogue import Catalogue
 from corrkernel._base.arrays import Bools
-from corrkernel._io.container import VERSION, read_container, write_container
+from corrkernel._io.container import VERSION, write_container
 from corrkernel._prior.mean import Cycle, Mean, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.autoregression import AutoregressivePredictor, DynamicTile
+from corrkernel._solve.blend import BlendedPredictor
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.correction import CorrectedPredictor
-from corrkernel._solve.fitted import Calibrated, Fitted, GapScore, Timing
+from corrkernel._solve.fitted import Band, Calibrated, Fitted, Forecast, GapScore, Timing
 from corrkernel._solve.forest import Forest
 from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.members import Folds
@@ -37,21 +43,61 @@ _KERNEL = {
     "offset": "constant", "levels": "levels", "tilts": "eigenvalue_weights", "floors": "floors",
     "shares": "shares", "tapers": "tapers", "stretch": "anisotropy", "memory": "memory",
 }  # fmt: skip
-_NEIGHBOURHOOD = ("tile", "neighbours", "exact", "window", "steps", "others", "run", "spare")
-_CALIBRATION = ("weights", "limits", "widths")
-_SCORE = ("regime", "in_time", "cells", "rmse", "mae", "coverage", "baselines", "variable")
-_VARIABLE = ("name", "target", "transform", "centre", "scale")
+_NEIGHBOURHOOD = (
+    "tile",
+    "neighbours",
+    "exact",
+    "window",
+    "steps",
+    "others",
+    "run",
+    "spare",
+    "rims",
+)
+_CALIBRATION = ("weights", "limits", "shifts", "widths")
+_SCORE = (
+    "regime",
+    "in_time",
+    "cells",
+    "rmse",
+    "mae",
+    "coverage",
+    "baselines",
+    "variable",
+    "by_distance",
+)
+_VARIABLE = ("name", "target", "transform", "centre", "scale", "least", "turn", "bearing", "dry")
+_FORECAST = ("variable", "cells", "rmse", "untried")
+_CYCLE = ("name", "period", "harmonics", "weekend")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
 
 
 def write_model(
-    path: Path, fitted: Fitted, catalogue: Catalogue, inside: Bools, limits: Limits
+    path: Path, fitted: Fitted, catalogue: Catalogue, inside: Bools, limits: Limits, **more: str
 ) -> None:
-    """Write a model's file, whole or not at all."""
+    """Write a model's file, whole or not at all, with `more` attributes."""
+    arrays, parameters = record_of(fitted)
+    dataset = catalogue.to_dataset().assign(domain=("cell", inside.astype(np.int8)), **arrays)
+    text = json.dumps(parameters | {"bounds": limits})
+    write_container(path, "model", dataset.assign_attrs(parameters=text, **more), version=2)
+
+
+def model_of(dataset: xr.Dataset) -> tuple[Fitted, Catalogue, Bools, Limits]:
+    """The parts of the model that a file of any format holds."""
+    if dataset.attrs[VERSION] == 1:
+        dataset = upgraded(dataset)
+    parameters = json.loads(dataset.attrs["parameters"])
+    arrays = {name: variable.to_numpy() for name, variable in dataset.variables.items()}
+    fitted = fitted_of(arrays, parameters)
+    limits = tuple(map(tuple, np.reshape(parameters["bounds"], (-1, 2)).tolist()))
+    return fitted, Catalogue.from_dataset(dataset), arrays["domain"] == 1, limits
+
+
+def record_of(fitted: Fitted) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What is stored of a model: (axes, values) by name, and the parameters."""
     folds, sites, timing = fitted.folds, fitted.sites, fitted.timing
     arrays: dict[str, Any] = {
-        "domain": ("cell", inside.astype(np.int8)),
         "mean": ("site", fitted.mean.level),
         "eigenvalues": ("component", fitted.spectrum.eigenvalues),
         "components": (("site", "component"), fitted.spectrum.basis),
@@ -62,13 +108,15 @@ def write_model(
     }
     parameters: dict[str, Any] = {
         "signals": fitted.signals,
-        "variables": [dict(zip(_VARIABLE, each, strict=True)) for each in fitted.variables.each],
-        "bounds": limits,
+        "variables": [_named(each, _VARIABLE) for each in fitted.variables.each],
         "axis_groups": sites.groups.tolist(),
         "variance": sites.variance,
         "alone": _describe(fitted.alone, arrays),
-        "validation": [dict(zip(_SCORE, score, strict=True)) for score in fitted.validation],
+        "validation": [_named(score, _SCORE) for score in fitted.validation],
+        "forecasts": [_named(each, _FORECAST) for each in fitted.forecasts],
     }
+    if fitted.variables.bearings is not None:
+        arrays["bearings"] = "site", fitted.variables.bearings
     if timing:
         parameters["time"] = {
             "step": timing.step,
@@ -83,17 +131,11 @@ def write_model(
         arrays["member_fingerprints"] = "member", fitted.fingerprints
         arrays["member_scores"] = ("member", "component"), folds.scores
         arrays["member_folds"] = "member", folds.fold
-    dataset = catalogue.to_dataset().assign(arrays).assign_attrs(parameters=json.dumps(parameters))
-    write_container(path, "model", dataset, version=2)
+    return arrays, parameters
 
 
-def read_model(path: Path) -> tuple[Fitted, Catalogue, Bools, Limits]:
-    """The parts of the model in a file of any format."""
-    dataset = read_container(path, "model")
-    if dataset.attrs[VERSION] == 1:
-        dataset = upgraded(dataset)
-    parameters = json.loads(dataset.attrs["parameters"])
-    arrays = {name: variable.to_numpy() for name, variable in dataset.variables.items()}
+def fitted_of(arrays: dict[Any, Any], parameters: dict[str, Any]) -> Fitted:
+    """The model with these stored values and parameters."""
     spectrum = Spectrum(arrays["eigenvalues"], arrays["components"])
     folds = Folds(
         Moments(Mean(arrays["mean"]), spectrum),
@@ -112,24 +154,33 @@ def read_model(path: Path) -> tuple[Fitted, Catalogue, Bools, Limits]:
     timing = None
     if time := parameters.get("time"):
         layered = _rebuild(time["layered"], sites, arrays)
-        even = time["autoregressive"] and _rebuild(time["autoregressive"], sites, arrays)
-        gaussian, corrected = (even or layered).predictor, time.get("corrected")
+        even = time["autoregressive"] and _rebuild(
+            time["autoregressive"], sites, arrays, layered.predictor
+        )
+        gaussian, corrected = (even or layered).predictor, time["corrected"]
         corrected = corrected and _rebuild(corrected, sites, arrays, gaussian)
-        seasonal = _rebuild_cycles(time.get("parts"), folds, arrays)
+        seasonal = _rebuild_cycles(time["parts"], folds, arrays)
         timing = Timing(
             time["step"], time["origin"], seasonal, layered, even, corrected, time["helps"]
         )
-    fitted = Fitted(
+    return Fitted(
         folds,
         arrays.get("member_fingerprints", np.empty(0, np.uint64)),
         sites,
-        Variables(tuple(Variable(**each) for each in parameters["variables"]), sites.variables),
+        Variables(
+            tuple(Variable(**each) for each in parameters["variables"]),
+            sites.variables,
+            arrays.get("bearings"),
+        ),
         _rebuild(parameters["alone"], sites, arrays),
         timing,
-        [GapScore(*(score.get(name, "") for name in _SCORE)) for score in parameters["validation"]],
+        list(map(_score, parameters["validation"])),
+        tuple(Forecast(**each) for each in parameters["forecasts"]),
     )
-    limits = tuple(map(tuple, np.reshape(parameters["bounds"], (-1, 2)).tolist()))
-    return fitted, Catalogue.from_dataset(dataset), arrays["domain"] == 1, limits
+
+
+def _named(record: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in names}
 
 
 def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -151,6 +202,9 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
             arrays[f"tree_{name}"] = ("tree", "leaf" if name == "leaves" else "node"), values
         around = {"periods": predictor.around.periods.tolist(), "reach": predictor.around.reach}
         return record | around | {"kernel": "corrected"}
+    if isinstance(predictor, BlendedPredictor):  # with the kernel in time
+        plain = _describe(method._replace(predictor=predictor.gaussian), arrays)
+        return plain | {"layered_share": predictor.share}
     if isinstance(predictor, AutoregressivePredictor):
         sites, weights, dynamics = zip(*predictor.tiles, strict=True)
         coefficients = [tile.coefficients.ravel() for tile in dynamics]
@@ -172,8 +226,9 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 def _rebuild(
-    record: dict[str, Any], sites: Sites, arrays: dict[Any, Any], gaussian: Any = None
+    record: dict[str, Any], sites: Sites, arrays: dict[Any, Any], earlier: Any = None
 ) -> Calibrated:
+    """The method of a record, which may build on the predictor of an `earlier` one."""
     predictor: Predictor
     if record["kernel"] == "correlation":
         predictor = CorrelationPredictor(record["d"], record["gamma"])
@@ -183,18 +238,22 @@ def _rebuild(
             **by_site, periods=np.array(record["periods"], float), reach=record["reach"]
         )
         forest = Forest(arrays["tree_features"], arrays["tree_thresholds"], arrays["tree_leaves"])
-        predictor = CorrectedPredictor(gaussian, around, arrays["correction_traits"], forest)
+        predictor = CorrectedPredictor(earlier, around, arrays["correction_traits"], forest)
     elif record["kernel"] == "autoregressive":
         predictor = AutoregressivePredictor(
             _tiles(np.array(record["tiles"]), arrays), record["nugget"]
         )
+        if share := record.get("layered_share"):
+            predictor = BlendedPredictor(predictor, earlier, share)
     else:
         numbers = {name: np.array(record[key], float) for key, name in _KERNEL.items()}
         parameters = KernelParameters(**numbers, periods=tuple(record["periods"]))
         predictor = LocalisedPredictor(sites, parameters, Neighbourhood(**record["neighbourhood"]))
     stored = record["calibration"]
-    weights, limits, widths = (np.array(stored[name], float) for name in _CALIBRATION)
-    calibration = Calibration(weights, limits, widths, stored["unit"], stored["high_misfit"])
+    weights, limits, shifts, widths = (np.array(stored[name], float) for name in _CALIBRATION)
+    calibration = Calibration(
+        weights, limits, shifts, widths, stored["unit"], stored["high_misfit"]
+    )
     return Calibrated(predictor, calibration)
 
 
@@ -226,14 +285,12 @@ def _describe_cycles(seasonal: Folds, spectrum: Spectrum, arrays: dict[str, Any]
         arrays["anomaly_components"] = ("component", "anomaly"), basis.T @ own.basis
         arrays["anomaly_scores"] = ("anomaly_member", "anomaly"), seasonal.scores
     return [
-        {"span": part.span}
-        if isinstance(part, Trend)
-        else dict(zip(("name", "period", "harmonics", "weekend"), part, strict=True))
+        {"span": part.span} if isinstance(part, Trend) else _named(part, _CYCLE)
         for part in mean.parts
     ]
 
 
-def _rebuild_cycles(records: list[Any] | None, folds: Folds, arrays: dict[Any, Any]) -> Folds:
+def _rebuild_cycles(records: list[Any], folds: Folds, arrays: dict[Any, Any]) -> Folds:
     if not records:
         return folds
     parts = tuple(Trend(**record) if "span" in record else Cycle(**record) for record in records)
@@ -241,3 +298,7 @@ def _rebuild_cycles(records: list[Any] | None, folds: Folds, arrays: dict[Any, A
     mean = Mean(arrays["cycle_level"], parts, basis @ arrays["cycle_loadings"])
     spectrum = Spectrum(arrays["anomaly_eigenvalues"], basis @ arrays["anomaly_components"])
     return replace(folds, moments=Moments(mean, spectrum), scores=arrays["anomaly_scores"])
+
+
+def _score(stored: dict[str, Any]) -> GapScore:
+    return GapScore(**stored)._replace(by_distance=tuple(map(Band._make, stored["by_distance"])))

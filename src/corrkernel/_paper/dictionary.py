@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Floats
+from corrkernel._base.checks import number, reals
+from corrkernel._paper import arguments
 from corrkernel._prior.kernel import FactorKernel
+from corrkernel._prior.spectrum import relative_powers
 from corrkernel._sparse.solver import SparseSolver
 
 
@@ -25,12 +28,6 @@ class SparseScales:
 
     coef: Floats
     parts: Floats
-
-
-def relative_powers(eigenvalues: Floats, d: float) -> tuple[Floats, float]:
-    """λ^d over its largest value, which cannot overflow, and the logarithm of that value."""
-    logs = d * np.log(eigenvalues)
-    return np.exp(logs - logs.max()), float(logs.max())
 
 
 def sparse_scales(
@@ -68,13 +65,17 @@ def sparse_scales(
     >>> sparse_scales([3.0, 0.5], [4.0, 1.0], np.eye(2), [0], epsilon=1.0).parts.round(3).tolist()
     [[2.0, 0.0]]
     """
-    values: Floats = np.ma.filled(np.ma.asarray(signals, float), np.nan)
-    fields: Floats = np.ma.filled(np.ma.asarray(components, float), np.nan)
-    spectrum, powers = np.asarray(eigenvalues, float), np.atleast_1d(np.asarray(scales, float))
-    _check(values, spectrum, fields, powers, epsilon)
-    grid = fields.shape[1:]
-    inside = np.isfinite(fields).all(axis=0).ravel()
-    basis = fields.reshape(len(fields), -1).T[inside]
+    given = arguments.components(components)
+    basis, grid, inside = given.basis, given.inside.shape, given.inside.ravel()
+    spectrum = arguments.spectrum(eigenvalues, basis.shape[1])
+    values, powers = (
+        given.flatten(signals, "signals", gaps=True),
+        np.atleast_1d(reals(scales, "scales")),
+    )
+    if powers.ndim != 1 or not powers.size or not np.isfinite(powers).all():
+        raise ValueError("scales must be a list of finite powers d, such as [0, 0.5, 1].")
+    if not 0 < number(epsilon, "epsilon") < np.inf:
+        raise ValueError(f"epsilon must be one positive number, not {epsilon!r}.")
 
     # An atom is Φ times a row of `atoms`, so all the work is done in `rank` dimensions.
     weights, logs = zip(*(relative_powers(spectrum, d) for d in powers), strict=True)
@@ -85,40 +86,15 @@ def sparse_scales(
     flat = atoms.reshape(-1, len(spectrum))
     complete = SparseSolver(FactorKernel(flat))
 
-    batch = values.reshape(-1, inside.size)[:, inside]
+    batch = np.atleast_2d(values)
     coef, parts = np.full((2, len(batch), len(powers), inside.size), np.nan)
     for row, signal in enumerate(batch):
         seen, solver = np.isfinite(signal), complete
-        if not seen.any():
-            raise ValueError(f"Signal {row} has no observed cell in the domain. Leave it out.")
         if not seen.all():
             solver = SparseSolver(FactorKernel(flat @ np.linalg.qr(basis[seen]).R.T))
         outcome = solver.solve(flat @ (signal[seen] @ basis[seen]), epsilon, tol=1e-5 * epsilon)
         found = outcome.require(f"Signal {row}: ").coef.reshape(lengths.shape)
         coef[row][:, inside] = found / lengths * np.exp(-np.array(logs))[:, None]
         parts[row][:, inside] = np.einsum("si,sik->sk", found, atoms) @ basis.T
-    shape = (*values.shape[: values.ndim - len(grid)], len(powers), *grid)
+    shape = (*values.shape[:-1], len(powers), *grid)
     return SparseScales(coef.reshape(shape), parts.reshape(shape))
-
-
-def _check(
-    values: Floats, spectrum: Floats, fields: Floats, powers: Floats, epsilon: float
-) -> None:
-    if fields.ndim < 2 or spectrum.shape != fields.shape[:1] or not spectrum.size:
-        raise ValueError(
-            f"The eigenvalues have the shape {spectrum.shape} and the components {fields.shape}. "
-            "Give (rank,) and (rank, *grid)."
-        )
-    if not (np.isfinite(spectrum) & (spectrum > 0)).all():
-        raise ValueError("The eigenvalues must be positive. Leave out the components of others.")
-    if fields.shape[1:] not in (values.shape, values.shape[1:]):
-        raise ValueError(
-            f"The signals have the shape {values.shape}, but the components' grid is "
-            f"{fields.shape[1:]}. Give one signal on that grid, or several along the first axis."
-        )
-    if np.isinf(values).any():
-        raise ValueError("The signals hold infinity. Mark missing cells with NaN.")
-    if powers.ndim != 1 or not powers.size or not np.isfinite(powers).all():
-        raise ValueError("scales must be a list of finite powers d, such as [0, 0.5, 1].")
-    if not (isinstance(epsilon, int | float | np.number) and 0 < epsilon < np.inf):
-        raise ValueError(f"epsilon must be one positive number, not {epsilon!r}.")

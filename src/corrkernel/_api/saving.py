@@ -1,0 +1,75 @@
+"""A result as a Dataset or a file, by the writers of the command line."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from corrkernel._base.limits import BYTES_PER_CELL, check_memory
+from corrkernel._io.block_writer import block_writer
+from corrkernel._io.formats import Output, plan_output
+from corrkernel._io.netcdf_writer import results_dataset, write_netcdf
+from corrkernel._io.provenance import Provenance
+from corrkernel._io.variables import as_data_array
+from corrkernel._run.blocks import compute
+from corrkernel._run.bundle import Target
+from corrkernel._run.fields import output_fields, outputs_of
+from corrkernel._run.fill import FilledBlock
+from corrkernel._run.passes import each_block, unwritten
+from corrkernel._run.results import Fill, Getter, LazyFill
+
+
+def to_dataset(fill: Fill, provenance: Provenance) -> xr.Dataset:
+    """`Reconstruction.to_dataset`."""
+    return results_dataset(_columns_as_variables(fill, _fields(fill)), None, provenance)
+
+
+def plan(fill: Fill, path: Path) -> Output:
+    """The files that `save` would write."""
+    outline = _as_table(fill, fill.field(FilledBlock.mean))
+    return plan_output(path, outline, list(outputs_of(fill)))
+
+
+def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
+    """`Reconstruction.save`."""
+    planned, fields, dim = plan(fill, path), _fields(fill), fill.layout.signal_dim
+    if planned.writer is write_netcdf:
+        fields = _columns_as_variables(fill, fields)
+        if isinstance(fill, LazyFill) and dim is not None:
+            work = partial(_written, fill.targets, outputs_of(fill))
+            with block_writer(path, fields, None, provenance, dim, unwritten) as write:
+                each_block(fill, work, write, "Filling")
+            return planned.paths
+    if isinstance(fill, LazyFill):
+        cells = fill.layout.n_signals * len(fill.model.inside)
+        check_memory(cells * BYTES_PER_CELL, f"{path}, which only .nc and .zarr could stream,")
+        fields = dict(zip(fields, compute("Filling", cells, *fields.values()), strict=True))
+    return planned.write(fields, None, provenance)
+
+
+def _fields(fill: Fill) -> dict[str, Any]:
+    return {suffix: _as_table(fill, field) for suffix, field in output_fields(fill).items()}
+
+
+def _as_table(fill: Fill, field: Any) -> Any:
+    """A series at one place is a table of one column."""
+    if isinstance(field, pd.Series) and not fill.layout.grid.dims and not fill.container.kind:
+        return field.to_frame("values" if field.name is None else field.name)
+    return field
+
+
+def _columns_as_variables(fill: Fill, fields: dict[str, Any]) -> dict[str, Any]:
+    """The columns of a table at one place are variables, where those of another are sites."""
+    if not isinstance(fields[""], pd.DataFrame) or fill.layout.grid.dims:
+        return fields
+    return {s: as_data_array(field).to_dataset("site") for s, field in fields.items()}
+
+
+def _written(targets: tuple[Target, ...], getters: dict[str, Getter], block: FilledBlock) -> Any:
+    matrices = {suffix: get(block) for suffix, get in getters.items()}
+    return {
+        suffix: {name: layout.from_matrix(matrix[:, own]) for name, layout, own in targets}
+        for suffix, matrix in matrices.items()
+    }

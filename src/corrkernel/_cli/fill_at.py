@@ -1,0 +1,42 @@
+"""``corrkernel fill --at``: the places, and an output that is laid out like them."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from corrkernel._api.saving import plan, save
+from corrkernel._cli.outputs import check_outputs
+from corrkernel._io.formats import NETCDF_SUFFIXES, TABLE_SUFFIXES, open_source
+from corrkernel._io.provenance import Provenance
+from corrkernel._io.source import ReadOptions, by_variable
+from corrkernel._io.stored import open_stored
+from corrkernel._io.table_text import table_ending
+from corrkernel._io.tables import read_site_table
+from corrkernel._run.fields import output_fields
+from corrkernel._run.output import Tally
+from corrkernel._run.results import Fill
+
+
+def read_places(path: Path, options: ReadOptions) -> Any:
+    """A table of places, or a file on the grid that is wanted."""
+    if not path.exists():
+        raise ValueError(f"There is no file {path}. Check the name after --at.")
+    if table_ending(path) in TABLE_SUFFIXES:
+        return read_site_table(path, options.for_labels())
+    if path.suffix.lower() in NETCDF_SUFFIXES:  # which may hold nothing but coordinates
+        with open_stored(path) as stored:
+            return xr.decode_cf(stored, decode_times=False).load()
+    with closing(open_source([path])) as source:
+        return source.outline()
+
+
+def write_at(
+    fill: Fill, provenance: Provenance, output: Path, force: bool, inputs: list[Any]
+) -> tuple[list[Path], dict[str, Tally]]:
+    """The files that were written, and the tally of each variable."""
+    planned = plan(fill, output)
+    check_outputs(planned.paths, force, folders=planned.is_folder, inputs=inputs)
+    tallies = {name: Tally.of(own) for name, own in by_variable(output_fields(fill)).items()}
+    return save(fill, provenance, output), tallies

@@ -1,0 +1,82 @@
+"""How far held-out cells lie from the nearest data, and their scores at each distance."""
+
+from functools import partial
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._solve.fitted import Band, GapScore
+from corrkernel._solve.task import Task
+
+IN_SPACE, IN_TIME = "space", "time"
+_tree = partial(cKDTree, compact_nodes=False, balanced_tree=False)  # quick to build
+_FEWEST_CELLS = 20  # that tell anything of a 95% interval
+
+
+def distances(positions: Floats, variables: Ints, task: Task) -> Floats:
+    """Those of the wanted cells, as (2, cells). One is infinite if there is nothing that way.
+
+    The first is to the nearest reading of the same step and variable, in usual spacings of the
+    sites. The second is to the nearest reading of the same site, in steps.
+    """
+    step, site = np.nonzero(task.wanted)
+    out = np.full((2, len(step)), np.inf)
+    for variable in np.unique(variables[site]):
+        own = np.flatnonzero(variables == variable)
+        out[0, variables[site] == variable] = _in_space(positions[own], task.columns(own))
+    if task.times is not None:
+        sites, column = np.unique(site, return_inverse=True)
+        seen, times = task.seen[:, sites], task.times[:, None]
+        before = np.maximum.accumulate(np.where(seen, times, -np.inf))
+        after = np.minimum.accumulate(np.where(seen, times, np.inf)[::-1])[::-1]
+        out[1] = np.minimum(times - before, after - times)[step, column]
+    return out
+
+
+def _in_space(positions: Floats, task: Task) -> Floats:
+    step, site = np.nonzero(task.wanted)
+    out, rows = np.full(len(step), np.inf), np.unique(step)
+    spacing = np.median(_tree(positions).query(positions[np.unique(site)], [2])[0])
+    for group in ([rows] if task.shares_pattern else rows[:, None]) if 0 < spacing < np.inf else ():
+        if (seen := task.seen[group[0]]).any():
+            cells = slice(*np.searchsorted(step, [group[0], group[-1] + 1]))
+            out[cells] = _tree(positions[seen]).query(positions[site[cells]])[0] / spacing
+    return out
+
+
+def octaves(distance: Floats) -> Floats:
+    """The band of each distance: the nearest power of two, from a quarter on."""
+    return np.asarray(np.round(np.log2(np.maximum(distance, 0.25))))
+
+
+def gap_score(
+    regime: str,
+    variable: str,
+    errors: Floats,
+    covered: Bools,
+    apart: Floats,
+    baselines: dict[str, float],
+    in_time: bool = False,
+) -> GapScore:
+    """The score of cells with these `errors`, in the user's units, and these `distances`."""
+    figures = np.sqrt(np.mean(errors**2)), np.abs(errors).mean(), covered.mean()
+    rmse, mae, coverage = map(float, figures)
+    bands = by_distance(apart, covered, errors)
+    return GapScore(regime, in_time, len(errors), rmse, mae, coverage, baselines, variable, bands)
+
+
+def by_distance(apart: Floats, covered: Bools, errors: Floats) -> tuple[Band, ...]:
+    """The scores in bands that each lie twice as far. `apart` is what `distances` gives."""
+    bands = []
+    for direction, own in zip((IN_SPACE, IN_TIME), apart, strict=True):
+        band = octaves(own)
+        for number in np.unique(band[np.isfinite(band)]):
+            if (cells := band == number).sum() >= _FEWEST_CELLS:
+                figures = covered[cells].mean(), np.sqrt(np.mean(errors[cells] ** 2))
+                bands.append(
+                    Band(
+                        direction, float(own[cells].mean()), int(cells.sum()), *map(float, figures)
+                    )
+                )
+    return tuple(bands)

@@ -1,0 +1,57 @@
+"""The cycles of a model's mean, each over one turn."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corrkernel._archive.times import DAY
+from corrkernel._base.arrays import Floats
+from corrkernel._prior.mean import Cycle, Mean
+from corrkernel._run.parts import ModelParts
+from corrkernel._show import charts
+from corrkernel._show.canvases import quantity
+from corrkernel._show.panels import Panel
+
+_POINTS = 337  # on a turn: half-hours of a week
+_MOST_SITES = 2000
+_FIRST_MONDAY = 4 * DAY  # after the origin of times
+# The label of the axis, the seconds in its unit, and when a turn starts.
+_CALENDAR = {
+    "year": ("day of the year", DAY, 0.0),
+    "week": ("days from Monday", DAY, _FIRST_MONDAY),
+    "day": ("hour of the day", DAY / 24, 0.0),
+    "tide": ("hours", DAY / 24, 0.0),
+}
+
+
+def of_cycles(model: ModelParts) -> list[Panel]:
+    """A panel for each cycle of the first target: its mean over the sites, and their spread."""
+    if not (timing := model.fitted.timing):
+        return []
+    sites = np.flatnonzero(model.fitted.variables.of_site == 0)
+    sites = sites[:: 1 + len(sites) // _MOST_SITES]
+    mean, variables = timing.folds.moments.mean.at(sites), model.fitted.variables.at(sites)
+    cycles, panels = [part for part in mean.parts if isinstance(part, Cycle)], []
+    # The weekend repeats only after a week, and a week is drawn with its days.
+    turns = {
+        ("week", 7 * c.period) if c.name == "weekend" else (c.name, c.period): None for c in cycles
+    }
+    shown = {(name, round(period, 6)): period for name, period in turns} if len(sites) else {}
+    for (name, _), period in shown.items():
+        label, unit, start = _CALENDAR.get(name, ("steps", timing.step, timing.origin))
+        along = np.linspace(0, period, _POINTS)
+        times = along + (start - timing.origin) / timing.step
+        kin = ("week", "weekend", "day") if name == "week" else ()
+        own = [c for c in cycles if c.name in kin or (c.name, c.period) == (name, period)]
+        values = variables.inverse(_with_only(mean, own)(times))
+        title = f"Cycle of the {name}" if name in _CALENDAR else f"Cycle of {name}"
+        panels.append(
+            charts.cycle(title, along * timing.step / unit, values, label, quantity(model.grid))
+        )
+    return panels
+
+
+def _with_only(mean: Mean, parts: list[Cycle]) -> Mean:
+    widths = [part.functions(np.zeros(1)).shape[1] for part in mean.parts]
+    kept: Floats = np.repeat([part in parts for part in mean.parts], widths).astype(float)
+    return replace(mean, loadings=mean.loadings * kept)

@@ -1,0 +1,49 @@
+"""Find readings that the readings around them contradict.
+
+A reading is suspect only if it fails two tests. The first estimates it from nearly all the others,
+so a real front or peak, which its neighbours share, passes. A good reading beside a spike fails
+that one, so the second estimates it again without any that failed. The second also widens its
+error bars where the surroundings are stormy.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.progress import track
+from corrkernel._solve.fitted import Fitted
+
+_GROUPS = 5  # of readings, each of which is estimated from the others
+_APPEALS = 3  # rounds of the second test. Each reading that passes it speaks for the rest of a peak
+# A reading fails beyond this many half-widths of this interval: 6.6 deviations of a Gaussian, and
+# more where errors have heavy tails. Spikes in an archive hardly move so narrow an interval.
+_FACTOR, _LEVEL = 4.0, 0.9
+
+
+def suspects(
+    fitted: Fitted, values: Floats, times: Floats | None, noise: Floats | None, causal: bool = False
+) -> Bools:
+    """The suspect readings of the targets, and any that the model's transform cannot take."""
+    impossible = fitted.variables.refuses(values)
+    task = fitted.task(np.where(impossible, np.nan, values), times, noise)
+    tested, group = task.seen & fitted.variables.targets, fitted.sites.ranks[None]
+    if fitted.timing and task.times is not None:
+        steps = np.round((task.times - fitted.timing.origin) / fitted.timing.step)
+        group = group + 2 * steps.astype(np.intp)[:, None]
+
+    def failing(cells: Bools, steady: bool) -> Bools:
+        if not cells.any():
+            return cells
+        filled = fitted.fill(
+            replace(task, seen=task.seen & ~cells, wanted=cells), causal, "", steady
+        )
+        reach = _FACTOR * filled.widths(_LEVEL) * np.sqrt(filled.std**2 + task.variances)
+        return cells & (np.abs(fitted.variables.miss(task.values, filled.mean)) > reach)
+
+    failed = np.zeros_like(tested)
+    for number in track(range(_GROUPS), "Looking for suspect readings", _GROUPS):
+        failed |= failing(tested & (group % _GROUPS == number), True)
+    for _ in range(_APPEALS):
+        failed = failing(failed, False)
+    return impossible | failed

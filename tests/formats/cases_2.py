@@ -1,0 +1,111 @@
+"""The fixtures of format 2: what each was made from, and what it is asked.
+
+Run alone, this writes the files that `2/` lacks. Once released, none may be written again.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from fields import fields, hide
+from regional_archive import labelled, regional_sizes
+
+import corrkernel as ck
+
+FOLDER = Path(__file__).parent / "2"
+EPSILON = 0.2
+CODES = {"sparse": {}, "scales": {"scales": [0.5, 1]}, "compact": {"method": "compact"}}
+
+
+def _tower():
+    """A flux that follows its driver nonlinearly, so that trees are kept."""
+    rng, hours = np.random.default_rng(0), pd.date_range("2020-01-01", periods=3300, freq="h")
+    driver = rng.normal(size=len(hours))
+    flux = np.abs(driver) + np.sin(2 * np.pi * hours.hour / 24) + 0.3 * rng.normal(size=len(hours))
+    table = pd.DataFrame({"flux": hide(flux.to_numpy(), 0.1), "driver": driver}, hours)
+    return table, ck.fit(table, targets=["flux"], window=2, transform="none")
+
+
+def _weather():
+    """Three variables with their transforms."""
+    latent = [fields(500, (3,), seed, memory=0.9) for seed in range(3)]
+    each = {"rain": latent[0].clip(0) ** 2, "wind": 50 * latent[1] % 360, "dust": np.exp(latent[2])}
+    times = {"time": pd.date_range("2020-01-01", periods=500)}
+    data = xr.Dataset(
+        {n: (("time", "station"), hide(v, 0.2, len(n) + ord(n[0]))) for n, v in each.items()}, times
+    )
+    transform = {"rain": "intermittent", "wind": "circular", "dust": "log"}
+    return data, ck.fit(data, transform=transform, correction="none")
+
+
+def _network():
+    """A few stations, on which an autoregression is blended with the kernel in time."""
+    times = {"time": pd.date_range("2020-01-01", periods=400)}
+    data = xr.DataArray(hide(fields(400, (6,), memory=0.9), 0.25), times, ("time", "station"))
+    return data, ck.fit(data, correction="none")
+
+
+def _grid():
+    data = labelled(hide(fields(20, (6, 8), memory=0.7), 0.2, clouds=True))
+    return data, ck.fit(data)
+
+
+def _image():
+    data = xr.DataArray(hide(fields(1, (12, 14)), 0.2)[0], dims=("y", "x"))
+    return data, ck.fit(data)
+
+
+def _paper():
+    data = fields(12, (9,))
+    return hide(data, 0.3), ck.fit(data, kernel="correlation", d=0.5)
+
+
+def _regions():
+    data = labelled(hide(fields(18, (8, 20), memory=0.8), 0.3, clouds=True))
+    with regional_sizes(80):
+        return data, ck.fit(data, correction="none", rank=8)
+
+
+MAKERS = {f.__name__[1:]: f for f in (_tower, _weather, _network, _grid, _image, _paper, _regions)}
+
+
+def stored_input(name):
+    data = xr.load_dataset(FOLDER / f"{name}_input.nc")
+    if name == "tower":
+        return data.to_dataframe()
+    if name == "weather":
+        return data
+    return data["sst"].to_numpy() if name == "paper" else data["sst"]
+
+
+def summary(model, given):
+    """The mean, expectation, standard deviation and upper limit of a fill, as rows."""
+    result = model.reconstruct(given)
+    each = result.mean, result.expectation, result.std, result.interval(0.9)[1]
+    return np.array([np.ravel(f.to_dataarray() if isinstance(f, xr.Dataset) else f) for f in each])
+
+
+def _write(name):
+    data, model = MAKERS[name]()
+    model.save(FOLDER / f"{name}_model.nc")
+    if isinstance(data, pd.DataFrame):
+        data = data.iloc[:200].rename_axis("time").to_xarray()
+    elif isinstance(data, xr.Dataset):
+        data = data.isel(time=slice(100))
+    else:
+        data = xr.Dataset({"sst": xr.DataArray(data)})
+    data.to_netcdf(FOLDER / f"{name}_input.nc")
+    given, model = stored_input(name), ck.load(FOLDER / f"{name}_model.nc")
+    expected = {"fill": summary(model, given)}
+    for kind, options in CODES.items() if name == "grid" else ():
+        code = model.encode(given[:3], EPSILON, **options)
+        code.save(FOLDER / f"{kind}_code.nc")
+        expected[kind] = model.decode(code)
+    np.savez_compressed(FOLDER / f"{name}_expected.npz", **expected)
+
+
+if __name__ == "__main__":
+    for name in MAKERS:
+        if not (FOLDER / f"{name}_model.nc").exists():
+            _write(name)

@@ -1,0 +1,179 @@
+"""Bad readings, readings of uneven quality, and values that obey physical rules."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from fields import coverage, fields, hide, rmse
+from scipy import stats
+
+import corrkernel as ck
+from corrkernel._archive.directions import is_direction
+from corrkernel._learn.calibrating import calibrate
+from corrkernel._prior.variables import Variable, Variables
+from corrkernel._solve.task import Estimate
+
+SHAPE = (5, 6)
+
+
+@pytest.fixture(scope="module")
+def latent():
+    values = fields(200, SHAPE)
+    return (values - values.mean(axis=0)) / values.std(axis=0)
+
+
+def gappy(values):
+    return hide(values, 0.25)
+
+
+def between(first, second):
+    return (np.asarray(first) - second + 180) % 360 - 180
+
+
+def reloaded(model, tmp_path):
+    model.save(tmp_path / "model.nc")
+    return ck.load(tmp_path / "model.nc")
+
+
+@pytest.fixture(scope="module")
+def clean(latent):
+    return ck.fill(gappy(latent))
+
+
+def test_the_expected_error_is_about_the_measured_one(latent, clean):
+    validation = clean.model.validation
+    assert 0.75 < validation.expected_rmse / rmse(clean.mean, latent, gappy(latent)) < 1.33
+    assert f"missing cells: {validation.expected_rmse:.4g}." in str(validation)
+    assert "resembles" not in str(validation)
+    np.testing.assert_array_equal(clean.expectation, clean.mean)
+    assert not clean.suspect.any()
+
+
+def test_gaps_unlike_any_held_out_are_pointed_out():
+    given = hide(fields(40), 0.03)
+    given[20:30] = np.nan
+    validation = ck.fit(given).validation
+    assert validation.expected_rmse > 3 * validation.rmse
+    assert "Nothing held out resembles" in str(validation)
+
+
+def test_a_complete_archive_expects_nothing(latent):
+    validation = ck.fit(latent[:30], kernel="correlation").validation
+    assert np.isnan(validation.expected_rmse)
+    assert "Expected" not in str(validation)
+
+
+def test_spikes_are_set_aside_and_come_back_unchanged(latent, clean):
+    rng, given = np.random.default_rng(3), gappy(latent)
+    spike = (rng.random(given.shape) < 0.01) & np.isfinite(given)
+    given[spike] += rng.choice([-5.0, 6.0, -9999.0], spike.sum(), p=[0.45, 0.45, 0.1])
+    result = ck.fill(given, robust=True)
+    assert result.suspect[spike].mean() > 0.95
+    assert result.suspect[~spike].mean() < 0.002
+    assert rmse(result.mean, latent, given) < 1.1 * rmse(clean.mean, latent, given)
+    np.testing.assert_array_equal(result.mean[spike], given[spike])
+    assert not result.filled[spike].any()
+    mended = result.model.reconstruct(given, robust=True, denoise=True).mean
+    assert np.median(np.abs(mended - latent)[spike]) < 0.2
+
+
+def test_a_peak_that_neighbours_share_is_not_suspect(latent, clean):
+    rows, columns = np.indices(SHAPE)
+    storm = latent[0] + 6 * np.exp(-((rows - 2) ** 2 + (columns - 3) ** 2) / 8)
+    assert not clean.model.reconstruct(storm, robust=True).suspect.any()
+
+
+def test_a_reading_that_the_transform_cannot_take_is_suspect(latent):
+    model, signal = ck.fit(np.exp(latent[:40]), transform="log"), np.exp(latent[50])
+    signal[2, 2] = -1
+    assert np.argwhere(model.reconstruct(signal, robust=True).suspect).tolist() == [[2, 2]]
+
+
+def test_stated_noise_does_no_worse_than_dropping_the_poor_readings(latent):
+    rng = np.random.default_rng(4)
+    noise = np.where(rng.random(latent.shape) < 1 / 3, 1.5, 0.02)
+    given = gappy(latent) + noise * rng.normal(size=latent.shape)
+    weighed, dropped = ck.fill(given, noise=noise), ck.fill(np.where(noise > 1, np.nan, given))
+    assert rmse(weighed.mean, latent, given) < 1.05 * rmse(dropped.mean, latent, given)
+    assert 0.9 < coverage(weighed, latent, given) < 0.99
+
+
+def test_what_was_never_negative_stays_so_unless_it_is_seen_to_be(latent):
+    truth = np.logaddexp(0, 4 * latent + 3) / 4
+    result = ck.fill(gappy(truth), transform="none")
+    assert min(result.mean.min(), result.interval(0.999)[0].min(), result.sample(3).min()) == 0
+    frost = gappy(truth)[:5] - 5
+    assert result.model.reconstruct(frost).mean[np.isnan(frost)].min() < -1
+
+
+def test_rain_keeps_its_zeros_and_its_total(latent, tmp_path):
+    truth = 8 * (latent - 0.45).clip(0) ** 1.6
+    given, result = gappy(truth), ck.fill(gappy(truth), transform="intermittent")
+    gaps = np.isnan(given)
+    assert result.expectation[gaps].sum() == pytest.approx(truth[gaps].sum(), rel=0.07)
+    assert np.mean(result.mean[gaps & (truth == 0)] > 0.1) < 0.08
+    dry = np.mean(result.sample(4)[:, gaps] == 0)
+    assert dry == pytest.approx(np.mean(truth[gaps] == 0), abs=0.05)
+    again = reloaded(result.model, tmp_path)
+    np.testing.assert_allclose(again.reconstruct(given).expectation, result.expectation, atol=1e-9)
+    assert again.validation.expected_rmse == result.model.validation.expected_rmse
+    assert np.abs(again.decode(again.encode(truth[:3], 0.2)) - truth[:3]).max() <= 0.2
+
+
+def test_a_censored_calibration_recovers_the_hidden_gaussian():
+    rng, count = np.random.default_rng(0), 20_000
+    mean, ones = rng.normal(size=count), np.ones(count)
+    hidden = 1.4 * mean - 0.5 + 0.6 * rng.normal(size=count)
+    variables = Variables((Variable(transform="intermittent"),), np.zeros(count, int))
+    estimate = Estimate(mean, ones, ones, ones, 0 * ones)
+    calibration = calibrate(estimate, np.where(hidden > 0, hidden, -1.0), variables, 1.0)
+    np.testing.assert_allclose(calibration.centre(estimate), 1.4 * mean - 0.5, atol=0.1)
+    np.testing.assert_allclose(calibration.std(estimate), 0.6, rtol=0.1)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_moments_under_the_logarithm_are_the_lognormal_ones(power):
+    found = Variable(transform="log").moment(np.array([0.3]), np.array([0.5]), power)
+    law = stats.lognorm(0.5, scale=np.exp(0.3))
+    assert found[0] == pytest.approx(law.expect(lambda x: (x - law.median()) ** power), rel=1e-3)
+
+
+def test_directions_are_filled_across_north(latent, clean, tmp_path):
+    truth, attrs = 45 * latent % 360, {"standard_name": "wind_from_direction", "units": "degree"}
+    given = xr.DataArray(gappy(truth), dims=("signal", "y", "x"), attrs=attrs)
+    result, gaps = ck.fill(given), np.isnan(given.to_numpy())
+    error = np.sqrt(np.mean(between(result.mean, truth)[gaps] ** 2))
+    assert result.model.transform == "circular"
+    assert error < 1.15 * 45 * rmse(clean.mean, latent, gappy(latent))
+    assert result.model.validation.rmse < 1.5 * error
+    lower, upper = map(np.asarray, result.interval())
+    for values in result.mean, lower, upper, result.sample(2):
+        assert 0 <= values.min() <= values.max() <= 360
+    assert 0.9 < np.mean(((truth - lower) % 360 <= (upper - lower) % 360)[gaps]) < 0.99
+    again = reloaded(result.model, tmp_path).reconstruct(given).mean
+    np.testing.assert_allclose(between(again, result.mean.to_numpy()), 0, atol=1e-6)
+
+
+def test_a_wind_that_goes_round_keeps_its_own_range_of_radians():
+    steps = np.random.default_rng(0).normal(0.05, 0.1, 600).cumsum()
+    truth = np.angle(np.exp(1j * steps))
+    times = {"time": pd.date_range("2020-01-01", periods=600, freq="h")}
+    given = xr.DataArray(hide(truth, 0.2), times, attrs={"units": "rad"})
+    filled = ck.fill(given, transform="circular", correction="none").mean.to_numpy()
+    assert np.abs(filled).max() <= np.pi
+    assert np.abs(np.angle(np.exp(1j * (filled - truth)))).max() < 0.4
+
+
+@pytest.mark.parametrize(
+    ("attrs", "expected"),
+    [
+        ({"standard_name": "sea_surface_wave_to_direction"}, True),
+        ({"long_name": "Wind Direction", "units": "degrees_true"}, True),
+        ({"standard_name": "direction_of_sea_water_velocity", "units": "radian"}, True),
+        ({"standard_name": "sea_surface_wave_directional_spread", "units": "degree"}, False),
+        ({"long_name": "wind speed in the x direction", "units": "m s-1"}, False),
+        ({"standard_name": "air_temperature", "units": "degree"}, False),
+    ],
+)
+def test_directions_are_known_by_their_attributes(attrs, expected):
+    assert is_direction(attrs) is expected

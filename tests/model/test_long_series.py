@@ -1,0 +1,105 @@
+"""Long series on few sites, where time says more than the neighbours do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from fields import rmse
+from scipy.ndimage import gaussian_filter
+from scipy.signal import lfilter
+
+import corrkernel as ck
+from corrkernel._api.model import parts_of
+from corrkernel._learn.cycles import Clock, choose_parts
+from corrkernel._learn.lag_regression import regress
+from corrkernel._solve.autoregression import AutoregressivePredictor, one_tile
+from corrkernel._solve.blend import BlendedPredictor
+from corrkernel._solve.task import Problem
+from corrkernel._solve.texture import smoothed
+
+
+def outages(truth, length, seed=0):
+    rng, given = np.random.default_rng(seed), truth.copy()
+    for column in given.T:
+        for start in rng.integers(5, len(truth) - length - 5, len(truth) // length // 5):
+            column[start : start + length] = np.nan
+    return given
+
+
+def test_a_small_daily_cycle_is_found_under_a_large_season():
+    hours, rng = np.arange(24.0 * 300), np.random.default_rng(0)
+    weather = lfilter([0.2], [1, -0.99], rng.normal(size=len(hours)))
+    series = 20 * np.sin(hours / 1400) + weather + np.sin(2 * np.pi * hours / 24)
+    parts = choose_parts(series[:, None], hours, Clock(3600.0, 0.0, 365.2425 * 86400, None))
+    assert "day" in [getattr(part, "name", "") for part in parts]
+
+
+def test_an_autoregression_of_high_order_is_recovered():
+    truth = np.zeros(12)
+    truth[[0, 11]] = 0.5, 0.35
+    series = lfilter([1], np.append(1, -truth), np.random.default_rng(0).normal(size=20_000))
+    dynamics = regress(series[:, None], np.arange(len(series)), 12)
+    np.testing.assert_allclose(dynamics.coefficients[0], truth, atol=0.04)
+
+
+@pytest.fixture(scope="module")
+def walks():
+    truth = np.random.default_rng(1).normal(size=(700, 4)).cumsum(axis=0)
+    given = xr.DataArray(outages(truth, 15), {"time": np.arange(700)}, ("time", "station"))
+    return truth, given, ck.fill(given, correction="none")
+
+
+def test_random_walks_are_filled_about_as_well_as_by_straight_lines(walks):
+    truth, given, result = walks
+    lines = pd.DataFrame(given).interpolate().to_numpy()
+    assert rmse(result.mean, truth, given) < 1.07 * rmse(lines, truth, given)
+
+
+def test_a_blend_lies_between_its_parts_and_is_saved(walks, tmp_path):
+    _, given, result = walks
+    parts = parts_of(result.model)
+    timing = parts.fitted.timing
+    even, layered = timing.autoregressive, timing.layered.predictor
+    autoregression = getattr(even.predictor, "gaussian", even.predictor)
+
+    def model(predictor):
+        changed = replace(timing, autoregressive=even._replace(predictor=predictor))
+        return ck.Model(parts._replace(fitted=replace(parts.fitted, timing=changed)))
+
+    model(BlendedPredictor(autoregression, layered, 0.35)).save(tmp_path / "model.nc")
+    ends = (BlendedPredictor(autoregression, layered, share) for share in (0.0, 1.0))
+    first, second = (model(each).reconstruct(given).mean for each in ends)
+    assert np.abs(first - second).max() > 0.1
+    blended = ck.load(tmp_path / "model.nc").reconstruct(given).mean
+    np.testing.assert_allclose(blended, 0.65 * first + 0.35 * second, atol=1e-6)
+
+
+def test_draws_are_smoothed_only_if_they_are_rougher_than_the_data():
+    rng, places = np.random.default_rng(0), np.indices((30, 30)).reshape(2, -1).T.astype(float)
+    truth, right = gaussian_filter(rng.normal(size=(2, 20, 30, 30)), (0, 0, 2, 2)).reshape(
+        2, 20, -1
+    )
+    gaps = np.broadcast_to(np.arange(20)[:, None] % 2 == 0, truth.shape)
+    arguments = np.zeros(truth.shape), np.where(gaps, np.nan, truth), gaps, places
+    np.testing.assert_array_equal(smoothed(right[None], *arguments)[0], right)
+    rough = right + 0.07 * rng.normal(size=truth.shape)
+    mended = smoothed(rough[None], *arguments)[0]
+    before, after, usual = (np.diff(f[::2].reshape(-1, 30)).std() for f in (rough, mended, truth))
+    assert before > 1.9 * usual
+    assert 0.8 < after / usual < 1.4
+    assert mended[gaps].std() == pytest.approx(rough[gaps].std(), rel=0.01)
+
+
+@pytest.mark.parametrize("drawn", [False, True])
+def test_an_autoregression_solves_a_copy_alike_with_or_without_another(drawn):
+    rng = np.random.default_rng(0)
+    values = lfilter([1], [1, -0.9], rng.standard_t(3, (2, 300, 2)), axis=1)
+    predictor = AutoregressivePredictor((one_tile(regress(values[0], np.arange(300), 2)),))
+    seen, noise = rng.random((300, 2)) < 0.7, np.zeros((300, 2))
+    one, two = (
+        predictor.solve(None, Problem(values[:n], seen, ~seen, noise, np.arange(300.0), drawn))
+        for n in (1, 2)
+    )
+    np.testing.assert_allclose(one.mean[0], two.mean[0], atol=1e-9)

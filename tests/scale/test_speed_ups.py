@@ -1,0 +1,74 @@
+"""What makes large fills fast must not change their answers."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from corrkernel._base.parallel import single_blas
+from corrkernel._prior.mean import Mean
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import KernelParameters, Sites
+from corrkernel._prior.spectrum import Spectrum
+from corrkernel._run import spread
+from corrkernel._solve import local
+from corrkernel._solve.patches import Neighbourhood
+from corrkernel._solve.predictor import LocalisedPredictor
+from corrkernel._solve.task import Task
+from corrkernel._solve.tiling import Tiling
+
+GRID = np.indices((20, 20)).reshape(2, -1).T.astype(float)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-25, 1e25])
+def test_single_precision_agrees_with_double_in_any_units(monkeypatch, unit):
+    rng = np.random.default_rng(0)
+    spectrum = Spectrum.from_factor(unit * rng.normal(size=(400, 6)))
+    sites = Sites.in_order(GRID + 6000, np.arange(2), float(spectrum.variance.mean()))
+    neighbourhood = Neighbourhood(64, 60, 0, 1, 1, 30)
+    predictor = LocalisedPredictor(sites, KernelParameters.first_guess(sites), neighbourhood)
+    seen = rng.random((3, 400)) < 0.6
+    task = Task(rng.normal(size=(3, 6)) @ spectrum.kernel().factor.T, seen, ~seen, np.arange(3.0))
+    estimate = partial(predictor.estimate, Moments(Mean(np.zeros(400)), spectrum), task)
+    double = estimate()
+    monkeypatch.setattr(local, "_SINGLE_SITES", 0)
+    single = estimate()
+    assert 0 < np.abs((single.mean - double.mean) / np.sqrt(double.variance)).max() < 2e-3
+    np.testing.assert_allclose(single.variance, double.variance, rtol=2e-3)
+    monkeypatch.setattr(local, "_SINGLE_NOISE", 1.0)  # more than any reading here has
+    np.testing.assert_array_equal(estimate().mean, double.mean)
+
+
+def test_the_rim_of_a_cloud_is_the_cloud_and_the_cells_beside_it():
+    cloud = (np.abs(GRID - 10) <= 2).all(axis=1)
+    steps = np.abs(GRID[:, None] - GRID[cloud]).sum(axis=2).min(axis=1)
+    np.testing.assert_array_equal(Tiling.build(GRID, 64, np.arange(400)).rim(cloud), steps <= 1)
+
+
+def test_tasks_run_side_by_side_and_come_back_in_order(monkeypatch):
+    monkeypatch.setattr(spread, "thread_count", lambda: 2)
+    pair = threading.Barrier(2, timeout=60)
+
+    def task(number):
+        pair.wait()
+        return bytes([number])
+
+    results = spread.spread((partial(task, number) for number in range(6)), cells=1)
+    assert b"".join(results) == bytes(range(6))
+
+
+def test_any_thread_can_hold_blas_to_one_core_and_any_other_can_free_it():
+    def limits():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    before = limits()
+    with single_blas:  # this thread has had control, and lives on
+        assert limits() == {1}
+    with ThreadPoolExecutor(1) as other:
+        other.submit(single_blas.__enter__).result()
+        held = limits()
+        single_blas.__exit__()
+        assert (held, limits()) == ({1}, before)
