@@ -53,13 +53,17 @@ def ask(process, name):
     return json.loads(process.stdout.readline())
 
 
-def main(tasks, names):
+def released_source():
     folder = Path(tempfile.gettempdir()) / f"corrkernel-{RELEASE}"  # kept, for its compiled loops
     if not folder.exists():
         subprocess.run(["git", "clone", "--quiet", ROOT, folder], check=True)
         subprocess.run(["git", "-C", folder, "checkout", "--quiet", RELEASE], check=True)
+    return folder / "src"
+
+
+def main(tasks, names):
     rows = []
-    with server(folder / "src", tasks) as old, server(ROOT / "src", tasks) as new:
+    with server(released_source(), tasks) as old, server(ROOT / "src", tasks) as new:
         for process in old, new:
             ask(process, "tecator_5")
         for name in names or [*tasks.NEW_SIGNAL_TASKS, *tasks.GAPPY_ARCHIVE_TASKS]:

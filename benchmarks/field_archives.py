@@ -5,6 +5,7 @@ import resource
 
 import numpy as np
 from _common import publish, start, timed
+from _error_bars import HEADER, error_bar_row
 from _field_peers import boosted_trees, marginal_distribution_sampling
 
 import corrkernel as ck
@@ -34,14 +35,14 @@ SEEDS = 10
 
 def ours(task):
     result = ck.fill(task.given, targets=list(task.truth))
-    return task.score(result.mean), task.coverage(*result.interval(0.95))
+    return task.score(result.mean), task.coverage(*result.interval(0.95)), result
 
 
 def fields(names):
-    made, rows = importlib.import_module("field_tasks").FIELD_TASKS, []
+    made, rows, bars = importlib.import_module("field_tasks").FIELD_TASKS, [], []
     for name in names:
         task, (target, published) = made[name](), TASKS[name]
-        (error, coverage), seconds = timed(ours, task)
+        (error, _, result), seconds = timed(ours, task)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         trees = f"{task.score(boosted_trees(task)):.4g}" if "time" in task.given.dims else ""
         sampling = (
@@ -49,14 +50,14 @@ def fields(names):
             if "NEE" in task.truth
             else ""
         )
-        row = [name, target, f"{error:.4g}", f"{coverage:.1%}", f"{seconds:.0f}", f"{peak:.1f}"]
+        row = [name, target, f"{error:.4g}", f"{seconds:.0f}", f"{peak:.1f}"]
         rows.append([*row, trees, sampling, published])
-        print(*rows[-1], flush=True)
+        bars.append(error_bar_row(name, result, task.given, task.truth))
+        print(*rows[-1], *bars[-1], flush=True)
     header = [
         "Task",
         "Target",
         "Error",
-        "Coverage",
         "Seconds",
         "Peak GB so far",
         "Trees",
@@ -64,18 +65,37 @@ def fields(names):
         "Published",
     ]
     publish("field-tasks", header, rows)
+    publish("field-error-bars", HEADER, bars)
+
+
+def expected_ratio(task, result):
+    """The expected RMSE over the measured one, as a mean over the targets."""
+    expected, errors = result.model.validation.expected_rmse, result.mean - task.truth
+    each = expected if isinstance(expected, dict) else dict.fromkeys(task.truth, expected)
+    return np.mean([each[name] / float(np.sqrt((errors[name] ** 2).mean())) for name in each])
 
 
 def cases():
     module, rows = importlib.import_module("cases"), []
     for name, target in CASES.items():
         tasks = [module.CASES[name](seed) for seed in range(SEEDS)]
-        error, coverage = np.mean([ours(task) for task in tasks], axis=0)
+        errors, coverages, results = zip(*map(ours, tasks), strict=True)
+        error, coverage = np.mean(errors), np.mean(coverages)
+        expected = np.mean(list(map(expected_ratio, tasks, results)))
         simple = np.mean([task.score(module.simple_fill(task)) for task in tasks])
         row = [f"{error:.3g}", f"{simple:.3g}", f"{error / simple:.3f}", target, f"{coverage:.1%}"]
-        rows.append([name, *row])
+        rows.append([name, *row, f"{expected:.2f}"])
         print(*rows[-1], flush=True)
-    publish("cases", ["Case", "Error", "Simple fill", "Ratio", "Target", "Coverage"], rows)
+    header = [
+        "Case",
+        "Error",
+        "Simple fill",
+        "Ratio",
+        "Target",
+        "Coverage",
+        "Expected over measured",
+    ]
+    publish("cases", header, rows)
 
 
 if __name__ == "__main__":

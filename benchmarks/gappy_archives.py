@@ -3,11 +3,13 @@
 import contextlib
 import io
 import warnings
+from functools import partial
 
 import numpy as np
 import pydineof
 from _common import labelled, publish, start, timed
 from scipy.interpolate import griddata
+from scipy.spatial import cKDTree
 
 import corrkernel as ck
 
@@ -25,16 +27,30 @@ def dineof(archive):
     return filled.transpose(*archive.dims).reindex_like(archive).to_numpy() - 100
 
 
-def interpolated(task):
-    """Each signal alone: linear between its observations, and the nearest one beyond them."""
-    out = task.given.copy()
-    for signal, truth in zip(out, task.truth, strict=True):
-        seen, wanted = np.isfinite(signal), np.isfinite(truth)
-        if wanted.any():
-            known = np.argwhere(seen), signal[seen], np.argwhere(wanted)
-            linear = griddata(*known, "linear")
-            signal[wanted] = np.where(np.isnan(linear), griddata(*known, "nearest"), linear)
-    return out
+def linear(known, values, wanted):
+    """Linear between the observations, and the nearest one beyond them."""
+    inside = griddata(known, values, wanted, "linear")
+    return np.where(np.isnan(inside), griddata(known, values, wanted, "nearest"), inside)
+
+
+def inverse_distance(count, power, known, values, wanted):
+    distance, nearest = cKDTree(known).query(wanted, count)
+    return np.average(values[nearest], axis=1, weights=distance**-power)
+
+
+def interpolation_error(task):
+    """The least RMSE of some ways to interpolate each signal's departure from the sites' means."""
+    with warnings.catch_warnings(action="ignore"):  # of the sites that were never seen
+        means = np.nan_to_num(np.nanmean(task.given, axis=0), nan=np.nanmean(task.given))
+    errors = []
+    for method in linear, partial(inverse_distance, 8, 2), partial(inverse_distance, 128, 3):
+        anomalies = task.given - means
+        for signal, truth in zip(anomalies, task.truth, strict=True):
+            seen, wanted = np.isfinite(signal), np.isfinite(truth)
+            if wanted.any():
+                signal[wanted] = method(np.argwhere(seen), signal[seen], np.argwhere(wanted))
+        errors.append(task.rmse(anomalies + means))
+    return min(errors)
 
 
 def main(tasks, parts):
@@ -48,7 +64,7 @@ def main(tasks, parts):
         seconds, filled, theirs = zip(*runs, strict=True)
         # It drops sites that are seldom seen, and is scored on the cells that it does fill.
         score = np.sqrt(np.nanmean((filled[0] - task.truth) ** 2))
-        errors = f"{task.rmse(interpolated(task)):.4g}", f"{score:.4g}"
+        errors = f"{interpolation_error(task):.4g}", f"{score:.4g}"
         rows.append([name, *errors, f"{min(theirs):.1f}", f"{min(seconds) / min(theirs):.1f}"])
     header = [
         "Task",

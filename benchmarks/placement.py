@@ -1,9 +1,9 @@
 """Place sensors: the error of signals rebuilt from them, beside PySensors, and time at scale."""
 
 import resource
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -91,12 +91,18 @@ def large_fields():
     return np.split(fields.astype(float) / fields.std(), [120])
 
 
-def ours_at_scale(kernel, archive, test):
-    model, learning = timed(ck.fit, archive, kernel=kernel)
-    plan, placing = timed(model.place, 100)
+def cpu_timed(function, *args, **kwargs):
+    began = time.process_time()
+    return function(*args, **kwargs), time.process_time() - began
+
+
+def ours_at_scale(archive, test):
+    ck.fit(archive[:8, :10, :10]).place(3)  # load the compiled loops
+    model, learning = cpu_timed(ck.fit, archive)
+    plan, placing = cpu_timed(model.place, 100)
     error = rmse(rebuilt(model, plan, test).mean, test)
     errors = f"{error:.3f} (expected {plan.expected_rmse[-1]:.3f})"
-    return [f"corrkernel, {kernel} kernel", learning, placing, errors]
+    return ["corrkernel", learning, placing, errors]
 
 
 def theirs_at_scale(archive, test):
@@ -104,8 +110,8 @@ def theirs_at_scale(archive, test):
 
     archive, test = (part.reshape(len(part), -1) for part in (archive, test))
     archive, test = archive - archive.mean(axis=0), test - archive.mean(axis=0)
-    basis, learning = timed(ps.basis.SVD(100, random_state=0).fit, archive)
-    peer, placing = timed(ps.SSPOR(basis, n_sensors=100).fit, archive, True, prefit_basis=True)
+    basis, learning = cpu_timed(ps.basis.SVD(100, random_state=0).fit, archive)
+    peer, placing = cpu_timed(ps.SSPOR(basis, n_sensors=100).fit, archive, True, prefit_basis=True)
     ways = [{"method": "unregularized"}, {}, *({"noise": noise} for noise in (0.3, 1, 3))]
     with warnings.catch_warnings(action="ignore"):
         error = min(rmse(peer.predict(test[:, peer.selected_sensors], **w), test) for w in ways)
@@ -120,11 +126,10 @@ def with_peak(job, *data):
 
 def scale(tasks):
     rows, data = [], large_fields()
-    ours = [partial(ours_at_scale, kernel) for kernel in ("localised", "correlation")]
-    for job in *ours, theirs_at_scale:
+    for job in ours_at_scale, theirs_at_scale:
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # each has its own peak
             rows.append(fresh.submit(with_peak, job, *data).result())
-    header = ["100 sensors, 200,000 sites", "Learning, s", "Placing, s", "Peak GB", "RMSE"]
+    header = ["100 sensors, 200,000 sites", "Learning, CPU s", "Placing, CPU s", "Peak GB", "RMSE"]
     publish("placement-scale", header, rows)
 
 

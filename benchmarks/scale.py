@@ -1,6 +1,8 @@
-"""Time and peak memory of the commands on synthetic archives under 40% cloud.
+"""Time, memory and error of `corrkernel fill` on synthetic daily archives, one file a day.
 
-Parts: large (200 steps of 1,000 x 1,000 cells; 3 GB of disk), steps, cells, workers.
+Parts: daily (240 x 400 x 400), release (the same beside the first release, which takes an hour),
+billion (1,000 x 1,000 x 1,000; 25 GB of disk), growth (ten times the steps, and the sites),
+workers, and rate (of the hot loop).
 """
 
 import os
@@ -8,122 +10,125 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import netCDF4
 import numpy as np
 from _common import publish, start
-from scipy.fft import irfft2
+from _daily import steps, write_archive
+from against_release import ROOT, released_source
 
-CLOUD = 0.4
-
-
-def steps(count: int, side: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each step's truth and cloud: eight slow patterns, eddies that last days, and noise."""
-    rng = np.random.default_rng(0)
-    waves = 2 * np.pi * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
-
-    def field(spectrum: np.ndarray) -> np.ndarray:
-        noise = rng.standard_normal((*waves.shape, 2), np.float32).view(np.complex64)[..., 0]
-        values = irfft2(noise * spectrum.astype(np.float32), (side, side))
-        return (values - values.mean()) / values.std()
-
-    wide, narrow = (1 + (side / 12 * waves) ** 2) ** -1.25, (1 + (12 * waves) ** 2) ** -1.1
-    overcast = np.exp(-((side / 12 * waves) ** 2) / 2)  # as wide as the clouds of the fixed tasks
-    patterns = np.stack([field(wide) / rank for rank in range(1, 9)])
-    weights, eddies = rng.standard_normal(8), field(narrow)
-    for _ in range(count):
-        weights = 0.9 * weights + 0.436 * rng.standard_normal(8)
-        eddies = 0.8 * eddies + 0.6 * field(narrow)
-        truth = 15 + np.tensordot(weights.astype(np.float32), patterns, 1) + 0.4 * eddies
-        truth += 0.05 * rng.standard_normal(truth.shape, np.float32)
-        cloud = field(overcast)
-        yield truth, cloud < np.quantile(cloud, CLOUD)
-
-
-def write_archive(folder: Path, count: int, side: int) -> Path:
-    path = folder / f"archive-{count}-{side}.nc"
-    axes = {"time": np.arange(count), "lat": 0.05 * np.arange(side), "lon": 0.05 * np.arange(side)}
-    with netCDF4.Dataset(path, "w") as file:
-        for name, values in axes.items():
-            file.createDimension(name, len(values))
-            file.createVariable(name, "f8", (name,))[:] = values
-        file["time"].units = "days since 2020-01-01"
-        variable = file.createVariable("sst", "f4", tuple(axes))
-        for step, (truth, cloud) in enumerate(steps(count, side)):
-            variable[step] = np.where(cloud, np.nan, truth)
-    return path
-
-
-def score(path: Path, count: int, side: int) -> list[str]:
-    """On hidden cells: the RMSE, that of each cell's true mean, and the share within 1.96 std."""
-    mean = sum(truth.astype(float) for truth, _ in steps(count, side)) / count
-    sums = np.zeros(4)
-    with netCDF4.Dataset(path) as file:
-        file.set_auto_mask(False)
-        for step, (truth, cloud) in enumerate(steps(count, side)):
-            error = (file["sst"][step] - truth)[cloud].astype(float)
-            covered = np.abs(error) <= 1.96 * file["sst_std"][step][cloud]
-            sums += error @ error, np.sum((mean - truth)[cloud] ** 2), covered.sum(), len(error)
-    squares, plain, coverage = sums[:3] / sums[3]
-    return [f"{np.sqrt(squares):.3f}", f"{np.sqrt(plain):.3f}", f"{coverage:.1%}"]
+import corrkernel as ck
+from corrkernel._api.model import parts_of
+from corrkernel._archive.layout import archive_layout
+from corrkernel._base.parallel import serial
+from corrkernel._run.regional_learning import REGION_PLACES
+from corrkernel._solve import local
+from corrkernel._solve.regions import cover
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float  # the peak of resident memory
 
+    def cells(self) -> list[str]:
+        return [f"{number:,.0f}" for number in self]
 
-def command(*arguments: object) -> Cost:
-    """Run corrkernel in a process of its own."""
-    began = time.perf_counter()
-    line = [sys.executable, "-m", "corrkernel", *map(str, arguments), "--force"]
-    process = subprocess.Popen(line, stdout=subprocess.DEVNULL)
+
+COSTS = ["Wall, s", "CPU, s", "Peak MB"]
+SCORES = ["RMSE", "Within 1.96 std", "RMSE on borders / inside"]
+
+
+def fill(archive: Path, *flags: object, source: Path = ROOT / "src") -> Cost:
+    """Run the command in a process of its own. It writes filled.nc beside the archive."""
+    arguments = "fill", archive, "-o", archive.with_name("filled.nc"), "--force", *flags
+    line, began = [sys.executable, "-m", "corrkernel", *map(str, arguments)], time.perf_counter()
+    environment = os.environ | {"PYTHONPATH": str(source)}
+    if source != ROOT / "src":  # under threadpoolctl 3.8 the release fails to set this itself
+        environment["OPENBLAS_NUM_THREADS"] = "1"
+    process = subprocess.Popen(line, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, line)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * unit / 1e6)
+    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, megabytes)
 
 
-def fit_and_fill(name: str, folder: Path, sizes: list[tuple[int, int]], *flags: object) -> None:
-    """Publish a row for each (steps, side), and for two sizes their ratios."""
-    model, output, rows, numbers = folder / "model.nc", folder / "filled.nc", [], []
-    for count, side in sizes:
-        archive = write_archive(folder, count, side)
-        fit = command("fit", archive, "-o", model, *flags)
-        fill = command("fill", archive, "--model", model, "-o", output)
-        times = [fit.seconds, fill.seconds, fit.seconds + fill.seconds]
-        numbers.append([*times, fit.megabytes, fill.megabytes, model.stat().st_size / 1e6])
-        measured = [f"{number:,.{int(number < 100)}f}" for number in numbers[-1]]
-        rows.append([f"{count:,} x {side:,} x {side:,}", *measured, *score(output, count, side)])
-    if len(sizes) == 2:
-        rows.append(["Ratio", *(f"{b / a:.2f}" for a, b in zip(*numbers, strict=True)), *[""] * 3])
-    costs = ["`fit`, s", "`fill`, s", "Both, s", "`fit`, peak MB", "`fill`, peak MB", "Model, MB"]
-    publish(name, ["Archive", *costs, "RMSE", "RMSE of the mean", "Within 1.96 std"], rows)
+def borders(archive: Path, side: int) -> np.ndarray:
+    """The cells at which regions blend."""
+    positions, groups = archive_layout(ck.read(archive / "00000.nc")).grid.positions()
+    blended = np.zeros(side**2, bool)
+    for sites, weights in cover(positions, groups, ~blended, -(-(side**2) // REGION_PLACES)):
+        blended[sites[(weights > 0) & (weights < 1)]] = True
+    return blended.reshape(side, side)
 
 
-def workers(folder: Path, count: int = 84, side: int = 192) -> None:
+def score(output: Path, archive: Path, count: int, side: int) -> list[str]:
+    """The `SCORES` on the hidden cells."""
+    squares, covered, hidden = np.zeros((3, side, side))
+    with netCDF4.Dataset(output) as file:
+        file.set_auto_mask(False)
+        for step, (truth, cloud) in enumerate(steps(count, side)):
+            error = file["sst"][step] - truth
+            squares += cloud * error**2
+            covered += cloud * (np.abs(error) <= 1.96 * file["sst_std"][step])
+            hidden += cloud
+    edge = borders(archive, side)
+    whole, there, inside = (
+        np.sqrt(squares[cells].sum() / hidden[cells].sum()) for cells in (edge | True, edge, ~edge)
+    )
+    return [f"{whole:.4f}", f"{covered.sum() / hidden.sum():.1%}", f"{there / inside:.3f}"]
+
+
+def measured(archive: Path, count: int, side: int, source: Path = ROOT / "src") -> list[str]:
+    cost = fill(archive, source=source)
+    return cost.cells() + score(archive.with_name("filled.nc"), archive, count, side)
+
+
+def compiled(folder: Path, source: Path = ROOT / "src") -> Path:
+    """The source, after a small run, so that no timing includes compilation."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        fill(write_archive(Path(scratch), 100, 92), "--window", 1, "--rank", 48, source=source)
+    return source
+
+
+def release(folder: Path, count: int = 240, side: int = 400) -> None:
+    archive = write_archive(folder, count, side)
+    rows = [
+        [name, *measured(archive, count, side, compiled(folder, source))]
+        for name, source in (("Release", released_source()), ("Now", ROOT / "src"))
+    ]
+    publish("scale-release", [f"{count} x {side} x {side}", *COSTS, *SCORES], rows)
+
+
+def sizes(name: str, folder: Path, *shapes: tuple[int, int]) -> None:
+    compiled(folder)
+    rows = [
+        [f"{n:,} x {side:,} x {side:,}", *measured(write_archive(folder, n, side), n, side)]
+        for n, side in shapes
+    ]
+    publish(name, ["Archive", *COSTS, *SCORES], rows)
+
+
+def workers(folder: Path, count: int = 120, side: int = 550) -> None:
     import dask
     from distributed import LocalCluster
 
     # As docs/scale.md advises: Dask's default makes every patch's arrays fresh pages of memory.
     malloc = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
     dask.config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in malloc.items()})
-    model, rows = folder / "model.nc", []
-    short, archive = write_archive(folder, 12, side), write_archive(folder, count, side)
-    command("fit", short, "-o", model, "--window", 1)
+    compiled(folder)
+    archive, rows = write_archive(folder, count, side), []
     for size in (1, 2):
-        local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
-        local["scheduler_kwargs"] = {"dashboard": False}
-        with LocalCluster(n_workers=size, threads_per_worker=1, **local) as cluster:
+        here = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 40}
+        here["scheduler_kwargs"] = {"dashboard": False}
+        with LocalCluster(n_workers=size, threads_per_worker=1, **here) as cluster:
             with cluster.get_client() as client:  # as on a cluster that has been up for a while
-                client.run(exec, "import corrkernel._run.output")
-            flags = "--model", model, "--scheduler", cluster.scheduler_address
-            rows.append(command("fill", archive, "-o", folder / "filled.nc", *flags).seconds)
+                client.run(exec, "import corrkernel._run.regional_learning")
+            rows.append(fill(archive, "--scheduler", cluster.scheduler_address).seconds)
     publish(
         "scale-workers",
         ["Single-threaded workers", f"`fill` of {count} x {side} x {side}, s", "Speed"],
@@ -131,20 +136,43 @@ def workers(folder: Path, count: int = 84, side: int = 192) -> None:
     )
 
 
+def rate(folder: Path) -> None:
+    """The operations in Gram matrices, factorisations and triangular solves, over all the time."""
+    archive = ck.read(write_archive(folder, 64, 100))
+    model = ck.fit(archive, rank=48, window=1, correction="none")
+    rank, solve, counts = parts_of(model).fitted.spectrum.rank, local.solve_patch, []
+
+    def counted(system: np.ndarray, *rest: object) -> object:
+        given, cells = system.shape
+        counts.append(4 * rank * given * (cells - given / 2) + given**2 * (cells - 2 * given / 3))
+        return solve(system, *rest)
+
+    def per_second(operations: object, job: object) -> float:
+        began = time.process_time()
+        job()
+        return sum(operations) / (time.process_time() - began) / 1e9
+
+    square = np.ones((1000, 1000), np.float32)
+    with serial():
+        local.solve_patch = counted
+        ours = per_second(counts, lambda: model.reconstruct(archive))
+        local.solve_patch = solve
+        peak = per_second([2e9] * 20, lambda: [(square @ square)[0, 0] for _ in range(20)])
+    header = ["`reconstruct`, GFLOP/s", "Matrix product, GFLOP/s", "Share"]
+    publish("scale-rate", header, [[f"{ours:.1f}", f"{peak:.1f}", f"{ours / peak:.0%}"]])
+
+
 PARTS = {
-    "large": lambda folder: fit_and_fill("scale-large", folder, [(200, 1000)]),
-    "steps": lambda folder: fit_and_fill(
-        "scale-steps", folder, [(300, 54), (3000, 54)], "--rank", 32
-    ),
-    "cells": lambda folder: fit_and_fill("scale-cells", folder, [(16, 80), (16, 253)]),
+    "daily": lambda folder: sizes("scale-daily", folder, (240, 400)),
+    "release": release,
+    "billion": lambda folder: sizes("scale-billion", folder, (1000, 1000)),
+    "growth": lambda folder: sizes("scale-growth", folder, (120, 300), (1200, 300), (120, 949)),
     "workers": workers,
+    "rate": rate,
 }
 
 if __name__ == "__main__":
     _, asked = start(__doc__)
-    with tempfile.TemporaryDirectory() as scratch:  # so that no timing includes compilation
-        small = write_archive(Path(scratch), 8, 50)
-        command("fill", small, "-o", Path(scratch) / "filled.nc")
     for part in asked or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
             PARTS[part](Path(scratch))
