@@ -85,7 +85,7 @@ def _features(table, others, phase, times, cells):
     columns += [np.arange(len(table))[:, None] - edge for edge in (steps.ffill(), steps.bfill())]
     columns += [
         phase[:, None],
-        times.dayofyear.to_numpy()[:, None],
+        times.day_of_year.to_numpy()[:, None],
         np.arange(table.shape[1]),
         *others,
     ]

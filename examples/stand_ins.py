@@ -48,7 +48,7 @@ def flux_tower(path: Path) -> None:
     humidity = 90 - air + 5 * damp
     flux = 2 * 1.07**air - 28 * light / (light + 300) + 1.5 * rng.normal(size=len(time))
     flux[200:280] = flux[rng.random(len(time)) < 0.1] = -9999
-    columns = {"Year": time.year, "DoY": time.dayofyear, "Hour": hour, "NEE": flux, "Rg": light}
+    columns = {"Year": time.year, "DoY": time.day_of_year, "Hour": hour, "NEE": flux, "Rg": light}
     columns |= {"Tair": air, "Tsoil": 12 + warmth, "rH": humidity, "VPD": 20 - humidity / 5}
     header, *rows = pd.DataFrame(columns).round(2).to_csv(sep="\t", index=False).splitlines()
     units = "\t".join(["-", "-", "-", "umolm-2s-1", "Wm-2", "degC", "degC", "%", "hPa"])
