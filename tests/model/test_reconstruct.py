@@ -37,6 +37,14 @@ def test_intervals_hold(model, share, clouds):
     assert 0.42 < coverage(result, TRUTH, given, 0.5) < 0.58
 
 
+def test_intervals_hold_deep_in_cloud_when_the_weather_is_rough_in_places():
+    """A calm clearing says little about how calm it is far away."""
+    roughness = fields(160, (30, 40), seed=51) - np.linspace(-2, 2, 40)
+    archive, truth = np.split(fields(160, (30, 40), seed=1) * np.exp(0.35 * roughness), [100])
+    given = hide(truth, 0.98, clouds=True)
+    assert 0.912 < coverage(ck.fit(archive).reconstruct(given), truth, given) < 0.98
+
+
 def test_observed_cells_and_the_input_are_untouched(model):
     given, seen = GIVEN.copy(), np.isfinite(GIVEN)
     result = model.reconstruct(given)

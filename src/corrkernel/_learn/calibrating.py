@@ -9,6 +9,7 @@ from scipy.special import log_ndtr, ndtr
 from corrkernel._base.arrays import Floats
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.calibration import (
+    FEATURES,
     LEVEL,
     MISFIT,
     NORMAL_WIDTHS,
@@ -19,7 +20,7 @@ from corrkernel._solve.calibration import (
 )
 from corrkernel._solve.task import Estimate
 
-_PRIOR_WEIGHTS = np.array([0, 0, 0, 0.35, 0, 0, 0])
+_PRIOR_WEIGHTS = 0.35 * np.eye(len(FEATURES) + 1)[MISFIT]  # the last is the constant
 _PRIOR_CELLS = 100  # held-out cells that the defaults are worth
 _PRIOR_SHARE = 0.01  # and their share beyond that, since the cells of a gap err together
 _WILDEST = 20  # standard deviations at which an error is cut, so that one cannot set the scale
@@ -32,7 +33,7 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
     """
     count, number = len(variables.each), variables.of_site
     weights, shifts = np.tile(_PRIOR_WEIGHTS, (count, 1)), np.zeros((count, 3))
-    limits = np.zeros((count, 2, len(_PRIOR_WEIGHTS) - 1))
+    limits = np.zeros((count, 2, len(FEATURES)))
     if not len(truth):
         return Calibration(weights, limits, shifts, NORMAL_WIDTHS, unit)
     found = np.column_stack([*features(estimate, unit), np.ones(len(truth))])
@@ -46,7 +47,7 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
     thresholds = np.array([variable.threshold for variable in variables.each])
     plain = np.isinf(thresholds)[number]
     pooled = plain if plain.any() else ~plain
-    start = _PRIOR_WEIGHTS + np.log(sizes[pooled].mean()) * (np.arange(design.shape[1]) == 6)
+    start = np.append(_PRIOR_WEIGHTS[:-1], np.log(sizes[pooled].mean()))
     weights[:] = common = _gamma_regression(design[pooled], sizes[pooled], start, 0)
     for own in np.unique(number[plain]) if len(np.unique(number)) > 1 else ():
         cells = number == own

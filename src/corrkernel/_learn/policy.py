@@ -196,6 +196,15 @@ def scored_patches(sites: int) -> int:
     return round(200 + 400 / (1 + sites / 200))
 
 
+def calibrating_patches(sites: int, region: bool) -> int:
+    """How many patches set the error bars of a series.
+
+    On a wide grid a patch holds only a few held-out cells, all in one gap, so it takes many to
+    meet enough gaps. A region takes fewer, since validation is much of the time that it costs.
+    """
+    return scored_patches(sites) // 2 + (0 if region else round(550 * sites / (sites + 1000)))
+
+
 def scored_run(sites: int) -> int:
     """The steps of one of those patches."""
     return round(6 * _narrowness(sites))

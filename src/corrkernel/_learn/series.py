@@ -44,9 +44,10 @@ def learn_series(
     region: bool,
 ) -> SeriesMethods:
     """The methods for signals with times. The optional ones need the `whole` domain to be seen."""
-    archive, patches = scorer.archive, policy.scored_patches(len(scorer.archive.places)) // 2
+    archive, sites = scorer.archive, len(scorer.archive.places)
+    patches = policy.calibrating_patches(sites, region)
     best: Predictor
-    best, helps = _layered(scorer, alone, window, patches // 2, region)
+    best, helps = _layered(scorer, alone, window, policy.scored_patches(sites) // 4, region)
 
     def validated(predictor: Predictor, patches: int) -> tuple[Calibrated, list[GapScore]]:
         sets = trial_sets(archive, predictor.window, predictor.uses_spectrum)

@@ -16,7 +16,10 @@ from corrkernel._solve.tiling import Tiling
 OWN_GAPS = "the archive's own gaps"
 EMPTY_STEPS = "empty steps"
 # `fit` cannot know the gaps to come: (in clouds?, share of the sites observed)
-_REGIMES = ((False, 0.02), (False, 0.06), (False, 0.2), (False, 0.6), (True, 0.2), (True, 0.6))
+_REGIMES = (
+    *((False, share) for share in (0.02, 0.06, 0.2, 0.6)),
+    *((True, share) for share in (0.05, 0.2, 0.6)),
+)
 
 
 @dataclass(frozen=True, eq=False)

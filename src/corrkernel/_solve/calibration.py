@@ -6,8 +6,9 @@ The kernel's variance v is right in shape but not in size. The standard deviatio
 
 where the features say how well the cell is observed (v against the prior variance), how much its
 site varies, how far the observations around it stray from the class, how high the estimate is,
-and whether its step is empty. Each variable has weights of its own. Errors are seldom Gaussian, so
-intervals come from the measured quantiles of |error| / σ.
+whether its step is empty, and how much of it is observed. A last one lets the misfit count for less
+the further its observations are. Each variable has weights of its own. Errors are seldom Gaussian,
+so intervals come from the measured quantiles of |error| / σ.
 
 An intermittent variable is censored at zero, which biases a linear estimate, so its centre moves.
 """
@@ -18,11 +19,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._solve.task import Estimate
+from corrkernel._solve.task import Estimate, emptiness
 
 # The coverages at which quantiles are kept, as half-widths of a standard normal.
 NORMAL_WIDTHS = np.array([0, 0.25, 0.5, 0.75, 1, 1.3, 1.645, 1.96, 2.3, 2.6, 3])
-LEFT, ROOT_LEFT, PRIOR, MISFIT, LEVEL, EMPTINESS = range(6)  # the features
+FEATURES = LEFT, ROOT_LEFT, PRIOR, MISFIT, LEVEL, EMPTINESS, OBSERVED, FAR_MISFIT = range(8)
 _SLACK = 0.2  # by which a feature may pass those that were tried, and still count as like them
 
 
@@ -78,8 +79,12 @@ def features(estimate: Estimate, unit: float) -> list[Floats]:
     """What the size of an error depends on, beside the kernel's variance."""
     prior = floored(estimate.prior, unit)
     left, level = floored(estimate.variance, unit) / prior, estimate.mean / np.sqrt(unit)
-    logs = np.log(prior / unit), np.log(estimate.misfit)
-    return [np.log(left), np.sqrt(left), *logs, level, estimate.emptiness + np.zeros_like(left)]
+    root, misfit = np.sqrt(left), np.log(estimate.misfit)
+    empty = estimate.emptiness + np.zeros_like(left)
+    # A cell that is badly observed in a step that is well observed lies deep in a cloud.
+    observed = -np.log(np.maximum(empty, emptiness(np.ones(1)))) / 2
+    far_misfit = 3 * root * misfit  # the factor gives it about the spread of the others
+    return [np.log(left), root, np.log(prior / unit), misfit, level, empty, observed, far_misfit]
 
 
 def shift_terms(estimate: Estimate, unit: float) -> Floats:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from corrkernel._solve.calibration import FEATURES
+
 _FOLDS = 60  # interleaved groups in which members were left out
 _VARIABLE = {
     "name": "", "target": True, "centre": 0.0, "scale": 1.0, "least": -np.inf,
@@ -52,10 +54,11 @@ def upgraded(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _calibration(stored: dict[str, Any]) -> dict[str, Any]:
-    """It was of one variable, did not know the estimate's level or empty steps, and moved none."""
+    """It was of one variable, knew only the first four features, and moved no centre."""
     *weights, constant = stored["weights"]
-    limits = [[*side, 0.0, 0.0] for side in stored["limits"]]
-    return {"weights": [[*weights, 0.0, 0.0, constant]], "limits": [limits], "shifts": [[0.0] * 3]}
+    later = [0.0] * (len(FEATURES) - len(weights))
+    limits = [[*side, *later] for side in stored["limits"]]
+    return {"weights": [[*weights, *later, constant]], "limits": [limits], "shifts": [[0.0] * 3]}
 
 
 def _neighbourhood(sites: int, window: int) -> dict[str, int]:
