@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._solve.calibration import FEATURES
-
 _FOLDS = 60  # interleaved groups in which members were left out
+_FEATURES = 8  # of a calibration in format 2
 _VARIABLE = {
     "name": "", "target": True, "centre": 0.0, "scale": 1.0, "least": -np.inf,
     "turn": 0.0, "bearing": 0.0, "dry": 0.0,
@@ -56,7 +55,7 @@ def upgraded(dataset: xr.Dataset) -> xr.Dataset:
 def _calibration(stored: dict[str, Any]) -> dict[str, Any]:
     """It was of one variable, knew only the first four features, and moved no centre."""
     *weights, constant = stored["weights"]
-    later = [0.0] * (len(FEATURES) - len(weights))
+    later = [0.0] * (_FEATURES - len(weights))
     limits = [[*side, *later] for side in stored["limits"]]
     return {"weights": [[*weights, *later, constant]], "limits": [limits], "shifts": [[0.0] * 3]}
 
