@@ -20,7 +20,7 @@ from corrkernel._solve.nearest import nearest
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.task import Task
-from corrkernel._solve.tiling import Tiling
+from corrkernel._solve.tiling import Tiling, compact_parts
 
 
 def setup(shape, seed=0, jiggle=0.5, periods=()):
@@ -263,3 +263,12 @@ def test_blocks_wider_than_a_panel_are_the_formula():
     np.testing.assert_allclose(
         kernel.block(rows[:50], rows), expected[rows[:50]][:, rows], atol=1e-10
     )
+
+
+def test_a_cut_through_a_row_of_a_grid_breaks_the_ties_in_order():
+    """Any other order is the processor's, and a result would then depend on the machine."""
+    grid = np.indices((41, 30)).reshape(2, -1).T.astype(float)
+    first, second = compact_parts(grid[::-1], 2)
+    rows = np.arange(41 * 30).reshape(41, 30)
+    assert set(first) == {*rows[21:].ravel(), *rows[20, :15]}
+    assert set(second) == {*rows[:20].ravel(), *rows[20, 15:]}

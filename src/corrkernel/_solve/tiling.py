@@ -125,6 +125,7 @@ def _split(positions: Floats, sites: Ints, parts: int) -> list[Ints]:
         return [sites]
     points = positions[sites]
     cut = len(sites) * (parts // 2) // parts
-    sites = sites[np.argpartition(points[:, points.var(axis=0).argmax()], cut)]
+    # A grid is full of ties, and only a stable sort breaks them alike on every processor.
+    sites = sites[np.argsort(points[:, points.var(axis=0).argmax()], kind="stable")]
     first = _split(positions, sites[:cut], parts // 2)
     return first + _split(positions, sites[cut:], parts - parts // 2)
