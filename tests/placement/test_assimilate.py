@@ -62,17 +62,18 @@ def test_a_curved_grid_is_interpolated_and_has_an_edge():
     assert_allclose(weights[:2] @ coords["lon"].ravel(), [22.5, 21.1], atol=0.1)
 
 
-def test_readings_between_sites_beat_snapping_and_keep_their_error_bars():
+@pytest.mark.parametrize(("options", "most"), [({}, 0.98), ({"kernel": "correlation"}, 0.99)])
+def test_readings_between_sites_beat_snapping_and_keep_their_error_bars(options, most):
     fine = fields(140, (21, 25))
     truth, rng = fine[100:, ::2, ::2], np.random.default_rng(0)
     axes = {"y": np.arange(0.0, 21, 2), "x": np.arange(0.0, 25, 2)}
-    model = ck.fit(fine[:100, ::2, ::2], coords=axes, kernel="correlation")
+    model = ck.fit(fine[:100, ::2, ::2], coords=axes, **options)
     time, (y, x) = np.repeat(np.arange(40), 40), 1 + 2 * rng.integers(0, [[10], [12]], (2, 1600))
     table = pd.DataFrame({"time": time, "y": y, "x": x, "value": fine[100 + time, y, x]})
     result, snapped = map(model.assimilate, (table, table.assign(y=y - 1, x=x - 1)))
     assert np.std(result.mean - truth) < 0.85 * np.std(snapped.mean - truth)
     lower, upper = result.interval(0.95)
-    assert 0.9 < np.mean((lower <= truth) & (truth <= upper)) < 0.985
+    assert 0.9 < np.mean((lower <= truth) & (truth <= upper)) < most
 
 
 @pytest.mark.parametrize("place", [(66, 150), (64, 151), (80, 180), (30, 100), (np.nan, 180)])

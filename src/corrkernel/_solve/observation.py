@@ -92,7 +92,9 @@ class Observer:
             anomalies = group.values - group.operator @ level
             found = solve(group._replace(values=anomalies), label * (len(groups) == 1))
             root = np.sqrt(np.maximum(found.variance[0], 1e-300))
-            empty = emptiness(np.full(size, len(np.unique(group.operator.indices)) / size))
+            # A reading tells as much as one site does, however many sites it touches.
+            observed = min(group.operator.shape[0], len(np.unique(group.operator.indices)))
+            empty = emptiness(np.full(size, observed / size))
             for row, field, fit in zip(group.signals, found.mean[0], found.misfit, strict=True):
                 cells = Estimate(level + field, root**2, self._prior, fit, empty)
                 # To move the centres would undo the averages that were given.
