@@ -66,6 +66,8 @@ def test_a_complete_archive_expects_nothing(latent):
 def test_spikes_are_set_aside_and_come_back_unchanged(latent, clean):
     rng, given = np.random.default_rng(3), gappy(latent)
     spike = (rng.random(given.shape) < 0.01) & np.isfinite(given)
+    spike[:, 1:] &= ~spike[:, :-1]  # two alike and side by side would be a peak, which is kept
+    spike[..., 1:] &= ~spike[..., :-1]
     given[spike] += rng.choice([-5.0, 6.0, -9999.0], spike.sum(), p=[0.45, 0.45, 0.1])
     result = ck.fill(given, robust=True)
     assert result.suspect[spike].mean() > 0.95
@@ -77,10 +79,21 @@ def test_spikes_are_set_aside_and_come_back_unchanged(latent, clean):
     assert np.median(np.abs(mended - latent)[spike]) < 0.2
 
 
-def test_a_peak_that_neighbours_share_is_not_suspect(latent, clean):
-    rows, columns = np.indices(SHAPE)
-    storm = latent[0] + 6 * np.exp(-((rows - 2) ** 2 + (columns - 3) ** 2) / 8)
-    assert not clean.model.reconstruct(storm, robust=True).suspect.any()
+def test_several_spikes_in_a_signal_do_not_hide_each_other(latent, clean):
+    rng, given = np.random.default_rng(1), gappy(latent[:60])
+    spike = (rng.random(given.shape) < 0.06) & np.isfinite(given)
+    given[spike] += rng.choice([-5.0, 6.0], spike.sum())
+    suspect = clean.model.reconstruct(given, robust=True).suspect
+    assert suspect[spike].mean() > 0.9
+    assert suspect[~spike].mean() < 0.002
+
+
+def test_a_peak_that_neighbours_share_is_not_suspect():
+    # The weather wraps round, so only a wider grid has room for a storm away from its edges.
+    values = fields(120)
+    rows, columns = np.indices(values.shape[1:])
+    storms = values[100:] + 6 * np.exp(-((rows - 7) ** 2 + (columns - 9) ** 2) / 8)
+    assert not ck.fit(values[:100]).reconstruct(storms, robust=True).suspect.any()
 
 
 def test_a_reading_that_the_transform_cannot_take_is_suspect(latent):

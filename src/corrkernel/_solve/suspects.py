@@ -4,6 +4,10 @@ A reading is suspect only if it fails two tests. The first estimates it from nea
 so a real front or peak, which its neighbours share, passes. A good reading beside a spike fails
 that one, so the second estimates it again without any that failed. The second also widens its
 error bars where the surroundings are stormy.
+
+Several spikes can make a whole signal fail the first test, and so leave the second with error bars
+wide enough to admit them. The second therefore runs as a forward search: it admits the plainly good
+readings first, and judges the rest by those.
 """
 
 from dataclasses import replace
@@ -15,10 +19,11 @@ from corrkernel._base.progress import track
 from corrkernel._solve.fitted import Fitted
 
 _GROUPS = 5  # of readings, each of which is estimated from the others
-_APPEALS = 3  # rounds of the second test. Each reading that passes it speaks for the rest of a peak
 # A reading fails beyond this many half-widths of this interval: 6.6 deviations of a Gaussian, and
 # more where errors have heavy tails. Spikes in an archive hardly move so narrow an interval.
 _FACTOR, _LEVEL = 4.0, 0.9
+# The factor in each round of the second test. A reading that passes speaks for the rest of a peak.
+_APPEALS = (1.0, _FACTOR, _FACTOR, _FACTOR)
 
 
 def suspects(
@@ -32,18 +37,18 @@ def suspects(
         steps = np.round((task.times - fitted.timing.origin) / fitted.timing.step)
         group = group + 2 * steps.astype(np.intp)[:, None]
 
-    def failing(cells: Bools, steady: bool) -> Bools:
+    def failing(cells: Bools, factor: float, steady: bool) -> Bools:
         if not cells.any():
             return cells
         filled = fitted.fill(
             replace(task, seen=task.seen & ~cells, wanted=cells), causal, "", steady
         )
-        reach = _FACTOR * filled.widths(_LEVEL) * np.sqrt(filled.std**2 + task.variances)
+        reach = factor * filled.widths(_LEVEL) * np.sqrt(filled.std**2 + task.variances)
         return cells & (np.abs(fitted.variables.miss(task.values, filled.mean)) > reach)
 
     failed = np.zeros_like(tested)
     for number in track(range(_GROUPS), "Looking for suspect readings", _GROUPS):
-        failed |= failing(tested & (group % _GROUPS == number), True)
-    for _ in range(_APPEALS):
-        failed = failing(failed, False)
+        failed |= failing(tested & (group % _GROUPS == number), _FACTOR, steady=True)
+    for factor in _APPEALS:
+        failed = failing(failed, factor, steady=False)
     return impossible | failed
