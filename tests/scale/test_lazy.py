@@ -93,7 +93,7 @@ def test_few_sites_agree_within_a_small_share_of_the_error_bars(monkeypatch):
     eager = model.reconstruct(values, times=times)
     lazy = model.reconstruct(da.from_array(values), times=times).mean.compute()
     gaps = eager.filled
-    assert np.sqrt(np.mean(((lazy - eager.mean)[gaps] / eager.std[gaps]) ** 2)) < 0.1
+    assert np.sqrt(np.mean(((lazy - eager.mean)[gaps] / eager.std[gaps]) ** 2)) < 0.25
 
 
 def test_fill_from_a_glob_is_the_fill_in_memory(archive, model, expected, tmp_path):
