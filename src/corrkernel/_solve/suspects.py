@@ -22,8 +22,8 @@ _GROUPS = 5  # of readings, each of which is estimated from the others
 # A reading fails beyond this many half-widths of this interval: 6.6 deviations of a Gaussian, and
 # more where errors have heavy tails. Spikes in an archive hardly move so narrow an interval.
 _FACTOR, _LEVEL = 4.0, 0.9
-# The factor in each round of the second test. A reading that passes speaks for the rest of a peak.
-_APPEALS = (1.0, _FACTOR, _FACTOR, _FACTOR)
+_PLAINLY_GOOD = 1.0  # the factor with which the forward search starts
+_APPEALS = 3  # further rounds at most. Each reading that passes speaks for the rest of a peak
 
 
 def suspects(
@@ -49,6 +49,10 @@ def suspects(
     failed = np.zeros_like(tested)
     for number in track(range(_GROUPS), "Looking for suspect readings", _GROUPS):
         failed |= failing(tested & (group % _GROUPS == number), _FACTOR, steady=True)
-    for factor in _APPEALS:
-        failed = failing(failed, factor, steady=False)
+    failed = failing(failed, _PLAINLY_GOOD, steady=False)
+    for _ in range(_APPEALS):
+        upheld = failing(failed, _FACTOR, steady=False)
+        if np.array_equal(upheld, failed):
+            break
+        failed = upheld
     return impossible | failed
