@@ -86,14 +86,18 @@ def test_a_block_can_be_fetched_for_a_picture(archive, model, expected):
     xr.testing.assert_allclose(block.field(FilledBlock.mean)[place], expected.mean[14], atol=1e-5)
 
 
-def test_few_sites_agree_within_a_small_share_of_the_error_bars(monkeypatch):
+@pytest.mark.parametrize("window", [6, 24])
+def test_blocks_that_cut_through_runs_of_steps_change_nothing(monkeypatch, window):
     values, times = hide(fields(90, (5, 6), memory=0.9), 0.3), np.arange(90)
-    model = ck.fit(values, times=times, window=6)
+    values[[18, 19, 41, 58]] = np.nan
+    model = ck.fit(values, times=times, window=window)
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 30 * 20)
     eager = model.reconstruct(values, times=times)
-    lazy = model.reconstruct(da.from_array(values), times=times).mean.compute()
-    gaps = eager.filled
-    assert np.sqrt(np.mean(((lazy - eager.mean)[gaps] / eager.std[gaps]) ** 2)) < 0.25
+    lazy = model.reconstruct(da.from_array(values), times=times)
+    for ours, theirs in zip(
+        dask.compute(lazy.mean, lazy.std), (eager.mean, eager.std), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-8)
 
 
 def test_fill_from_a_glob_is_the_fill_in_memory(archive, model, expected, tmp_path):

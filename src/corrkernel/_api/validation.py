@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from corrkernel._learn.baselines import CYCLE, MEAN
+from corrkernel._learn.held_out import UNCORRECTED
 from corrkernel._learn.new_places import LEFT_OUT
-from corrkernel._learn.series import UNCORRECTED
 from corrkernel._learn.trials import OWN_GAPS
 from corrkernel._learn.user_split import USERS_CELLS
 from corrkernel._show.tables import ReportTable

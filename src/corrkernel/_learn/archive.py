@@ -139,7 +139,8 @@ class Archive:
 
     def _take(self, moments: Moments) -> None:
         count, sites = self.filled.shape
-        self.folds = Folds(moments, count, moments.scores(self.filled), policy.folds(count, sites))
+        groups = policy.folds(self.rows, sites)
+        self.folds = Folds(moments, count, moments.scores(self.filled), groups)
         self.seasonal = self.folds
         if self.parts and self.task.times is not None:
             times = self.task.times[self.rows]

@@ -27,6 +27,7 @@ from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.forest import Forest, predict
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.surroundings import Surroundings
+from corrkernel._solve.task import runs
 
 _PEERS, _CANDIDATES = 10, 150  # a site's peers are chosen among this many nearest sites
 _PEER_RANK = 128  # components that tell how they correlate
@@ -103,9 +104,10 @@ def _examples(
         step, site = np.nonzero(task.wanted)
         if not len(step):
             return []
-        patches = len(np.unique(step // run * len(scorer.tiling) + scorer.tiling.home[site]))
+        tiling, run_of = scorer.tiling, runs(task.steps, run)
+        patches = len(np.unique(run_of[step] * len(tiling) + tiling.home[site]))
         patches = int(np.ceil(patches * most * sets[number].weight / len(step)))
-        task = sampled(task, scorer.tiling, run, patches, policy.generator(10, number))
+        task = sampled(task, tiling, run, patches, policy.generator(10, number))
         found, rows, unit = predictor.inputs(sets[number].moments(), task)
         step, site = np.nonzero(task.wanted)
         variables = archive.variables.at(site)

@@ -20,10 +20,13 @@ from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.calibration import Calibration
+from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.fitted import Calibrated, GapScore
 from corrkernel._solve.predictor import LocalisedPredictor, Predictor
 from corrkernel._solve.task import Estimate, Task
 from corrkernel._solve.tiling import Tiling
+
+UNCORRECTED = "without correction"
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +138,11 @@ class Scorer:
             if Role.REPORT in roles:
                 others = baselines(moments, places, task)
                 apart = distances(self.tiling.positions, variables.of_site, task)
-            found = predictor.estimate(moments, task)
+            if isinstance(predictor, CorrectedPredictor):
+                plain, found = predictor.before_and_after(moments, task)
+                others = {UNCORRECTED: plain.mean} | others
+            else:
+                found = predictor.estimate(moments, task)
             # The truth is a reading, and errs too.
             found = found._replace(variance=found.variance + task.variances[task.wanted])
             truth, sites = task.values[task.wanted], np.nonzero(task.wanted)[1]

@@ -95,7 +95,7 @@ def overview(
     ranks = canonical_order(rounded(positions), variables).argsort()
     sites = Sites(positions, example.sites.groups, variance, extra, ranks, variables.of_site)
     moments = Moments(Mean(level), spectrum)
-    folds = Folds(moments, len(rows), scores, policy.folds(len(rows), len(level)))
+    folds = Folds(moments, len(rows), scores, policy.folds(np.arange(len(rows)), len(level)))
 
     if timing := example.timing:
         seasonal = folds

@@ -12,6 +12,7 @@ from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.limits import SAMPLE_CELLS
 from corrkernel._solve.patches import Neighbourhood
+from corrkernel._solve.task import runs
 
 SEED = 0
 DEFAULT_RANK = 512
@@ -106,16 +107,18 @@ def least_gain(count: int) -> float:
     return 0.01 + 4 / count
 
 
-def folds(count: int, sites: int) -> Ints:
-    """The group with which each signal is left out of the moments.
+def folds(steps: Ints, sites: int) -> Ints:
+    """The group with which the signal of each of these `steps` is left out of the moments.
 
     Groups interleave, so that a signal's neighbours in time stay in. They are few, since the
     signals of a group share the work of forming its kernel. The more signals there are to a site,
     the less each is missed, and the larger the groups and their runs can be.
     """
-    # The steps of a patch are solved together only if they are in one group.
+    count = len(steps)
     run = max(-(-count // max(60, sites // 2)), min(6, count // 100))
-    return np.arange(count) // run % int(np.clip(60 * sites / count, 8, 16))
+    # A patch takes 3 or 6 steps, and is solved again for each group that they are in.
+    run = min(run, 3) if run < 5 else 6 * round(run / 6)
+    return runs(steps, run) % int(np.clip(60 * sites / count, 8, 16))
 
 
 def working_rank(rank: int | None, own_share: float) -> int | None:

@@ -11,7 +11,7 @@ from corrkernel._learn.calibrating import carried_over
 from corrkernel._learn.correction import learn_correction
 from corrkernel._learn.cycles import Clock, calendar_periods
 from corrkernel._learn.dynamics import try_autoregression
-from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.held_out import UNCORRECTED, Scorer
 from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import EMPTY_STEPS
@@ -20,8 +20,6 @@ from corrkernel._prior.memory import DECAY_LENGTHS
 from corrkernel._prior.parameters import KernelParameters
 from corrkernel._solve.fitted import Calibrated, GapScore
 from corrkernel._solve.predictor import LocalisedPredictor, Predictor
-
-UNCORRECTED = "without correction"
 
 
 class SeriesMethods(NamedTuple):
@@ -71,10 +69,11 @@ def learn_series(
     periods = [period for period in periods if 2 * period < len(archive.observed)]
     if whole and correct and (better := learn_correction(scorer, best, periods)):
         sets, helps = trial_sets(archive, better.window, better.uses_spectrum, unseen=True), True
-        held, plain = (scorer.validate(each, sets, 2 * patches) for each in (better, best))
-        held = replace(held, baselines={UNCORRECTED: plain.estimate.mean} | held.baselines)
+        held = scorer.validate(better, sets, 2 * patches)
         corrected, scores = scorer.calibrated(better, held)
         if archive.split.others:
+            uncorrected = held.baselines.get(UNCORRECTED, held.estimate.mean)  # none, if no cells
+            plain = replace(held, estimate=held.estimate._replace(mean=uncorrected))
             wider, narrower = autoregressive or layered, scorer.calibrated(best, plain)[0]
             calibration = carried_over(
                 corrected.calibration, narrower.calibration, wider.calibration

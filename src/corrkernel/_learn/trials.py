@@ -10,7 +10,7 @@ from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
 from corrkernel._learn.splits import Role, Roles, observed_pattern
 from corrkernel._prior.moments import Moments
-from corrkernel._solve.task import Task
+from corrkernel._solve.task import Task, runs
 from corrkernel._solve.tiling import Tiling
 
 OWN_GAPS = "the archive's own gaps"
@@ -112,10 +112,10 @@ def sampled(task: Task, tiling: Tiling, run: int, count: int, rng: np.random.Gen
     """
     if task.times is None and task.shares_pattern:
         run = len(task.seen)
-    occupied = np.zeros((-(-len(task.seen) // run), len(tiling)), bool)
-    step, site = np.nonzero(task.wanted)
-    occupied[step // run, tiling.home[site]] = True
+    run_of, (step, site) = runs(task.steps, run), np.nonzero(task.wanted)
+    occupied = np.zeros((run_of.max(initial=0) + 1, len(tiling)), bool)
+    occupied[run_of[step], tiling.home[site]] = True
     occupied.flat[rng.permutation(np.flatnonzero(occupied))[count:]] = False
     wanted = np.zeros(task.seen.shape, bool)
-    wanted[step, site] = occupied[step // run, tiling.home[site]]
+    wanted[step, site] = occupied[run_of[step], tiling.home[site]]
     return replace(task, wanted=wanted)

@@ -121,10 +121,10 @@ def _cut(
 ) -> Iterator[Probe]:
     """A probe for each patch of a trial, or of the anomalous `signals` that it stands for."""
     task, tiling, neighbourhood = trial.task, predictor.tiling, predictor.neighbourhood
-    patches = Patches(tiling, neighbourhood, task.seen, task.wanted)
+    patches = Patches(tiling, neighbourhood, task.seen, task.wanted, task.steps)
     step, site = np.nonzero(task.wanted)
     anomalies = task.anomalies(moments)[0]
-    for run, tile in np.unique([step // neighbourhood.run, tiling.home[site]], axis=1).T:
+    for run, tile in np.unique([patches.run_of[step], tiling.home[site]], axis=1).T:
         steps, sites, observed, _ = patches.patch(run, tile)
         targets = np.sort(rng.permutation(np.arange(observed, len(sites)))[:_PROBE_TARGETS])
         steps, sites = (np.append(part[:observed], part[targets]) for part in (steps, sites))

@@ -179,7 +179,7 @@ class FillJob:
         if self.robust:
             aside = suspects(fitted, raw, times, deviations, self.causal)
             raw, aside = np.where(aside, np.nan, raw), aside[own]
-        task = replace(fitted.task(raw, times, deviations), wanted=wanted)
+        task = replace(fitted.task(raw, times, deviations), wanted=wanted, numbers=steps)
         if self.method == "ridge" or not seen.any():
             filled = fitted.fill(task, self.causal, "Filling")
         else:

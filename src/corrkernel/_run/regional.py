@@ -153,7 +153,8 @@ def _cut(task: Task, rows: Ints, sites: Ints) -> Task:
     cells = np.ix_(rows, sites)
     times = None if task.times is None else task.times[rows]
     noise = None if task.noise is None else task.noise[cells]
-    return Task(task.values[cells], task.seen[cells], task.wanted[cells], times, noise)
+    values, seen, wanted = task.values[cells], task.seen[cells], task.wanted[cells]
+    return Task(values, seen, wanted, times, noise, numbers=task.steps[rows])
 
 
 def _fill_region(

@@ -26,6 +26,10 @@ class BlendedPredictor(WrappingPredictor):
         return max(self.gaussian.window, self.other.window)
 
     @property
+    def reach(self) -> int:
+        return max(self.gaussian.reach, self.other.reach)
+
+    @property
     def uses_spectrum(self) -> bool:
         return self.gaussian.uses_spectrum or self.other.uses_spectrum
 

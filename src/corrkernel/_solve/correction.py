@@ -46,15 +46,21 @@ class CorrectedPredictor(WrappingPredictor):
         return type(self)(self.gaussian.on(sites), around, self.traits[sites.ranks], self.forest)
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
+        return self.before_and_after(moments, task, label)[1]
+
+    def before_and_after(
+        self, moments: Moments, task: Task, label: str = ""
+    ) -> tuple[Estimate, Estimate]:
+        """The Gaussian estimate and the corrected one, for the work of the latter alone."""
         found, rows, scale = self.inputs(moments, task, label)
         change = scale * predict(self.forest, rows) * ~task.seen[task.wanted]
-        return found._replace(mean=found.mean + change)
+        return found, found._replace(mean=found.mean + change)
 
     def inputs(
         self, moments: Moments, task: Task, label: str = ""
     ) -> tuple[Estimate, Floats, Floats]:
         """The Gaussian estimate, the forest's features, and the unit in which it gives errors."""
-        near, _ = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.window)
+        near, _ = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.reach)
         found, seen, spread = (
             self.gaussian.estimate(moments, near, label),
             task.seen,

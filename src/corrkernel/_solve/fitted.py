@@ -94,7 +94,7 @@ class Timing:
     def reach(self) -> int:
         """The most steps on either side that any of the methods looks at."""
         methods = self.layered, self.autoregressive, self.corrected
-        return max(method.predictor.window for method in methods if method)
+        return max(method.predictor.reach for method in methods if method)
 
     def in_steps(self, times: Floats) -> Floats | None:
         """Increasing times in steps of the archive, or None if they cannot be of its kind."""
@@ -220,7 +220,7 @@ class Fitted:
 
         def estimate(part: _Part) -> None:
             predictor, calibration = part.method
-            focus, rows = task.focused(part.rows, predictor.window)
+            focus, rows = task.focused(part.rows, predictor.reach)
             moments = part.folds.without(part.fold)
             found = predictor.estimate(moments, focus, label if len(parts) == 1 else "")
             if steady:
@@ -281,7 +281,7 @@ def _errors(
     """Draws of the errors, scaled by `ratio`. Where that is zero they are white, of size `std`."""
     out = np.zeros((count, *ratio.shape))
     for (predictor, _), folds, fold, signals in parts:
-        focus, rows = task.focused(signals, predictor.window)
+        focus, rows = task.focused(signals, predictor.reach)
         row, site = np.nonzero(focus.wanted)
         draws = predictor.errors(folds.without(fold).spectrum, focus, count, rng)
         out[:, rows[row], site] = draws * ratio[rows[row], site]

@@ -47,8 +47,8 @@ def solve_locally(
     With a window, every step of the series is a group of its own.
     """
     first = np.array([rows[0] for rows in groups])
-    patches = Patches(tiling, neighbourhood, problem.seen[first], problem.wanted[first])
-    times = problem.times if neighbourhood.window else None
+    times, numbers = (problem.times, problem.steps) if neighbourhood.window else (None, None)
+    patches = Patches(tiling, neighbourhood, problem.seen[first], problem.wanted[first], numbers)
     prior, working = kernel.diagonal(), _working(kernel, problem)
     real, unit = working.positions.dtype, working.unit
     # A part that is formed rounds in its own way. In single precision that would show, and a

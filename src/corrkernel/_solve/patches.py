@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import compiled, thread_map
+from corrkernel._solve.task import runs
 from corrkernel._solve.tiling import Tiling
 
 _THREADED_SEARCH = 1000  # among fewer sites, a search is over before a thread could be woken
@@ -58,24 +59,33 @@ class Patch(NamedTuple):
 
 
 class Patches:
-    """The patches that estimate the `wanted` cells of signals in time order."""
+    """The patches that estimate the `wanted` cells of signals in time order.
+
+    `steps` are the signals' numbers in their whole series, if they are a part of one.
+    """
 
     def __init__(
-        self, tiling: Tiling, neighbourhood: Neighbourhood, seen: Bools, wanted: Bools
+        self,
+        tiling: Tiling,
+        neighbourhood: Neighbourhood,
+        seen: Bools,
+        wanted: Bools,
+        steps: Ints | None = None,
     ) -> None:
         self.tiling, self.neighbourhood = tiling, neighbourhood
         self._wanted = np.require(wanted, None, ["C", "W"])
         self._empty = np.count_nonzero(seen, axis=1) < neighbourhood.neighbours / 4
         self._informative = np.flatnonzero(seen.any(axis=1))
-        starts = np.arange(0, len(seen), neighbourhood.run)
+        self.run_of = runs(np.arange(len(seen)) if steps is None else steps, neighbourhood.run)
+        starts = np.flatnonzero(np.diff(self.run_of, prepend=-1))
         in_run = (
             np.logical_or.reduceat(self._wanted, starts) if neighbourhood.run > 1 else self._wanted
         )
         # needed[run, tile] says whether that patch has anything to estimate.
         self.needed = _touched(in_run, tiling.starts, tiling.members)
         own, other, ample = np.zeros((3, len(seen), len(tiling)), bool)
-        runs: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
-        self._runs = {run: self.steps(run) for run in runs}
+        asked: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
+        self._runs = {run: self.steps(run) for run in asked}
         for run, (inside, around) in self._runs.items():
             own[inside] = self.needed[run]
             (ample if self._empty[inside].all() else other)[around] |= self.needed[run]
@@ -92,8 +102,7 @@ class Patches:
 
     def steps(self, run: int) -> tuple[Ints, Ints]:
         """The steps of a run, and the nearest others that hold observations."""
-        length = self.neighbourhood.run
-        inside = np.arange(run * length, min((run + 1) * length, len(self._wanted)))
+        inside = np.arange(*self.run_of.searchsorted([run, run + 1]))
         if not self.neighbourhood.window:
             return inside, inside[:0]
         return inside, self.neighbourhood.around(self._informative, inside[0], inside[-1])

@@ -31,6 +31,11 @@ class Predictor(ABC):
         return 0
 
     @property
+    def reach(self) -> int:
+        """The steps on either side that a step's estimate can depend on."""
+        return self.window
+
+    @property
     def uses_spectrum(self) -> bool:
         """Whether a signal that the spectrum was made from would give itself away."""
         return True
@@ -100,6 +105,10 @@ class WrappingPredictor(Predictor):
     gaussian: Predictor
 
     @property
+    def reach(self) -> int:
+        return max(self.window, self.gaussian.reach)
+
+    @property
     def uses_spectrum(self) -> bool:
         return self.gaussian.uses_spectrum
 
@@ -120,7 +129,7 @@ class WrappingPredictor(Predictor):
 
 def _problem(task: Task, anomalies: Floats, nugget: Floats) -> Problem:
     noise = np.broadcast_to(nugget if task.noise is None else nugget + task.noise, task.seen.shape)
-    return Problem(anomalies, task.seen, task.wanted, noise, task.times)
+    return Problem(anomalies, task.seen, task.wanted, noise, task.times, steps=task.steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +151,11 @@ class LocalisedPredictor(Predictor):
     @property
     def window(self) -> int:
         return self.neighbourhood.window
+
+    @property
+    def reach(self) -> int:
+        """The window lies around the whole run of steps that a patch fills."""
+        return self.window + self.neighbourhood.run - 1
 
     def causal(self) -> Self:
         return replace(self, neighbourhood=replace(self.neighbourhood, causal=True, run=1))

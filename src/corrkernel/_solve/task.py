@@ -20,6 +20,13 @@ class Task:
     times: Floats | None = None
     noise: Floats | None = None  # variance of each observation, beyond the kernel's own
     circles: Circles | None = None  # if any of the sites hold directions
+    numbers: Ints | None = None  # of the signals in their whole series, if these are a part of it
+
+    @property
+    def steps(self) -> Ints:
+        """The `numbers`, by which steps fall into the same runs in every part of a series."""
+        whole = self.numbers is None or self.times is None
+        return np.arange(len(self.seen)) if whole else np.asarray(self.numbers)
 
     @property
     def variances(self) -> Floats:
@@ -42,7 +49,7 @@ class Task:
         """The task for some of the signals."""
         times, noise = (None if a is None else a[signals] for a in (self.times, self.noise))
         values, seen, wanted = self.values[signals], self.seen[signals], self.wanted[signals]
-        return type(self)(values, seen, wanted, times, noise, self.circles)
+        return type(self)(values, seen, wanted, times, noise, self.circles, self.steps[signals])
 
     def columns(self, sites: Ints) -> Self:
         """The task for some of the sites."""
@@ -50,7 +57,7 @@ class Task:
         seen, wanted = self.seen.take(sites, axis=1), self.wanted.take(sites, axis=1)
         noise = None if self.noise is None else self.noise[:, sites]
         circles = self.circles and self.circles.at(sites)
-        return type(self)(values, seen, wanted, self.times, noise, circles)
+        return type(self)(values, seen, wanted, self.times, noise, circles, self.numbers)
 
     def focused(self, signals: Ints, window: int) -> tuple[Self, Ints]:
         """The task of estimating `signals` alone, and the rows that this takes.
@@ -91,6 +98,7 @@ class Problem:
     noise: Floats  # variance of each observation, with the nugget
     times: Floats | None = None  # increasing, in steps
     drawn: bool = False  # whether the copies are draws from the prior, and not data
+    steps: Ints | None = None  # as in a `Task`
 
     def patterns(self) -> list[Ints]:
         """The signals with anything wanted, in groups that can share a factorisation."""
@@ -118,6 +126,11 @@ class Posterior(NamedTuple):
         self.mean[:, signals, sites] += part.mean * weights
         self.variance[signals, sites] += part.variance * weights
         self.misfit[signals, sites] += part.misfit * weights
+
+
+def runs(steps: Ints, length: int) -> Ints:
+    """For each of the increasing `steps`, its run of `length` steps. Absent runs are skipped."""
+    return np.asarray(np.cumsum(np.diff(steps // length, prepend=-1) > 0) - 1)
 
 
 def emptiness(observed: Floats) -> Floats:
