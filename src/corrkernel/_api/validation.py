@@ -279,7 +279,10 @@ def _by_part(scored: dict[Hashable, list[GapScore]]) -> str:
     simple = [name for name in parts.index if name not in order]
     table = parts.reindex([name for name in order if name in parts.index] + simple)
     table = table.map(lambda error: "-" if np.isnan(error) else f"{error:.4g}")
-    table.index = [f"simple: {name}" if name in simple else name for name in table.index]
+    names = {name: f"simple: {name}" for name in simple}
+    if _IN_TIME in table.index:  # those trials draw their own sample of the held-out cells
+        names[_ALONE] = f"{_ALONE}, on other cells"
+    table = table.rename(index=names)
     table.loc["95% coverage"] = [f"{coverage:.1%}" for _, coverage in each.values()]
     own = any(row.regime == OWN_GAPS for rows in scored.values() for row in rows)
     where = OWN_GAPS if own else "a mix of gaps"
