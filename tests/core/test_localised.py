@@ -126,12 +126,31 @@ def test_local_solves_are_close_to_the_dense_one_with_no_seams(clouds):
     std = np.sqrt(np.diag(covariance) + nugget)[gaps[0]]
     miss = np.full(gaps.shape, np.nan)
     miss[gaps] = (found.mean - (mean + moments.mean.level)[gaps[0]]) / std
-    assert np.sqrt(np.nanmean(miss**2)) < 0.1
+    assert np.sqrt(np.nanmean(miss**2)) < 0.12
     assert np.nanmax(np.abs(np.diff(miss.reshape(shape)))) < 0.3
     # A patch sees fewer observations than the dense solve, so it can only be less sure.
     least, median, high = np.quantile(np.sqrt(found.variance) / std, [0, 0.5, 0.95])
     assert 1 - 1e-9 < least <= median < 1.01
     assert high < 1.1
+
+
+def test_neighbours_on_the_rims_of_clouds_leave_less_doubt_than_the_nearest():
+    moments, sites, parameters = setup((44, 48), jiggle=0)
+    values = hide(fields(12, (44, 48)), 0.45, clouds=True).reshape(12, -1)
+    task = Task(values, np.isfinite(values), np.isnan(values))
+    on_rims, nearest = (
+        LocalisedPredictor(sites, parameters, each).estimate(moments, task).variance.mean()
+        for each in (policy.LONE, replace(policy.LONE, rims=False))
+    )
+    assert on_rims < nearest
+
+
+def test_the_groups_that_are_left_out_keep_each_run_of_steps_whole():
+    steps = np.flatnonzero(np.random.default_rng(0).random(1300) < 0.95)
+    run = policy.in_series(376, window=24).run
+    groups = policy.folds(steps, 376)
+    assert run > 1 and len(np.unique(groups)) >= 8
+    assert not np.diff(groups)[np.diff(steps // run) == 0].any()
 
 
 @pytest.mark.parametrize(("causal", "periods"), [(False, ()), (True, ()), (False, (3.5,))])

@@ -103,12 +103,15 @@ def test_a_reading_that_the_transform_cannot_take_is_suspect(latent):
 
 
 def test_stated_noise_does_no_worse_than_dropping_the_poor_readings(latent):
-    rng = np.random.default_rng(4)
-    noise = np.where(rng.random(latent.shape) < 1 / 3, 1.5, 0.02)
-    given = gappy(latent) + noise * rng.normal(size=latent.shape)
-    weighed, dropped = ck.fill(given, noise=noise), ck.fill(np.where(noise > 1, np.nan, given))
-    assert rmse(weighed.mean, latent, given) < 1.05 * rmse(dropped.mean, latent, given)
-    assert 0.9 < coverage(weighed, latent, given) < 0.99
+    ratios, covered = [], []
+    for rng in map(np.random.default_rng, range(5)):  # one draw moves the ratio by 5%
+        noise = np.where(rng.random(latent.shape) < 1 / 3, 1.5, 0.02)
+        given = gappy(latent) + noise * rng.normal(size=latent.shape)
+        weighed, dropped = ck.fill(given, noise=noise), ck.fill(np.where(noise > 1, np.nan, given))
+        ratios.append(rmse(weighed.mean, latent, given) / rmse(dropped.mean, latent, given))
+        covered.append(coverage(weighed, latent, given))
+    assert np.mean(ratios) < 1.05
+    assert 0.9 < np.mean(covered) < 0.99
 
 
 def test_what_was_never_negative_stays_so_unless_it_is_seen_to_be(latent):

@@ -9,7 +9,7 @@ import corrkernel as ck
 from corrkernel._cli import app
 from corrkernel._run import blocks
 
-SHAPE = 26, 42  # more sites than count as few, like any grid worth streaming
+SHAPE = 26, 42
 
 
 @pytest.fixture(autouse=True)

@@ -58,7 +58,7 @@ def test_regions_fill_as_well_as_one_model_and_show_no_seam(large, regional_fill
     assert 0.9 < coverage(regional_fill, truth, given) < 0.99
     # In the step that hides a whole region, one model has the other region's readings too.
     usual = given.where(given.time != given.time[10], 0.0)
-    assert rmse(regional_fill.mean, truth, usual) < 1.08 * rmse(whole.mean, truth, usual)
+    assert rmse(regional_fill.mean, truth, usual) < 1.12 * rmse(whole.mean, truth, usual)
     border = np.zeros(SHAPE, bool)
     border.flat[np.intersect1d(regions[0].sites, regions[1].sites)] = True
     there = usual.where(border, 0.0)

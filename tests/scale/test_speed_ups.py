@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,9 +33,10 @@ def test_single_precision_agrees_with_double_in_any_units(monkeypatch, unit):
     predictor = LocalisedPredictor(sites, KernelParameters.first_guess(sites), neighbourhood)
     seen = rng.random((3, 400)) < 0.6
     task = Task(rng.normal(size=(3, 6)) @ spectrum.kernel().factor.T, seen, ~seen, np.arange(3.0))
-    estimate = partial(predictor.estimate, Moments(Mean(np.zeros(400)), spectrum), task)
-    double = estimate()
-    monkeypatch.setattr(local, "_SINGLE_SITES", 0)
+    moments = Moments(Mean(np.zeros(400)), spectrum)
+    double = predictor.estimate(moments, task)
+    predictor = replace(predictor, neighbourhood=replace(neighbourhood, single=400))
+    estimate = partial(predictor.estimate, moments, task)
     single = estimate()
     assert 0 < np.abs((single.mean - double.mean) / np.sqrt(double.variance)).max() < 2e-3
     np.testing.assert_allclose(single.variance, double.variance, rtol=2e-3)

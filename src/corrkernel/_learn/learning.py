@@ -115,8 +115,9 @@ def _learned(
             _warn_of_spikes(archive)
         if clock:
             archive.find_cycles(clock)
-        localised = LocalisedPredictor(archive.sites, _tuned(archive, paper), policy.LONE)
-        scorer = Scorer.of(archive, localised.parameters)
+        parameters = _tuned(archive, paper, clock is not None)
+        localised = LocalisedPredictor(archive.sites, parameters, policy.LONE)
+        scorer = Scorer.of(archive, parameters)
         predictor = localised if options.d is None else _papers(scorer, options.d, options.gamma)
         held = scorer.validate(predictor, trial_sets(archive), policy.scored_patches(len(known)))
         alone, scores = scorer.calibrated(predictor, held)
@@ -149,7 +150,7 @@ def _clock(times: Floats | None, options: Options) -> Clock | None:
     return Clock(step, float(times[0]), options.year, periods)
 
 
-def _tuned(archive: Archive, paper: bool) -> KernelParameters:
+def _tuned(archive: Archive, paper: bool, in_time: bool) -> KernelParameters:
     """Tune roughly, fill the gaps again with that kernel, and tune it for lone signals."""
     parameters, share, label = archive.guess, archive.own_share(False), "Tuning the kernel"
     if archive.gaps.any():
@@ -157,7 +158,7 @@ def _tuned(archive: Archive, paper: bool) -> KernelParameters:
         archive.refill(LocalisedPredictor(archive.sites, parameters, policy.ROUGH_REFILL))
         again = policy.second_refill(archive.filled.size)
         archive.refill(LocalisedPredictor(archive.sites, parameters, policy.REFILL), again)
-    share = 0.0 if paper else policy.lone_effort(share, bool(archive.parts))
+    share = 0.0 if paper else policy.lone_effort(share, in_time)
     return tune(archive, parameters, policy.LONE_PROBE, share, label)
 
 

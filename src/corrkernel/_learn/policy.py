@@ -218,27 +218,34 @@ def _narrowness(sites: int) -> float:
     return max(1, 16 / sites)
 
 
-def lone_effort(own_share: float, has_cycles: bool) -> float:
-    """The share of the effort for the last tuning of lone signals, which times may supersede."""
-    return (1 - 0.3 * own_share) * (1 - 0.4 * own_share * has_cycles)
+def lone_effort(own_share: float, in_time: bool) -> float:
+    """The share of the effort for the last tuning of lone signals.
+
+    The gaps of an archive with times are filled by the kernel in time, which starts from this one.
+    """
+    return 1 - own_share * (0.7 if in_time else 0.3)
 
 
-def series_effort(count: int, sites: int, has_cycles: bool) -> float:
-    """The share for tuning in time. It matters more in a long series, or about another mean."""
-    return 0.12 + 0.15 * has_cycles + 0.5 * count / (count + 100 * sites)
+def series_effort(count: int, sites: int, own_share: float, has_cycles: bool) -> float:
+    """The share for tuning in time: more with gaps, in a long series, or about another mean."""
+    return 0.12 + 0.3 * own_share + 0.15 * has_cycles + 0.5 * count / (count + 100 * sites)
 
 
 def windows(count: int, sites: int) -> list[int]:
-    """The windows worth a trial in a series of `count` steps."""
+    """The windows worth a trial in a series of `count` steps.
+
+    A window of one is not among them. It costs as much as one of two and is as good on average,
+    so a trial between them would only let chance decide.
+    """
     longest = min(max(2, count / 10), 24 * _narrowness(sites))
-    fitting = [window for window in (1, 2, 6, 24, 64, 150) if window <= longest]
+    fitting = [window for window in (2, 6, 24, 64, 150) if window <= longest]
     return fitting[-1 - round(3 / _narrowness(sites)) :]  # on few sites, short ones save nothing
 
 
 def in_series(sites: int, window: int, region: bool = False) -> Neighbourhood:
     """The neighbourhood for a window: the longer it is in time, the narrower in space.
 
-    A `region` is part of a large grid, so it takes the wide tiles of one, and the rims of gaps.
+    A `region` is part of a large grid, so it takes the wide tiles of one.
     """
     sites = 2**20 if region else sites
     length = np.log2(max(window, 2) / 2)  # 0 for short windows, and 3.6 for one of 24 steps
@@ -248,12 +255,14 @@ def in_series(sites: int, window: int, region: bool = False) -> Neighbourhood:
     others = min(sites, max(20, round(budget / window)))
     own = max(round(140 / run), round(1.2 * min(tile, 48)))
     steps = max(1, round(budget / others))
-    return Neighbourhood(tile, own, 0, window, steps, others, run, own * run // steps, region)
+    spare = own * run // steps
+    # A series has far more patches than its signals alone, so single precision pays on fewer sites.
+    return Neighbourhood(tile, own, 0, window, steps, others, run, spare, single=2**8)
 
 
 def series_probe(count: int, sites: int, window: int | None) -> Neighbourhood:
     """A smaller neighbourhood on which to tune in time, longer the longer the series is."""
-    window = window or round(np.clip(count / 50, 1, 8 * _narrowness(sites)))
+    window = window or round(np.clip(count / 50, 2, 8 * _narrowness(sites)))
     run = min(round(3 * _narrowness(sites)), (window + 1) // 2)
     others = min(sites, max(16, 50 // window))
     return Neighbourhood(48, 100 // run + 10, 0, window, max(2, 80 // others), others, run)

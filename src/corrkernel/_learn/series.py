@@ -93,13 +93,16 @@ def _layered(
     archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
     probe = policy.series_probe(count, sites, window)
     echoes = sorted(p for p in archive.seasonal.moments.mean.periods if p <= probe.window)[-1:]
-    share = policy.series_effort(count, sites, bool(archive.parts))
+    share = policy.series_effort(count, sites, archive.own_share(False), bool(archive.parts))
     start = _remembering(alone.parameters.with_echoes(tuple(echoes)), archive.seasonal.scores)
     parameters = tune(archive, start, probe, share, "Tuning in time")
     rivals = [
         LocalisedPredictor(archive.sites, parameters, policy.in_series(sites, width, region))
         for width in ([window] if window else policy.windows(count, sites))
     ]
+    certain = bool(window or archive.parts)  # the mean's cycles need the times too
+    if certain and len(rivals) == 1:
+        return rivals[0], True
     sets = trial_sets(archive, rivals[-1].window)
 
     def loss(predictor: Predictor) -> float:
@@ -107,7 +110,6 @@ def _layered(
 
     losses = np.array([loss(rival) for rival in rivals])
     choice = int(np.argmax(policy.WORTHWHILE * losses <= losses.min()))
-    certain = bool(window or archive.parts)  # the mean's cycles need the times too
     return rivals[choice], certain or policy.time_helps(
         losses[choice] / (loss(alone) or 1.0), count
     )

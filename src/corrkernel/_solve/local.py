@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Array, Floats, Ints
-from corrkernel._base.parallel import thread_map
+from corrkernel._base.parallel import single_blas, thread_map
 from corrkernel._prior.memory import Lags
 from corrkernel._prior.terms import SumKernel, Term, Terms
 from corrkernel._solve.patches import Neighbourhood, Patch, Patches
@@ -21,8 +21,9 @@ _RANK_COST = 1 / 40  # of an entry of the kernel, for each component, beside 1 f
 _LOOKUP_COST = 0.15  # of an entry of one part that is already formed
 _NONE_FORMED = np.empty(0, np.intp), NOT_FORMED
 # Single precision nearly halves the time. It rounds a covariance by about 1e-7 of the variance,
-# which must be far below the noise. On fewer sites it would not repay compiling the loops again.
-_SINGLE_NOISE, _SINGLE_SITES = 3e-5, 2**13
+# which must be far below the noise.
+_SINGLE_NOISE = 3e-5
+_SITES_FOR_RANK = 16  # for each component; on fewer, forming the kernel's parts saves more
 
 
 class _WorkingKernel(NamedTuple):
@@ -49,7 +50,7 @@ def solve_locally(
     first = np.array([rows[0] for rows in groups])
     times, numbers = (problem.times, problem.steps) if neighbourhood.window else (None, None)
     patches = Patches(tiling, neighbourhood, problem.seen[first], problem.wanted[first], numbers)
-    prior, working = kernel.diagonal(), _working(kernel, problem)
+    prior, working = kernel.diagonal(), _working(kernel, problem, neighbourhood)
     real, unit = working.positions.dtype, working.unit
     # A part that is formed rounds in its own way. In single precision that would show, and a
     # step's result would depend on which other steps are filled with it.
@@ -90,15 +91,18 @@ def solve_locally(
             results.append((rows[:, given:], sites[given:], part, weights))
         return results
 
-    for results in thread_map(solve, _batches(patches), label):
-        for result in results:
-            out.blend(*result)
+    with single_blas:  # even for one batch, since BLAS rounds otherwise on more threads
+        for results in thread_map(solve, _batches(patches), label):
+            for result in results:
+                out.blend(*result)
 
 
-def _working(kernel: SumKernel, problem: Problem) -> _WorkingKernel:
+def _working(kernel: SumKernel, problem: Problem, neighbourhood: Neighbourhood) -> _WorkingKernel:
     """The kernel in single precision if that is worth it and safe, and else as it is."""
-    prior = kernel.diagonal()
-    if kernel.size < _SINGLE_SITES or (problem.noise < _SINGLE_NOISE * prior)[problem.seen].any():
+    prior, fewest = kernel.diagonal(), neighbourhood.single
+    if neighbourhood.run == 1:  # such patches do without formed parts in single precision
+        fewest = max(fewest, _SITES_FOR_RANK * len(kernel.terms[0].weights))
+    if kernel.size < fewest or (problem.noise < _SINGLE_NOISE * prior)[problem.seen].any():
         return _WorkingKernel(kernel.terms, kernel.positions, 1.0)
     unit = float(prior.mean()) or 1.0
     terms = []

@@ -29,7 +29,10 @@ class Neighbourhood:
     spare: int = 0  # further observations from each of those steps, if its own are nearly empty
     # Whether the nearest observations of a step that it fills are taken on the rims of the gaps.
     # Those screen the ones behind them, so the same number goes much further round a cloud.
-    rims: bool = False
+    # Only models of format 1 do without.
+    rims: bool = True
+    # The fewest sites that are solved in single precision. It must repay compiling the loops again.
+    single: int = 2**13
     causal: bool = False
     variances: bool = True  # False saves their work, and gives the prior's
 

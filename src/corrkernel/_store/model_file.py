@@ -53,6 +53,7 @@ _NEIGHBOURHOOD = (
     "run",
     "spare",
     "rims",
+    "single",
 )
 _CALIBRATION = ("weights", "limits", "shifts", "widths")
 _SCORE = (

@@ -18,7 +18,7 @@ _VARIABLE = {
 }  # fmt: skip
 _LONE = {
     "tile": 128, "neighbours": 200, "exact": 1000,
-    "window": 0, "steps": 0, "others": 0, "run": 1, "spare": 0, "rims": 0,
+    "window": 0, "steps": 0, "others": 0, "run": 1, "spare": 0, "rims": 0, "single": 2**13,
 }  # fmt: skip
 
 
