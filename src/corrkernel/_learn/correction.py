@@ -22,12 +22,11 @@ from corrkernel._learn.boosting import boost
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.splits import Role, borrowed_gaps
 from corrkernel._learn.trial_sets import own_gap_sets, unscored
-from corrkernel._learn.trials import TrialSet, sampled
+from corrkernel._learn.trials import TrialSet, patch_numbers, sampled
 from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.forest import Forest, predict
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.surroundings import Surroundings
-from corrkernel._solve.task import runs
 
 _PEERS, _CANDIDATES = 10, 150  # a site's peers are chosen among this many nearest sites
 _PEER_RANK = 128  # components that tell how they correlate
@@ -101,13 +100,12 @@ def _examples(
     def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints, Ints]]:
         trial = sets[number].trials()[0]
         task = replace(trial.task, wanted=trial.task.wanted & (trial.roles == Role.TUNE))
-        step, site = np.nonzero(task.wanted)
-        if not len(step):
+        of_cells = patch_numbers(task, scorer.tiling, run)
+        if not len(of_cells):
             return []
-        tiling, run_of = scorer.tiling, runs(task.steps, run)
-        patches = len(np.unique(run_of[step] * len(tiling) + tiling.home[site]))
-        patches = int(np.ceil(patches * most * sets[number].weight / len(step)))
-        task = sampled(task, tiling, run, patches, policy.generator(10, number))
+        patches = len(np.unique(of_cells))
+        patches = int(np.ceil(patches * most * sets[number].weight / len(of_cells)))
+        task = sampled(task, scorer.tiling, run, patches, policy.generator(10, number))
         found, rows, unit = predictor.inputs(sets[number].moments(), task)
         step, site = np.nonzero(task.wanted)
         variables = archive.variables.at(site)

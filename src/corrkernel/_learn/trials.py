@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Floats, Ints
 from corrkernel._learn import policy
 from corrkernel._learn.splits import Role, Roles, observed_pattern
 from corrkernel._prior.moments import Moments
@@ -112,10 +112,15 @@ def sampled(task: Task, tiling: Tiling, run: int, count: int, rng: np.random.Gen
     """
     if task.times is None and task.shares_pattern:
         run = len(task.seen)
-    run_of, (step, site) = runs(task.steps, run), np.nonzero(task.wanted)
-    occupied = np.zeros((run_of.max(initial=0) + 1, len(tiling)), bool)
-    occupied[run_of[step], tiling.home[site]] = True
-    occupied.flat[rng.permutation(np.flatnonzero(occupied))[count:]] = False
+    patches = patch_numbers(task, tiling, run)
+    occupied = np.bincount(patches) > 0
+    occupied[rng.permutation(np.flatnonzero(occupied))[count:]] = False
     wanted = np.zeros(task.seen.shape, bool)
-    wanted[step, site] = occupied[run_of[step], tiling.home[site]]
+    wanted[task.wanted] = occupied[patches]
     return replace(task, wanted=wanted)
+
+
+def patch_numbers(task: Task, tiling: Tiling, run: int) -> Ints:
+    """For each wanted cell, the number of its patch: one tile in one `run` of steps."""
+    step, site = np.nonzero(task.wanted)
+    return np.asarray(runs(task.steps, run)[step] * len(tiling) + tiling.home[site])
