@@ -12,8 +12,12 @@ from scipy.signal import lfilter
 
 import corrkernel as ck
 from corrkernel._api.model import parts_of
+from corrkernel._learn.assembly import Selection
 from corrkernel._learn.cycles import Clock, choose_parts
 from corrkernel._learn.lag_regression import regress
+from corrkernel._learn.transform import open_archive
+from corrkernel._learn.trial_sets import trial_sets
+from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.autoregression import AutoregressivePredictor, one_tile
 from corrkernel._solve.blend import BlendedPredictor
 from corrkernel._solve.task import Problem
@@ -103,3 +107,42 @@ def test_an_autoregression_solves_a_copy_alike_with_or_without_another(drawn):
         for n in (1, 2)
     )
     np.testing.assert_allclose(one.mean[0], two.mean[0], atol=1e-9)
+
+
+def test_a_series_with_few_gaps_is_validated_with_readings_around():
+    series = pd.Series(lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=4000)))
+    series.index = pd.date_range("2020-01-01", periods=4000, freq="h")
+    series.iloc[[100, 2000]] = np.nan
+    table = ck.fit(series).validation.table
+    assert table["rmse"].min() < 0.3 * series.std()
+
+
+def test_no_held_out_cell_has_two_roles():
+    rng = np.random.default_rng(0)
+    values = lfilter([1], [1, -0.9], rng.normal(size=(3000, 6)), axis=0)
+    for start, site in zip(rng.integers(2950, size=6), range(6), strict=True):
+        values[start : start + 30, site] = np.nan
+    variables = Variables((Variable("", True, "none"),), np.zeros(6, int))
+    where = np.arange(6.0)[:, None], np.zeros(1, int)
+    chosen = Selection.of(values, None, np.arange(3000.0), *where, variables)
+    archive = open_archive(
+        chosen.cells(values), None, chosen.times, chosen.sites, chosen.variables, 6
+    )
+    asked = np.zeros((4, *values.shape), bool)
+    for trial in (trial for each in trial_sets(archive, 2) for trial in each.trials()):
+        row, site = np.nonzero(trial.task.wanted)
+        asked[trial.roles[row, site], trial.task.times.astype(int)[row], site] = True
+    assert archive.split.others and asked[1:].sum(axis=0).max() == 1
+
+
+def test_a_pure_autoregression_fills_all_folds_at_once(monkeypatch):
+    values = lfilter([1], [1, -0.97], np.random.default_rng(0).normal(size=(400, 30)), axis=0)
+    given = np.where(np.random.default_rng(1).random(values.shape) < 0.2, np.nan, values)
+    model = ck.fit(given, times=np.arange(400), correction="none")
+    assert isinstance(
+        parts_of(model).fitted.timing.autoregressive.predictor, AutoregressivePredictor
+    )
+    solve, calls = AutoregressivePredictor.solve, []
+    monkeypatch.setattr(AutoregressivePredictor, "solve", lambda *a: calls.append(1) or solve(*a))
+    assert rmse(model.reconstruct(given, times=np.arange(400)).mean, values, given) < 0.85
+    assert len(calls) == 1

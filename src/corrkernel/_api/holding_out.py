@@ -16,9 +16,7 @@ from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, Noise, Tim
 from corrkernel._api.validation import Validation
 from corrkernel._archive.stack import Stack
 from corrkernel._base.arrays import Bools, Floats
-from corrkernel._learn.distances import gap_score
-from corrkernel._learn.user_split import USERS_CELLS, simple_estimates
-from corrkernel._prior.directions import wrapped
+from corrkernel._learn.user_split import split_scores
 from corrkernel._run.bundle import Bundle, archive_bundle
 from corrkernel._run.loading import in_memory
 from corrkernel._run.results import SolvedFill
@@ -77,8 +75,10 @@ def validate(
     >>> validation.table["cells"].tolist()
     [8]
     """
-    data = in_memory(data, archive_bundle(data, targets, dim, times, coords))
     archive = archive_bundle(data, targets, dim, times, coords)
+    if archive.lazy:
+        data = in_memory(data, archive)
+        archive = archive_bundle(data, targets, dim, times, coords)
     truth = archive.read(np.arange(archive.layout.n_signals))
     given = _hidden(data, archive, hide)
     left = archive_bundle(given, targets, dim, times, coords).read(np.arange(len(truth)))
@@ -147,24 +147,5 @@ def _scores(solved: SolvedFill, truth: Floats) -> list[GapScore]:
     truth, mean, lower, upper = (v[:, inside][scored] for v in (truth, block.mean(), *limits))
     times = None if solved.layout.times is None else solved.layout.times[block.rows]
     given = np.where(block.suspect(), np.nan, block.given)[:, inside]
-    simple, apart = simple_estimates(fitted, replace(fitted.task(given, times), wanted=scored))
-    of_cell, rows = fitted.variables.of_site[np.nonzero(scored)[1]], []
-    for number in np.unique(of_cell):
-        own, variable = of_cell == number, fitted.variables.each[number]
-        errors = wrapped(mean[own] - truth[own], variable.turn)
-        above, width = truth[own] - lower[own], upper[own] - lower[own]
-        if variable.turn:  # the interval of a direction runs clockwise
-            above, width = above % variable.turn, width % variable.turn
-        covered = (above >= 0) & (above <= width)
-        others = {
-            name: _rmse(wrapped(found[:, own] - truth[own], variable.turn))
-            for name, found in simple.items()
-        }
-        rows.append(gap_score(USERS_CELLS, variable.name, errors, covered, apart[:, own], others))
-    return rows
-
-
-def _rmse(errors: Floats) -> float:
-    """The RMSE of the best of some variants, whose errors are (variants, cells)."""
-    with np.errstate(over="ignore"):
-        return float(np.sqrt((errors**2).mean(axis=1).min()))
+    task = replace(fitted.task(given, times), wanted=scored)
+    return split_scores(fitted, task, truth, mean, (lower, upper))

@@ -19,7 +19,8 @@ BYTES_PER_CELL = 100
 LEARNING_BYTES_PER_CELL = 64
 # Commands stream NetCDF and Zarr input of more cells than this.
 STREAM_CELLS = 2**23
-SAMPLE_CELLS = 2**25  # about the most that learning takes from them
+SAMPLE_CELLS = 2**25  # about the most cells that learning samples from an archive
+FEWEST_SAMPLED = 16  # signals in that sample, however many sites they have
 
 
 def memory() -> int:

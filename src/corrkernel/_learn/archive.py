@@ -79,11 +79,11 @@ class Archive:
             self.parts = choose_parts(self.folds.scores, self.task.times[self.rows], clock)
             self._take(self.folds.moments)
 
-    def refill(self, predictor: LocalisedPredictor, share: float = 1.0) -> None:
+    def refill(self, predictor: LocalisedPredictor, share: float = 1.0, last: bool = False) -> None:
         """Fill the gaps of a `share` of the signals again, each under the kernel of the others.
 
         A signal inside its own kernel would only confirm its first guess. The signals go in waves,
-        each of which learns from those before it.
+        each of which learns from those before it. After the `last` refill no moments are taken.
         """
         gaps, fold_of = self.gaps, self.folds.fold
 
@@ -99,10 +99,11 @@ class Archive:
         waves = min(_WAVES, -(-len(gappy) // 2))
         for wave in track(range(waves), "Learning from gaps", waves):
             list(thread_map(refill, gappy[wave::waves]))
-            self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
+            if wave + 1 < waves or not last:
+                self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
 
-    def finish(self, predictor: LocalisedPredictor | None) -> None:
-        """Give the hidden cells back, fill the gaps afresh, and take the final moments.
+    def finish(self, predictor: LocalisedPredictor | None) -> Moments:
+        """Give the hidden cells back, fill the gaps afresh, and trade the folds for final moments.
 
         So the choice of hidden cells reaches the model through the tuned numbers alone. Without
         a `predictor` the gaps keep their fill, which will do where hidden cells are a small share.
@@ -112,11 +113,12 @@ class Archive:
             self.filled = np.where(self.gaps, self.filled, self.task.values[self.rows])
         elif not self.observed.all() or self.gaps.any():
             self._start()
-            for neighbourhood in policy.ROUGH_REFILL, policy.REFILL:
-                self.refill(replace(predictor, neighbourhood=neighbourhood))
-        if len(self.rows) > 1:
-            del self.folds, self.seasonal  # as large as the archive, and about to be replaced
-            self._take(final_moments(self.filled).truncated(self.rank))
+            self.refill(replace(predictor, neighbourhood=policy.ROUGH_REFILL))
+            self.refill(replace(predictor, neighbourhood=policy.REFILL), last=True)
+        if len(self.rows) == 1:
+            return self.folds.moments
+        del self.folds, self.seasonal  # they are as large as the archive
+        return final_moments(self.filled).truncated(self.rank)
 
     def _start(self) -> None:
         """Take the first fill and its moments."""

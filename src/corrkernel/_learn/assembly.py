@@ -13,6 +13,7 @@ from corrkernel._learn.cycles import Clock, with_parts
 from corrkernel._learn.dynamics import finished
 from corrkernel._learn.series import SeriesMethods
 from corrkernel._learn.unseen import extended
+from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites, rounded
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.correction import CorrectedPredictor
@@ -89,6 +90,7 @@ def canonical_order(positions: Floats, variables: Variables, *ties: Floats) -> I
 def assemble(
     chosen: Selection,
     archive: Archive,
+    moments: Moments,
     parameters: KernelParameters,
     alone: Calibrated,
     scores: list[GapScore],
@@ -96,7 +98,9 @@ def assemble(
     series: SeriesMethods | None,
 ) -> Fitted:
     """The model of a finished archive, on all the user's sites and in the user's order."""
-    moments, count, filled = archive.folds.moments, len(archive.rows), archive.filled
+    count, filled = len(archive.rows), archive.filled
+    members = _members(archive, moments.spectrum.rank)
+    groups = policy.folds(archive.rows, filled.shape[1])
     given = np.flatnonzero(np.isfinite(chosen.values).any(axis=1))
     if len(given) > count and not archive.gaps.any():  # the spectrum is of the copies too
         everything = archive.variables.forward(chosen.cells(chosen.values, given))
@@ -106,8 +110,8 @@ def assemble(
         moments, sites, filled = extended(
             moments, sites, parameters, chosen.counts, filled, archive.observed[archive.rows]
         )
-    members, coefficients = _members(archive), moments.scores(filled)
-    folds = Folds(moments.at(back), count, coefficients[members], archive.folds.fold[members])
+    coefficients = moments.scores(filled)
+    folds = Folds(moments.at(back), count, coefficients[members], groups[members])
     sites, variables = sites.at(back), _everywhere(archive.variables, chosen).at(back)
 
     timing = None
@@ -155,11 +159,11 @@ def _with_diagonals(positions: Floats, groups: Ints) -> tuple[Floats, Ints]:
     return np.column_stack([positions, *diagonals]), np.append(groups, added)
 
 
-def _members(archive: Archive) -> Ints:
+def _members(archive: Archive, rank: int) -> Ints:
     """The signals that the model must know again, to leave them out when it fills them.
 
     Those with gaps are. Where they are the rule the clear ones are too, as users try gaps on them.
     """
     gappy = np.count_nonzero(archive.gaps, axis=1) > 0
-    forgets = policy.forgets_members(len(gappy), archive.folds.moments.spectrum.rank)
+    forgets = policy.forgets_members(len(gappy), rank)
     return np.flatnonzero((gappy | (gappy.mean() > 0.5)) & (len(gappy) > 1 and not forgets))

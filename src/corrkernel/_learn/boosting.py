@@ -23,7 +23,7 @@ _HUBER = 2.5  # times the targets' usual size, beyond which an error counts in p
 
 def boost(rows: Floats, targets: Floats, weights: Floats, stream: int = 0) -> Iterator[Forest]:
     """Yield one tree after another, each fitted to what those before it left."""
-    rng, (count, width) = policy.generator(9, stream), rows.shape
+    rng, (count, width) = policy.generator(policy.Stream.TREES, stream), rows.shape
     edges = np.full((width, _BINS), np.inf)
     bins = np.zeros((count, width), np.uint8)
     for feature, column in enumerate(rows.T):

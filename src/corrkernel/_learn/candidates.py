@@ -33,7 +33,9 @@ def with_places(fitted: Fitted, geometry: Geometry, columns: Ints, positions: Fl
     of_level, of_anomaly = (part.matrix(len(order)) for part in kriged)
 
     # Neighbouring places share what kriging misses, so one sensor serves several of them.
-    draws = interpolator.errors(geometry.places, kriged, _DRAWS, 1, policy.generator(18))[:, 0]
+    draws = interpolator.errors(
+        geometry.places, kriged, _DRAWS, 1, policy.generator(policy.Stream.CANDIDATE_DRAWS)
+    )[:, 0]
     missed = Spectrum.from_factor(draws.T / np.sqrt(_DRAWS), most=_PATTERNS)
     shared = missed.kernel().factor
     factor = np.block(

@@ -83,10 +83,13 @@ def learn_correction(
             return None
         examples = Examples(*map(np.concatenate, zip(*taught, strict=True)))
         forest, errors = _grown(examples)
-        ratio, doubt = _gain(examples, errors)
+        ratio, standard_error = _gain(examples, errors)
         # The moments have seen all but the first examples, which must therefore bear the gain out.
-        honest, its_doubt = _gain(drawn[0], errors[: len(drawn[0].errors)])
-        if not ratio + deviations * doubt < policy.WORTHWHILE**0.5 or honest - its_doubt > 1:
+        honest, its_error = _gain(drawn[0], errors[: len(drawn[0].errors)])
+        if (
+            not ratio + deviations * standard_error < policy.WORTHWHILE**0.5
+            or honest - its_error > 1
+        ):
             return None
     return replace(blank, forest=forest)
 
@@ -105,7 +108,9 @@ def _examples(
             return []
         patches = len(np.unique(of_cells))
         patches = int(np.ceil(patches * most * sets[number].weight / len(of_cells)))
-        task = sampled(task, scorer.tiling, run, patches, policy.generator(10, number))
+        task = sampled(
+            task, scorer.tiling, run, patches, policy.generator(policy.Stream.TREE_PATCHES, number)
+        )
         found, rows, unit = predictor.inputs(sets[number].moments(), task)
         step, site = np.nonzero(task.wanted)
         variables = archive.variables.at(site)

@@ -27,7 +27,7 @@ _HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a s
 _OTHER_HARMONICS = 12
 _FOLDS = 4
 _MANY_TURNS = 12
-_RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per signal left out, at harmonic 1
+_RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per 100 signals, at harmonic 1
 _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stand
 
 

@@ -95,7 +95,7 @@ def _answers(
             task, times = trial.task, trial.task.times
             assert times is not None
             wanted = task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
-            if trial.weight == 1 and wanted.any():
+            if trial.main and wanted.any():
                 mean = predictor.estimate(trials.moments(), replace(task, wanted=wanted)).mean
                 step, site = np.nonzero(wanted)
                 found.append(np.array([site, times[step], task.values[wanted], mean]))
@@ -147,7 +147,9 @@ def _refined(
             AutoregressivePredictor((one_tile(tile.dynamics),)),
         )
         if gaps.wanted.any():
-            error = alone.errors(there.spectrum, gaps, 2, policy.generator(8))[0]
+            error = alone.errors(there.spectrum, gaps, 1, policy.generator(policy.Stream.EM_DRAWS))[
+                0
+            ]
             part.values[gaps.wanted] = alone.estimate(there, gaps).mean + error
         return tile._replace(
             dynamics=regress(part.anomalies(there)[0], lattice(task.times, order), order)

@@ -20,7 +20,7 @@ def first_fill(values: Floats, seen: Bools, rank: int) -> Floats:
     level = filled.mean(axis=0)
     known = np.where(seen, values - level, 0.0)
     filled -= level
-    scores, rng = np.empty((count, 0)), policy.generator(4)
+    scores, rng = np.empty((count, 0)), policy.generator(policy.Stream.FIRST_FILL)
     for width in np.unique(np.minimum(2 ** np.arange(5), rank)):
         scores = np.hstack([scores, rng.standard_normal((count, width - scores.shape[1]))])
         for _ in range(_ROUNDS):

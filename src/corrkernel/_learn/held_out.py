@@ -121,21 +121,29 @@ class Scorer:
         """With patches that are about round under these `parameters`."""
         return cls(archive, LocalisedPredictor(archive.sites, parameters, policy.LONE_PROBE).tiling)
 
-    def hold_out(
+    def hold_out(self, predictor: Predictor, sets: Sequence[TrialSet], patches: int) -> HeldOut:
+        """Estimate the tuning cells of about `patches` random patches of the trials."""
+        return self.compare([predictor], sets, patches)[0]
+
+    def compare(
         self,
-        predictor: Predictor,
+        predictors: Sequence[Predictor],
         sets: Sequence[TrialSet],
         patches: int,
-        roles: Sequence[Role] = (Role.TUNE,),
         label: str = "",
-    ) -> HeldOut:
-        """Estimate about `patches` random patches of the trials, in the cells of these `roles`."""
+        roles: Sequence[Role] = (Role.TUNE,),
+        reports: bool = False,
+    ) -> list[HeldOut]:
+        """`hold_out` for each predictor, on the patches that have cells of these `roles`.
+
+        Only if it `reports` are the cells of `Role.REPORT` estimated, and the baselines with them.
+        """
         variables = self.archive.variables
         places = kept_apart(self.tiling.positions, variables.of_site)
 
-        def estimate(moments: Moments, trial: Trial, task: Task) -> HeldOut:
+        def estimate(predictor: Predictor, moments: Moments, trial: Trial, task: Task) -> HeldOut:
             others, apart = {}, np.full((2, np.count_nonzero(task.wanted)), np.inf)
-            if Role.REPORT in roles:
+            if reports:
                 others = baselines(moments, places, task)
                 apart = distances(self.tiling.positions, variables.of_site, task)
             if isinstance(predictor, CorrectedPredictor):
@@ -151,38 +159,34 @@ class Scorer:
                 regimes, trial.roles[task.wanted], variables.at(sites), truth, found, others, apart
             )
 
-        def run(number: int) -> list[HeldOut]:
-            rng, run = policy.generator(5, number), policy.scored_run(len(places))
+        def run(number: int) -> list[list[HeldOut]]:
+            rng, run = (
+                policy.generator(policy.Stream.SCORED_PATCHES, number),
+                policy.scored_run(len(places)),
+            )
             shares = sets[number].shares(patches, roles, rng)
             tasks = [
                 (trial, sampled(trial.task, self.tiling, run, count, rng))
                 for trial, count in shares
             ]
+            for trial, task in () if reports else tasks:
+                task.wanted[trial.roles == Role.REPORT] = False
             if not (tasks := [(trial, task) for trial, task in tasks if task.wanted.any()]):
                 return []
             moments = sets[number].moments()
-            return [estimate(moments, trial, task) for trial, task in tasks]
+            return [
+                [estimate(p, moments, trial, task) for p in predictors] for trial, task in tasks
+            ]
 
-        parts = [part for found in thread_map(run, range(len(sets)), label) for part in found]
-        if not parts:
-            nothing = np.empty(0, object), np.empty(0, np.int8), variables.at(np.empty(0, np.intp))
-            return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((5, 0))), {}, np.empty((2, 0)))
-        return HeldOut(
-            np.concatenate([part.regimes for part in parts]),
-            np.concatenate([part.roles for part in parts]),
-            Variables(variables.each, np.concatenate([part.variables.of_site for part in parts])),
-            np.concatenate([part.truth for part in parts]),
-            Estimate(*np.hstack([part.estimate for part in parts])),
-            {
-                name: np.concatenate([p.baselines[name] for p in parts])
-                for name in parts[0].baselines
-            },
-            np.hstack([part.apart for part in parts]),
-        )
+        found = [each for of_set in thread_map(run, range(len(sets)), label) for each in of_set]
+        return [_joined([each[n] for each in found], variables) for n in range(len(predictors))]
 
-    def validate(self, predictor: Predictor, sets: Sequence[TrialSet], patches: int) -> HeldOut:
-        """The cells that calibrate and those that report."""
-        return self.hold_out(predictor, sets, patches, (Role.CALIBRATE, Role.REPORT), "Validating")
+    def validate(
+        self, predictor: Predictor, sets: Sequence[TrialSet], patches: int, reports: bool = True
+    ) -> HeldOut:
+        """The cells that calibrate and, if it `reports`, those that do."""
+        roles = Role.CALIBRATE, Role.REPORT
+        return self.compare([predictor], sets, patches, "Validating", roles, reports)[0]
 
     def calibrated(self, predictor: Predictor, held: HeldOut) -> tuple[Calibrated, list[GapScore]]:
         """Learn a predictor's error bars on one set of cells, and score both on another."""
@@ -191,3 +195,18 @@ class Scorer:
         calibration = calibrate(cells.estimate, cells.truth, cells.variables, unit)
         scores = held.at(held.roles == Role.REPORT).scores(calibration, predictor.window > 0)
         return Calibrated(predictor, calibration), scores
+
+
+def _joined(parts: list[HeldOut], variables: Variables) -> HeldOut:
+    if not parts:
+        nothing = np.empty(0, object), np.empty(0, np.int8), variables.at(np.empty(0, np.intp))
+        return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((5, 0))), {}, np.empty((2, 0)))
+    return HeldOut(
+        np.concatenate([part.regimes for part in parts]),
+        np.concatenate([part.roles for part in parts]),
+        Variables(variables.each, np.concatenate([part.variables.of_site for part in parts])),
+        np.concatenate([part.truth for part in parts]),
+        Estimate(*np.hstack([part.estimate for part in parts])),
+        {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
+        np.hstack([part.apart for part in parts]),
+    )

@@ -131,8 +131,10 @@ def _learned(
                 layered := series.layered.predictor, LocalisedPredictor
             ):
                 localised = layered  # its numbers suit the anomalies from the cycles
-        archive.finish(None if options.region else localised)
-        return assemble(chosen, archive, localised.parameters, alone, scores, clock, series)
+        moments = archive.finish(None if options.region else localised)
+        return assemble(
+            chosen, archive, moments, localised.parameters, alone, scores, clock, series
+        )
 
 
 def _clock(times: Floats | None, options: Options) -> Clock | None:

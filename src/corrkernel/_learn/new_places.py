@@ -51,7 +51,7 @@ class Geometry(NamedTuple):
     groups: Ints
 
 
-class _Trial(NamedTuple):
+class _LeftOutReadings(NamedTuple):
     """Readings of stations that were left out, and their estimates. Each has an entry for all."""
 
     fold: Ints
@@ -67,8 +67,8 @@ class _Trial(NamedTuple):
     def estimate(self) -> Estimate:
         return _estimate(self.mean, self.variance, self.misfit)
 
-    def at(self, cells: Bools) -> "_Trial":
-        return _Trial._make(part[cells] for part in self)
+    def at(self, cells: Bools) -> "_LeftOutReadings":
+        return _LeftOutReadings._make(part[cells] for part in self)
 
 
 def _estimate(mean: Floats, variance: Floats, misfits: Floats) -> Estimate:
@@ -77,20 +77,24 @@ def _estimate(mean: Floats, variance: Floats, misfits: Floats) -> Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class _Network:
+class _Stations:
     """One variable's stations, what they have taught, and how well that did."""
 
     geometry: Geometry
     records: Records
     interpolator: Interpolator
-    trial: _Trial
+    trial: _LeftOutReadings
 
     @classmethod
     def learn(cls, fitted: Fitted, everything: Records, geometry: Geometry) -> Self:
         records = everything.at(geometry.sites)
         seen, level = np.isfinite(records.readings), records.filled.mean(axis=0)
         most = max(_FEWEST_STEPS, _TRIED_CELLS // len(level))
-        rows = np.sort(policy.generator(17).permutation(np.flatnonzero(seen.any(axis=1)))[:most])
+        rows = np.sort(
+            policy.generator(policy.Stream.LEFT_OUT_STEPS).permutation(
+                np.flatnonzero(seen.any(axis=1))
+            )[:most]
+        )
         stations = Stations.at(geometry.positions, geometry.groups, seen[rows].any(axis=0))
         circles, fold = stations.circles, np.arange(len(stations.tested)) % _FOLDS
         # (tested, 1 + neighbours, steps): what is known around each, had it never reported.
@@ -125,7 +129,7 @@ class _Network:
                 simple[own],
             )
             trials.append([field[known[own]] for field in np.broadcast_arrays(*fields)])
-        trial = _Trial(*map(np.concatenate, zip(*trials, strict=True)))
+        trial = _LeftOutReadings(*map(np.concatenate, zip(*trials, strict=True)))
         return cls(geometry, records, Interpolator.learn(stations, evidence), trial)
 
     def estimate(
@@ -159,8 +163,8 @@ def at_places(
     fitted: Fitted, records: Records, errors: ErrorDraws, geometries: Sequence[Geometry]
 ) -> tuple[Filled, list[GapScore]]:
     """Estimates at the places of each variable, side by side, and their held-out scores."""
-    networks = [_Network.learn(fitted, records, geometry) for geometry in geometries]
-    pooled = _Trial(*map(np.concatenate, zip(*(n.trial for n in networks), strict=True)))
+    networks = [_Stations.learn(fitted, records, geometry) for geometry in geometries]
+    pooled = _LeftOutReadings(*map(np.concatenate, zip(*(n.trial for n in networks), strict=True)))
     stations = min(len(network.interpolator.stations.tested) for network in networks)
     calibrated = partial(_calibrated, variables=fitted.variables, stations=stations)
     calibration = calibrated(pooled)
@@ -220,7 +224,7 @@ def _inverse_distance(stations: Stations, readings: Floats) -> Floats:
     return np.where(weight > 0, total / (weight + _TINY), np.nanmean(readings))
 
 
-def _calibrated(trial: _Trial, variables: Variables, stations: int) -> Calibration:
+def _calibrated(trial: _LeftOutReadings, variables: Variables, stations: int) -> Calibration:
     calibration = calibrate(
         trial.estimate, trial.truth, variables.at(trial.site), float(trial.variance.mean()) or 1.0
     )
@@ -230,7 +234,9 @@ def _calibrated(trial: _Trial, variables: Variables, stations: int) -> Calibrati
     return replace(calibration, weights=weights)
 
 
-def _score(trial: _Trial, variables: Variables, calibrations: Sequence[Calibration]) -> GapScore:
+def _score(
+    trial: _LeftOutReadings, variables: Variables, calibrations: Sequence[Calibration]
+) -> GapScore:
     variables, number = variables.at(trial.site), int(variables.of_site[trial.site[0]])
     centre, reach = np.empty((2, len(trial.truth)))
     for k, calibration in enumerate(calibrations):
@@ -251,7 +257,7 @@ def _rms(errors: Floats) -> float:
 
 def _errors(
     at_stations: ErrorDraws,
-    networks: Sequence[_Network],
+    networks: Sequence[_Stations],
     kriged: Sequence[Kriged],
     factor: Floats,
     count: int,

@@ -4,13 +4,14 @@ Most are smooth functions of the size. The others decide which parts are tried, 
 only if it gains on held-out cells.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._base.limits import SAMPLE_CELLS
+from corrkernel._base.limits import FEWEST_SAMPLED, SAMPLE_CELLS
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.task import runs
 
@@ -27,6 +28,24 @@ MOST_DRAWS = 20  # of fresh gaps, from which a correction learns
 ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
 
 
+class Stream(IntEnum):
+    """What random numbers are drawn for. Each purpose has its own, and disturbs no other."""
+
+    HIDDEN_CELLS = 1
+    OWN_GAP_TRIALS = 2
+    SYNTHETIC_TRIALS = 3
+    FIRST_FILL = 4
+    SCORED_PATCHES = 5
+    TUNING_STEPS = 6
+    TUNING_PATCHES = 7
+    EM_DRAWS = 8
+    TREES = 9
+    TREE_PATCHES = 10
+    FORECASTS = 11
+    LEFT_OUT_STEPS = 17
+    CANDIDATE_DRAWS = 18
+
+
 def generator(*stream: int) -> np.random.Generator:
     """Random numbers that depend on the `stream` alone."""
     return np.random.default_rng([SEED, *stream])
@@ -40,7 +59,7 @@ def sample_rows(count: int, sites: int, times: Floats | None = None) -> Ints:
     even over the year and the day is taken. `times` are in seconds.
     """
     affordable = np.clip(1.8e10 / sites**2, 2000, 50_000)  # by the work of the spectrum
-    most = int(np.clip(SAMPLE_CELLS // sites, 16, affordable))
+    most = int(np.clip(SAMPLE_CELLS // sites, FEWEST_SAMPLED, affordable))
     if count <= most:
         return np.arange(count)
     stretches = int(np.clip(most // 4, 1, 24))
@@ -179,7 +198,7 @@ def effort(count: int, sites: int, rank: int, share: float = 1.0) -> Effort:
 def trust(count: int) -> float:
     """How far the correlations of `count` signals are believed before any tuning.
 
-    One signal has none, and the smooth functions that stand in for them need no such doubt.
+    One signal has none, and the smooth functions that stand in for them are fully trusted.
     """
     return count / (count + 30) if count > 1 else 1.0
 
@@ -317,6 +336,7 @@ def tries_autoregression(count: int, sites: int) -> bool:
 def time_helps(ratio: float, count: int) -> bool:
     """Whether to use time, given the `ratio` of the errors with and without it.
 
-    Time doubles the cost of filling. But few steps make a noisy test, and it gets the doubt.
+    Time doubles the cost of filling, so it must gain 3%. Less is asked of a short series, whose
+    test is noisy.
     """
     return ratio < 0.97 + 2.5 / count

@@ -7,6 +7,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
+from corrkernel._learn.archive import Archive
 from corrkernel._learn.calibrating import carried_over
 from corrkernel._learn.correction import learn_correction
 from corrkernel._learn.cycles import Clock, calendar_periods
@@ -47,27 +48,25 @@ def learn_series(
     best: Predictor
     best, helps = _layered(scorer, alone, window, policy.scored_patches(sites) // 4, region)
 
+    rival = try_autoregression(scorer, best) if whole and not window else None
+    better = None
+    if whole and correct:
+        better = learn_correction(scorer, rival or best, _periods(archive, clock))
+
     def validated(predictor: Predictor, patches: int) -> tuple[Calibrated, list[GapScore]]:
+        """Only the method that will fill gaps is scored. The others need their error bars."""
         sets = trial_sets(archive, predictor.window, predictor.uses_spectrum)
-        return scorer.calibrated(predictor, scorer.validate(predictor, sets, patches))
+        reports = predictor is (better or rival or best)
+        return scorer.calibrated(predictor, scorer.validate(predictor, sets, patches, reports))
 
     autoregressive = corrected = None
-    rival = try_autoregression(scorer, best) if whole and not window else None
     # Beside an autoregression, the kernel in time serves uneven times alone.
     layered, scores = validated(best, patches // (3 if rival else 1))
     if rival:
         best, helps = rival, True
         # An autoregression solves whole stretches, so more cells cost it nothing.
         autoregressive, scores = validated(best, patches * (1 if best.uses_spectrum else 4))
-
-    periods = sorted(
-        archive.seasonal.moments.mean.periods,
-        key=lambda period: period not in calendar_periods(clock),
-    )
-    periods = list(dict.fromkeys([*periods[:1], *calendar_periods(clock), *periods]))
-    # The phase of a cycle that turns only once would let the trees learn the dates by heart.
-    periods = [period for period in periods if 2 * period < len(archive.observed)]
-    if whole and correct and (better := learn_correction(scorer, best, periods)):
+    if better:
         sets, helps = trial_sets(archive, better.window, better.uses_spectrum, unseen=True), True
         held = scorer.validate(better, sets, 2 * patches)
         corrected, scores = scorer.calibrated(better, held)
@@ -84,6 +83,15 @@ def learn_series(
             )
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
     return SeriesMethods(layered, autoregressive, corrected, helps, scores)
+
+
+def _periods(archive: Archive, clock: Clock) -> list[float]:
+    """The cycles whose phases the correction sees, with the main one first."""
+    calendar = calendar_periods(clock)
+    periods = sorted(archive.seasonal.moments.mean.periods, key=lambda own: own not in calendar)
+    periods = list(dict.fromkeys([*periods[:1], *calendar, *periods]))
+    # The phase of a cycle that turns only once would let the trees learn the dates by heart.
+    return [period for period in periods if 2 * period < len(archive.observed)]
 
 
 def _layered(
@@ -104,14 +112,11 @@ def _layered(
     if certain and len(rivals) == 1:
         return rivals[0], True
     sets = trial_sets(archive, rivals[-1].window)
-
-    def loss(predictor: Predictor) -> float:
-        return scorer.hold_out(predictor, sets, patches, label="Choosing the window").loss()
-
-    losses = np.array([loss(rival) for rival in rivals])
+    tried = scorer.compare(rivals + [alone] * (not certain), sets, patches, "Choosing the window")
+    losses = np.array([held.loss() for held in tried[: len(rivals)]])
     choice = int(np.argmax(policy.WORTHWHILE * losses <= losses.min()))
     return rivals[choice], certain or policy.time_helps(
-        losses[choice] / (loss(alone) or 1.0), count
+        losses[choice] / (tried[-1].loss() or 1.0), count
     )
 
 

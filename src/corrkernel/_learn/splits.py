@@ -32,7 +32,10 @@ _TURNS = np.array([Role.TUNE, Role.CALIBRATE, Role.TUNE, Role.REPORT], np.int8)
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Observed cells that are hidden from all learning, in the shapes of the archive's own gaps."""
+    """Observed cells that are hidden from the moments, in the shapes of the archive's own gaps.
+
+    Trials may give some of them back as readings, but ask about a cell in its own role alone.
+    """
 
     hidden: Roles  # (signals, sites): the role of each hidden cell, and zero elsewhere
     others: tuple[Roles, ...]  # like it: further gaps for trials, which learning does see
@@ -68,7 +71,7 @@ def borrowed_gaps(
     are as long and as wide as gaps tend to be: part of a gap would be given away by the rest of
     it, whereas hiding all of many scattered ones would leave the data far sparser than they are.
     """
-    (count, sites), rng = seen.shape, policy.generator(1, draw)
+    (count, sites), rng = seen.shape, policy.generator(policy.Stream.HIDDEN_CELLS, draw)
     if cells < 1:
         return np.zeros_like(seen)
     stretch, apart = _stretches(count), kept_apart(places, variables.of_site)

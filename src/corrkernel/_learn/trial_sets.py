@@ -50,7 +50,7 @@ def own_gap_sets(
     def trials(fold: int) -> list[Trial]:
         part, rows = task.focused(np.flatnonzero(tested & (fold_of == fold)), window)
         own = Trial(replace(part, times=part.times if window else None), roles[rows], OWN_GAPS)
-        return own_gap_trials(own, policy.generator(2, fold))
+        return own_gap_trials(own, policy.generator(policy.Stream.OWN_GAP_TRIALS, fold))
 
     tried = np.unique(fold_of[tested]).tolist()
     return [
@@ -77,9 +77,13 @@ def _synthetic_sets(archive: Archive, window: int) -> list[TrialSet]:
         task = archive.task.rows(archive.rows[tried])
         roles = archive.split.roles_in(stretch) * (task.seen & archive.variables.targets)
         roles *= archive.precise[archive.rows[tried]]
+        for gaps in archive.split.others:  # whose cells have a role already
+            roles *= gaps[archive.rows[tried]] == 0
         values = np.where(task.seen, task.values, archive.filled[tried])
         task = replace(task, values=values, times=task.times if window else None)
-        return synthetic_trials(task, roles, archive.places, policy.generator(3, stretch))
+        return synthetic_trials(
+            task, roles, archive.places, policy.generator(policy.Stream.SYNTHETIC_TRIALS, stretch)
+        )
 
     return [
         TrialSet(partial(folds.without, stretch, archive.rank), partial(trials, stretch), 1.0)

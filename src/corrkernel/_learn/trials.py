@@ -20,6 +20,8 @@ _REGIMES = (
     *((False, share) for share in (0.02, 0.06, 0.2, 0.6)),
     *((True, share) for share in (0.05, 0.2, 0.6)),
 )
+_PATTERN_LASTS = 0.3  # the chance that a step has the gaps of the one before
+_MISNAMED = 1.5  # a regime with so many times its share observed is named by the share that it has
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +32,13 @@ class Trial:
     roles: Roles  # of its cells
     regime: str
     weight: float = 1.0  # its share of the patches that are sampled
-    shared: bool = False  # whether its signals are lone and complete, and have the same gaps
+    shared: bool = False  # whether its signals are lone, without stated noise, with the same gaps
+    main: bool = True  # as opposed to a variant of another trial
 
     def changed(self, regime: str, weight: float, **cells: Any) -> "Trial":
         """The same signals with other cells `seen` or `wanted`."""
-        return replace(self, task=replace(self.task, **cells), regime=regime, weight=weight)
+        task, main = replace(self.task, **cells), self.main and regime == self.regime
+        return replace(self, task=task, regime=regime, weight=weight, main=main)
 
 
 class TrialSet(NamedTuple):
@@ -63,21 +67,26 @@ def synthetic_trials(
     """Complete `signals` under a mix of densities and shapes of gaps.
 
     Lone signals share one pattern per trial, and so one factorisation. In a series the pattern
-    changes at most steps.
+    changes at most steps, and at one site it runs along time.
     """
     trials, shape, lone = [], signals.values.shape, signals.times is None
     for clouds, share in _REGIMES * (policy.trial_repeats(shape[1]) if lone else 1):
-        seen = np.broadcast_to(observed_pattern(positions, clouds, share, rng), shape)
-        if not lone:
+        if signals.times is not None and shape[1] == 1:
+            seen = observed_pattern(signals.times[:, None], clouds, share, rng)[:, None]
+        else:
+            seen = np.broadcast_to(observed_pattern(positions, clouds, share, rng), shape)
+        if not lone and shape[1] > 1:
             seen = seen.copy()
-            for step, lasts in enumerate(rng.random(shape[0] - 1) < 0.3, 1):
+            for step, lasts in enumerate(rng.random(shape[0] - 1) < _PATTERN_LASTS, 1):
                 seen[step] = (
                     seen[step - 1] if lasts else observed_pattern(positions, clouds, share, rng)
                 )
+        if seen.mean() > _MISNAMED * share:  # a few sites cannot be observed so sparsely
+            share = seen.mean()
         regime = f"{share:.0%} observed, {'between clouds' if clouds else 'scattered'}"
         shared = lone and signals.noise is None
         trials.append(Trial(replace(signals, seen=seen, wanted=~seen), roles, regime, 1.0, shared))
-    return trials if lone else [*trials, _emptied(trials[-1])]
+    return trials if lone or shape[1] == 1 else [*trials, _emptied(trials[-1])]
 
 
 def own_gap_trials(own: Trial, rng: np.random.Generator) -> list[Trial]:

@@ -43,7 +43,7 @@ def tune(
     predictor = LocalisedPredictor(archive.sites, start, neighbourhood)
     if not effort.steps or not (probes := _probes(archive, predictor, effort.probes)):
         return start
-    rng, draws = policy.generator(6), effort.steps * effort.batch
+    rng, draws = policy.generator(policy.Stream.TUNING_STEPS), effort.steps * effort.batch
     queue = np.concatenate([rng.permutation(len(probes)) for _ in range(1 + draws // len(probes))])
     guess = archive.guess.with_echoes(start.periods).vector()
     pull, stiffness = policy.pull(count), policy.stiffness(int(archive.task.seen.sum()))
@@ -98,7 +98,11 @@ def _probes(archive: Archive, predictor: LocalisedPredictor, count: int) -> list
     worth = np.maximum(1, archive.scales) ** -2.0
 
     def of_set(number: int) -> list[Probe]:
-        rng, moments, probes = policy.generator(7, number), None, list[Probe]()
+        rng, moments, probes = (
+            policy.generator(policy.Stream.TUNING_PATCHES, number),
+            None,
+            list[Probe](),
+        )
         for trial, share in sets[number].shares(count, [Role.TUNE], rng):
             moments, task = moments or sets[number].moments(), trial.task
             shared = trial.shared

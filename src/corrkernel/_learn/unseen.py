@@ -18,7 +18,7 @@ from corrkernel._prior.spectrum import Spectrum
 _NEIGHBOURS = 12
 _NUGGET = 0.01  # of the variogram at a usual distance: it keeps coinciding stations apart
 _EXAMPLES = 24  # of long records, that show how a site departs from its neighbours
-_DOUBT = 5.0  # signals that it takes to half believe such a departure
+_HALF_TRUST_SIGNALS = 5.0  # signals that it takes to half believe such a departure
 _LONG = 10  # values beyond which a site's own record starts to teach how it varies
 
 
@@ -69,7 +69,7 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
         kriged = (Extension.build(positions, ~short).matrix @ filled[:, ~short].T).T
         usual = _usual_departures(positions[~short], filled[:, ~short])
         design = np.column_stack([np.ones(len(usual)), usual])
-        ridge = np.append(1e-9, np.full(usual.shape[1], _DOUBT * usual.shape[1]))
+        ridge = np.append(1e-9, np.full(usual.shape[1], _HALF_TRUST_SIGNALS * usual.shape[1]))
         products = ((filled[:, short] - kriged) * seen[:, short]).T @ design
         kriged += design @ regress_rows(design, products, seen[:, short].T, ridge).T
         share = np.maximum(

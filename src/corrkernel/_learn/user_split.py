@@ -1,4 +1,4 @@
-"""The simple methods, on cells that the user held out."""
+"""The scores of a fill and of the simple methods, on cells that the user held out."""
 
 from dataclasses import replace
 
@@ -6,15 +6,43 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats
 from corrkernel._learn.baselines import baselines
-from corrkernel._learn.distances import distances
+from corrkernel._learn.distances import distances, gap_score
 from corrkernel._learn.unseen import kept_apart
-from corrkernel._solve.fitted import Fitted
+from corrkernel._prior.directions import wrapped
+from corrkernel._solve.fitted import Fitted, GapScore
 from corrkernel._solve.task import Task
 
 USERS_CELLS = "the cells that were hidden"
 
 
-def simple_estimates(fitted: Fitted, task: Task) -> tuple[dict[str, Floats], Floats]:
+def split_scores(
+    fitted: Fitted, task: Task, truth: Floats, mean: Floats, interval: tuple[Floats, Floats]
+) -> list[GapScore]:
+    """A score for each variable, from values at the `task`'s wanted cells in the user's units."""
+    (lower, upper), (simple, apart) = interval, _simple_estimates(fitted, task)
+    of_cell, rows = fitted.variables.of_site[np.nonzero(task.wanted)[1]], []
+    for number in np.unique(of_cell):
+        own, variable = of_cell == number, fitted.variables.each[number]
+        errors = wrapped(mean[own] - truth[own], variable.turn)
+        above, width = truth[own] - lower[own], upper[own] - lower[own]
+        if variable.turn:  # the interval of a direction runs clockwise
+            above, width = above % variable.turn, width % variable.turn
+        covered = (above >= 0) & (above <= width)
+        others = {
+            name: _rmse(wrapped(found[:, own] - truth[own], variable.turn))
+            for name, found in simple.items()
+        }
+        rows.append(gap_score(USERS_CELLS, variable.name, errors, covered, apart[:, own], others))
+    return rows
+
+
+def _rmse(errors: Floats) -> float:
+    """The RMSE of the best of some variants, whose errors are (variants, cells)."""
+    with np.errstate(over="ignore"):
+        return float(np.sqrt((errors**2).mean(axis=1).min()))
+
+
+def _simple_estimates(fitted: Fitted, task: Task) -> tuple[dict[str, Floats], Floats]:
     """Those of each method at the wanted cells, as (variants, cells) in the user's units.
 
     The cells' `distances` from the data come with them. The times are in the user's units. As in

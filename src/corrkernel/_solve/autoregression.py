@@ -53,7 +53,7 @@ class AutoregressivePredictor(Predictor):
     """Predicts series whose times are even."""
 
     tiles: tuple[DynamicTile, ...]
-    nugget: float = 0.0  # as a share of each site's innovation
+    nugget: float = 0.0  # as a share of each site's innovation. Only models of format 1 have one
     filters: bool = False  # whether it is blind to later steps
 
     @property
@@ -109,7 +109,9 @@ class AutoregressivePredictor(Predictor):
 
     def _smoothed(self, dynamics: Dynamics, problem: Problem) -> Posterior:
         """Smooth once to see which steps are stormy, and again trusting those steps less."""
-        first = smooth(dynamics, problem, np.ones(len(problem.seen)), self.filters)
+        first = smooth(
+            dynamics, problem, np.ones(len(problem.seen)), self.filters, not problem.drawn
+        )
         weights = np.array([0.1, 0.3, 1, 0.3, 0.1]) * ([0, 0, 1, 1, 1] if self.filters else 1)
         squares, freedom = (np.convolve(part, weights)[2:-2] for part in first[2:])
         scale, mean = (TAILS + squares) / (TAILS + freedom), first.mean

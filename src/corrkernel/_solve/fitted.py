@@ -267,10 +267,12 @@ class Fitted:
             method = timing.method(task.times, causal)
             in_time = needed & (timing.helps | (task.seen.mean(axis=1) < _NEARLY_EMPTY))
             methods = [(self.alone, self.folds, needed & ~in_time), (method, timing.folds, in_time)]
+        # A pure autoregression has nothing to leave out, and would smooth all steps for each fold.
+        groups, whole = self.groups(task.values), [(-1, np.arange(len(needed)))]
         return [
             _Part(method, folds, fold, rows[chosen[rows]])
-            for fold, rows in self.groups(task.values)
             for method, folds, chosen in methods
+            for fold, rows in (groups if method.predictor.uses_spectrum else whole)
             if chosen[rows].any()
         ]
 

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, patterns
 from corrkernel._base.parallel import thread_map
 from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.fitted import Filled, Fitted
 from corrkernel._solve.low_rank import ridge
 from corrkernel._solve.predictor import CorrelationPredictor
-from corrkernel._solve.task import Problem, Task
+from corrkernel._solve.task import Task
 from corrkernel._sparse import SparseSolver
 
 _FOLDS = 8
@@ -86,7 +86,7 @@ def _components(fitted: Fitted, task: Task) -> tuple[Estimator, list[float]]:
                 basis = spectrum.basis[:, : int(rank)]
                 estimate[rows] = (basis @ ridge(basis[sites], values, np.zeros(len(sites)))[0]).T
 
-        groups = Problem(anomalies[None], seen, np.ones_like(seen), out[0]).patterns()
+        groups = [rows for rows, _ in patterns(anomalies)]
         list(thread_map(solve, groups))
         return out
 

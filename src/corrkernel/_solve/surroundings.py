@@ -80,7 +80,7 @@ def features(
         )
         out = out if out.size else np.empty((len(steps), found.shape[1]))
         out[cells] = found
-    phases = ((now[:, None] / around.periods).round(9) % 1).reshape(len(now), -1)
+    phases = (now[:, None] / around.periods).round(9) % 1
     return np.column_stack([guess, level, usual, phases, out])
 
 
