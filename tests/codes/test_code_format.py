@@ -6,6 +6,7 @@ import zlib
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from fields import fields
@@ -196,3 +197,23 @@ def test_bad_arguments(sea_model, sea, options, message):
 def test_an_input_with_nothing_in_it(sea_model, sea):
     with pytest.raises(ValueError, match="no observed cell"):
         sea_model.encode(sea * np.nan, 0.1)
+
+
+@pytest.mark.parametrize(
+    "clock", [{"freq": pd.DateOffset(months=1)}, {"freq": "D", "tz": "dateutil/Europe/Oslo"}]
+)
+def test_dates_whose_frequency_or_zone_has_no_name_come_back(clock, tmp_path):
+    index = pd.date_range("2020-01-15", periods=20, **clock)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 4)), index, list("abcd"))
+    model = ck.fit(table, kernel="correlation")
+    model.encode(table, 0.1).save(tmp_path / "code.nc")
+    assert list(model.decode(ck.load_code(tmp_path / "code.nc")).index) == list(index)
+
+
+def test_the_code_of_a_lone_series_lists_and_draws_its_support():
+    series = pd.Series(np.sin(np.arange(60) / 3), pd.date_range("2020-01-01", periods=60))
+    model = ck.fit(series, window=0)
+    code = model.encode(series, 0.1)
+    assert len(code.support) == code.n_support.sum() > 0
+    assert len(model.place(1).sites) == 1
+    assert code.plot(model=model).axes

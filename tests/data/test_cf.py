@@ -122,9 +122,8 @@ def test_data_may_have_flag_values(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["tmax", "température"])
-def test_names_in_latin_1(name, tmp_path):
-    with netcdf_file(tmp_path / "in.nc", "w") as file:
+def save_in_latin_1(name, path):
+    with netcdf_file(path, "w") as file:
         for dim, length in {"time": 4, "station": 2, "letters": 6}.items():
             file.createDimension(dim, length)
         file.createVariable(name, "f", ("time", "station"))[:] = LEVELS[:, 0, :2]
@@ -132,10 +131,20 @@ def test_names_in_latin_1(name, tmp_path):
         names = file.createVariable("name", "c", ("station", "letters"))
         names[:] = np.frombuffer("ZürichGenève".encode("latin-1"), "S1").reshape(2, 6)
         names.cf_role = "timeseries_id"
-    for path in (tmp_path / "in.nc", copy([tmp_path / "in.nc"], tmp_path / "out.nc")):
+    return path
+
+
+def test_names_of_stations_that_are_not_utf_8_lose_no_byte(tmp_path):
+    given = save_in_latin_1("tmax", tmp_path / "in.nc")
+    for path in (given, copy([given], tmp_path / "out.nc")):
         data = ck.read(path)
-        assert (data.name, list(data["station"])) == (name, ["Zürich", "Genève"])
+        assert list(data["station"]) == [r"Z\xfcrich", r"Gen\xe8ve"]
         assert_array_equal(data, LEVELS[:, 0, :2])
+
+
+def test_a_variable_whose_name_is_not_utf_8_is_named(tmp_path):
+    with pytest.raises(ValueError, match=r"temp.xe9rature.*not UTF-8"):
+        ck.read(save_in_latin_1("température", tmp_path / "in.nc"))
 
 
 def test_many_files_each_bring_their_own_flags_variables_and_times(tmp_path):

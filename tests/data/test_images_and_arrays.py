@@ -152,3 +152,18 @@ def test_bad_arrays(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             read(tmp_path / name)
+
+
+def test_the_first_files_white_clips_no_other(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, white in (("1", 156), ("2", 255), ("3", 200)):
+        (tmp_path / "in" / f"{name}.pgm").write_bytes(b"P5\n2 1\n%d\n" % white + bytes([7, white]))
+    copy(tmp_path / "in", tmp_path / "out")
+    assert_array_equal(read(tmp_path / "out")[:, 0], [[7, 156], [7, 255], [7, 200]])
+
+
+def test_an_npz_output_keeps_no_result_of_an_earlier_fill(tmp_path):
+    np.savez(tmp_path / "in.npz", x=np.ones((3, 4)), x_lower=np.zeros((3, 4)), other=[1])
+    source = open_source([tmp_path / "in.npz"], ReadOptions(var="x"))
+    plan_output(tmp_path / "out.npz", source.outline(), [""]).write({"": source.read()}, source)
+    assert set(np.load(tmp_path / "out.npz")) == {"x", "other"}

@@ -234,3 +234,29 @@ def test_a_large_table_reads_like_a_small_one(odd, write, tmp_path, monkeypatch)
             outcomes.append(str(error))
     assert outcomes[0] == outcomes[1]
     assert ("row 601, column 'level'" in outcomes[0]) == (odd == "many")
+
+
+def test_one_decimal_mark_serves_every_column(write, tmp_path):
+    rows = ["date;station;rh;flow;temp", "2024-01-01;A;80;1.234;12,5", "2024-01-01;B;;987;11,25"]
+    rows += ["2024-01-02;A;70;950;10,5", "2024-01-02;B;60;900;9,5"]
+    path = write("\n".join(rows).replace(";", "\t"), "in.tsv")
+    assert ck.read(path, "flow")[0, 0] == 1234
+    written = refill(path, tmp_path / "out.tsv", var="rh").read_text()
+    assert "0,5" in written.splitlines()[2] and "0.5" not in written
+
+
+@pytest.mark.parametrize(("rule", "kept"), [("flag==0", 2), ("flag!=0", 2), ("flag==0,E", 3)])
+def test_flags_may_mix_digits_and_letters(rule, kept, write):
+    rows = ["date,station,pm25,flag", "2024-01-01,A,1.5,0", "2024-01-01,B,2.5,0"]
+    rows += ["2024-01-02,A,3.5,E", "2024-01-02,B,4.5,1"]
+    assert ck.read(write("\n".join(rows)), keep=rule).count() == kept
+
+
+def test_the_rule_that_a_message_suggests_is_taken(write):
+    units = "ppb", "ug/m3 (LC)"
+    rows = [f"2024-01-0{d},{s},{d}.5,{units[d == 2]}" for d in (1, 2) for s in "AB"]
+    path = write("\n".join(["date,station,value,Units", *rows[::-1]]))
+    with pytest.raises(ValueError, match="--keep") as refused:
+        ck.read(path)
+    rule = re.search(r"--keep '(.*)'", str(refused.value))[1]
+    assert "(LC)" in rule and ck.read(path, keep=rule).sum() == 5

@@ -236,7 +236,11 @@ def test_masks(tmp_path):
             f"{tmp_path}/sea.npy",
         ):
             assert_array_equal(mask(option), sea)
-        for option, message in [("kind", "kind=2"), ("land", "neither"), ("sst", "changes")]:
+        for option, message in [
+            ("kind", "kind=2"),
+            ("land", "neither"),
+            ("sst", "holds the values"),
+        ]:
             with pytest.raises(ValueError, match=message):
                 mask(option)
 

@@ -214,3 +214,42 @@ def test_grib_that_cannot_be_read(tmp_path, monkeypatch):
     monkeypatch.setattr("corrkernel._base.extras.installed", lambda package: False)
     with pytest.raises(ValueError, match=r'pip install ".\[grib\]"'):
         ck.read(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.isel(x=slice(10, 30), y=slice(4, None)),
+        lambda data: data.isel(x=slice(None, None, 2), y=slice(None, None, -1)),
+        lambda data: data.transpose("x", ..., "y"),
+        lambda data: data[1],
+    ],
+)
+def test_a_cut_or_turned_raster_is_written_in_its_place(change, tmp_path):
+    data = change(ck.read(save(tmp_path / "in.tif", LEVELS.astype("f4"), **PLACE)))
+    plan_output(tmp_path / "out.tif", data, [""]).write({"": data})
+    written = ck.read(tmp_path / "out.tif").squeeze(drop=True)
+    expected = data.transpose(..., "y", "x")
+    for name in "xy":
+        assert_array_equal(written[name], expected[name])
+    assert_array_equal(written, expected)
+
+
+def test_the_name_of_a_folder_may_have_a_dot(tmp_path):
+    for number, band in enumerate(LEVELS.astype("u1")):
+        save(tmp_path / "in" / f"{number}.tif", band[None], **PLACE)
+    with rasterio.open(refill(tmp_path / "in", tmp_path / "at_0.25deg") / "1.tif") as file:
+        assert (file.crs, file.transform) == tuple(PLACE.values())
+    assert (tmp_path / "at_0.25deg_std" / "1.tif").exists()
+
+
+def test_grib_fields_never_take_each_others_height(tmp_path):
+    eccodes = pytest.importorskip("eccodes")
+    with (tmp_path / "a.grib2").open("wb") as file:
+        for name in ("10u", "10v", "2t", "2d"):
+            message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
+            eccodes.codes_set(message, "shortName", name)
+            eccodes.codes_write(message, file)
+            eccodes.codes_release(message)
+    for name, height in (("u10", 10), ("t2m", 2)):
+        assert ck.read(tmp_path / "a.grib2", name).coords.get("heightAboveGround", height) == height

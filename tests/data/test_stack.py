@@ -267,3 +267,36 @@ def test_spellings_of_units():
     assert not same_unit("kg/(m2 s)", "kg/m2 s")
     for first, second in [("degC", "K"), ("mg m-3", "ug m-3"), ("m/s", "m s"), ("hPa", "Pa")]:
         assert not same_unit(first, second)
+
+
+def test_a_station_that_starts_late_has_its_later_position():
+    lat = np.tile([10.0, 20, 30], (5, 1))
+    lat[:2, 1] = np.nan
+    coords = {"time": DAYS, "lat": (("time", "station"), lat), "lon": ("station", [1.0, 2, 3])}
+    data = xr.DataArray(VALUES[..., 0], coords, ("time", "station"))
+    assert list(stack_archive(data).grid.latitudes()) == [10, 20, 30]
+
+
+def test_sites_are_found_beside_one_without_a_position():
+    coords = {"lat": ("station", [10.0, np.nan, 30]), "lon": ("station", [1.0, np.nan, 3])}
+    data = xr.DataArray(VALUES[..., 0] * [1, np.nan, 1], coords, ("time", "station"))
+    assert stack_archive(data).grid.flat_index({"Lat": 30, "lon": 3}) == 2
+
+
+def test_the_valid_range_of_packed_floats_is_in_stored_units(tmp_path):
+    attrs = {"scale_factor": np.float32(10), "valid_range": np.float32([0, 100])}
+    stored = xr.DataArray(np.float32([[5, 50], [100, 101]]), dims=("time", "x"), attrs=attrs)
+    stored.to_netcdf(tmp_path / "a.nc")
+    values = stack_archive(xr.load_dataarray(tmp_path / "a.nc")).values
+    assert_array_equal(values, [[50, 500], [1000, np.nan]])
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_value_for_each_signal_takes_no_room_at_every_site(labelled):
+    given = xr.DataArray(np.arange(5.0), {"time": DAYS})
+    given = given[::-1] if labelled else given.values[:, None, None]
+    aligned = stack_archive(xr.DataArray(VALUES, {"time": DAYS}, ("time", "y", "x"))).align(
+        given, ""
+    )
+    assert_array_equal(aligned, np.repeat(np.arange(5.0), 12).reshape(5, 12))
+    assert aligned.strides[1] == 0

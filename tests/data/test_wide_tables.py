@@ -200,3 +200,31 @@ def test_any_character_fits_in_a_workbook(write, tmp_path):
 def test_a_comment_cannot_become_a_formula(write, tmp_path):
     written = refill(write("# note,=1+1\na,b\n1,2.5\n3,4\n"), tmp_path / "out.txt")
     assert written.read_text().startswith("# note,'=1+1\na,b\n")
+
+
+def test_a_time_of_sunrise_does_not_replace_the_hours(write, tmp_path):
+    rows = "".join(f"2024-01-01 {hour}:00,07:58,{hour}.5\n" for hour in (11, 12, 13, 15))
+    path = write(f"datetime,sunrise,temp\n{rows}")
+    with pytest.warns(UserWarning, match="no row"):
+        assert list(ck.read(path).index.hour) == [11, 12, 13, 14, 15]
+        assert "\n2024-01-01 14:00,,5.5\n" in refill(path, tmp_path / "out.txt").read_text()
+
+
+@pytest.mark.filterwarnings("ignore:1 steps have no row")
+def test_an_added_row_keeps_a_decimal_day_of_the_year(write, tmp_path):
+    path = write("year,doy,a\n" + "".join(f"2020,{day},1.5\n" for day in (1, 1.25, 1.5, 2, 2.25)))
+    assert "\n2020,1.75,5.5\n" in refill(path, tmp_path / "out.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Monthly means from station 12\nyear a b\n2000 1 2\n2002 3 4\n",
+        "# of three words\nyear a b\n2000 1 2\n# 2001 9 9\n2002 3 4\n",
+        '# A "title\n# year a b\n2000 1 2\n2002 3 4\n# the end\n',
+        "# year a b\n# - m m\n  2000 1 2\n  2002 3 4\n",
+    ],
+)
+def test_comments_among_spaces(text, write):
+    frame = ck.read(write(text))
+    assert frame.to_dict() == {"a": {2000: 1, 2002: 3}, "b": {2000: 2, 2002: 4}}

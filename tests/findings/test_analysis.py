@@ -149,3 +149,11 @@ def test_a_region_may_be_the_labels_of_some_stations():
         result.average(object())
     with pytest.raises(ValueError, match="one place"):
         quick(data[:, 0]).reconstruct(data[:, 0]).average(["b"])
+
+
+def test_weights_by_name_may_be_whole_numbers_and_name_a_dead_station():
+    table = pd.DataFrame(GIVEN.values[:, 0, :4], columns=list("abcd")).assign(dead=np.nan)
+    result, weights = quick(table).reconstruct(table), pd.Series({"a": 3, "b": 1, "dead": 5})
+    expected = (3 * result.mean["a"] + result.mean["b"]) / 4
+    np.testing.assert_allclose(result.average(weights)["mean"], expected)
+    assert len(result.model.place(2, allowed=result.model.mask).indices) == 2

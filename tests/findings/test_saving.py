@@ -193,3 +193,11 @@ def test_labels_and_attributes_that_netcdf_lacks_are_saved():
     ck.fill(SST.assign_attrs(checked=True, depth=2.5), **QUICK).save("maps.nc")
     attrs = xr.load_dataset("maps.nc")["sst"].attrs
     assert (attrs["checked"], attrs["depth"]) == ("True", 2.5)
+
+
+def test_attributes_that_netcdf_cannot_hold_become_text():
+    attrs = {"box": [[0, 1], [2, 3]], "on": [True, False], "mixed": [1, "a"], "pair": (1, 2.5)}
+    ck.fill(SST.assign_attrs(attrs), **QUICK).save("out.nc")
+    written = xr.load_dataset("out.nc").sst.attrs
+    assert [written[k] for k in ("box", "on", "mixed")] == list(map(str, attrs.values()))[:3]
+    assert list(written["pair"]) == [1, 2.5]

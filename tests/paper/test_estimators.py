@@ -135,3 +135,10 @@ def test_the_imputer_matches_a_table_of_coordinates_by_name():
         for given in (coords.reset_index(drop=True), coords.iloc[[2, 0, 5, 1, 4, 3]])
     )
     np.testing.assert_array_equal(by_name, by_position)
+
+
+def test_a_misspelt_name_does_not_put_the_coordinates_in_order():
+    table = pd.DataFrame(ROWS[:, :4], columns=list("abcd"))
+    coords = pd.DataFrame({"x": [4.0, 3, 2, 1]}, index=["d", "c", "b", "aa"])
+    with pytest.raises(ValueError, match="no row for 'a'"):
+        CorrelationImputer(coords=coords).fit(table)

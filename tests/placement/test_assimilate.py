@@ -159,3 +159,14 @@ def test_bad_readings_are_refused_with_the_reason(ocean, change, message):
     table = {"lat": [11], "lon": [180], "value": [1.0]} | change
     with pytest.raises(ValueError, match=message):
         ocean[0].assimilate({name: cells for name, cells in table.items() if cells is not None})
+
+
+@pytest.mark.filterwarnings("ignore:1 of 1 signals")
+def test_beside_parsed_dates_t_is_a_temperature():
+    model = ck.fit(
+        pd.DataFrame(fields(30, (1, 3))[:, 0], columns=list("abc")), kernel="correlation"
+    )
+    readings = pd.DataFrame(
+        {"time": pd.Timestamp("2024-01-01"), "station": ["a", "b"], "T": [1.0, 2]}
+    )
+    assert_allclose(model.assimilate(readings).mean.iloc[0, :2], [1, 2], atol=1e-3)

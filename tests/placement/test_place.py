@@ -6,6 +6,8 @@ from fields import fields, hide
 from scipy.spatial.distance import pdist
 
 import corrkernel as ck
+from corrkernel._api.model import parts_of
+from corrkernel._archive.site_sets import area_shares
 
 
 def measured(model, indices, signals):
@@ -86,7 +88,8 @@ def test_a_region_draws_the_sensors_in_either_longitude_convention(ocean):
 def test_cells_weigh_by_area(ocean):
     model, signals = ocean
     cosines = np.cos(np.radians(signals.lat)).broadcast_like(model.mask).to_numpy()[model.mask]
-    assert model.place(1)._weights == pytest.approx(cosines / cosines.sum(), rel=0.06)
+    parts = parts_of(model)
+    assert area_shares(parts.grid, parts.inside) == pytest.approx(cosines / cosines.sum(), rel=0.06)
 
 
 def test_noisy_sites_are_avoided(ocean):

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, eye_array, kron
 from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import as_data, labels_of, listing
 from corrkernel._archive.layout import Layout, signal_layout
+from corrkernel._archive.matching import OtherSitesError
 from corrkernel._archive.stack import Stack, stack_signals
 from corrkernel._base.arrays import Bools
 
@@ -73,7 +74,7 @@ def stack_coarse(
             continue
         return stack_signals(coarse, small, dim), _averages(along, inside)
     problem, small = problems[0]
-    if "grid of the" not in str(problem) and "Unknown" not in str(problem):
+    if not isinstance(problem, OtherSitesError):
         raise problem
     raise ValueError(
         f"The coarse input is {labels_of(as_data(coarse, 'input')).summary()}, but one signal of "

@@ -34,7 +34,8 @@ def grid_of(labels: Labels, signal_dim: str | None, coords: Any = None) -> Grid:
             if coord.ndim or not holds_dates(coord):
                 own[name] = coord
         elif coord.ndim > 1 and any(is_bearing(which, name, coord) for which in BEARINGS):
-            own[name] = coord.isel({signal_dim: 0})
+            # A station that starts late has no position at first.
+            own[name] = coord.reduce(np.fmax.reduce, signal_dim, keep_attrs=True)
             if ((coord != own[name]) & np.isfinite(coord)).any():
                 raise ValueError(
                     f"{name!r} changes along {signal_dim!r}, but all signals must have the same "
@@ -185,14 +186,19 @@ def _from_table(grid: Grid, table: pd.DataFrame) -> dict[str, xr.Variable]:
     return coords
 
 
-def rows_for(names: Any, table: pd.DataFrame) -> pd.DataFrame:
-    """The row of each named site. The names are the table's index or one of its columns."""
+def rows_for(names: Any, table: pd.DataFrame, or_in_order: bool = False) -> pd.DataFrame:
+    """The row of each named site. The names are the table's index or one of its columns.
+
+    With `or_in_order`, a table that names none of the sites is taken as it is.
+    """
     keys = [key for key in table.columns if table[key].dtype.kind != "f"]
     options = [table.set_index(key) for key in keys]
     # Row numbers are the last resort, since stations may be numbered too, in another order.
     options.insert(len(options) if isinstance(table.index, pd.RangeIndex) else 0, table)
     matches = [find_labels(names.astype(object), option.index.to_numpy()) for option in options]
     best = int(np.argmax([(found >= 0).sum() for found in matches]))
+    if or_in_order and (matches[best] < 0).all():
+        return table
     table, found = options[best], matches[best]
     if (found < 0).any():
         raise ValueError(

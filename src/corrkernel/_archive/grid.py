@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from corrkernel._archive.labels import Labels, as_data, labels_of, listing
+from corrkernel._archive.labels import Labels, as_data, labels_of, listing, plain
 from corrkernel._archive.matching import BEARINGS, find_labels, match
 from corrkernel._archive.positions import site_positions
 from corrkernel._archive.record import from_record, to_record
@@ -74,6 +74,8 @@ class Grid(Labels):
 
     def describe(self, indices: Any) -> pd.DataFrame:
         """The names or coordinates of these flat sites, a row each."""
+        if not self.dims:  # a lone series has one site, which has no name
+            return pd.DataFrame(index=range(np.size(indices)))
         cells = np.unravel_index(np.atleast_1d(np.asarray(indices, np.intp)), self.shape)
         along = dict(zip(self.dims, cells, strict=True))
         table = {self.title(dim): along[dim] for dim in self.dims}
@@ -103,13 +105,18 @@ class Grid(Labels):
             )
         return self._labelled_site({self.long_dims[0]: index})
 
+    def coordinate_named(self, key: Any) -> str | None:
+        """The axis or coordinate that a user's word means, in any letter case."""
+        own = (*self.dims, *self.coords)
+        names = {plain(self.title(name)): name for name in own} | {name: name for name in own}
+        usual = [self.bearing(which) for which in BEARINGS if plain(key).startswith(which)]
+        return names.get(key) or names.get(plain(key)) or next(iter(usual), None)
+
     def _labelled_site(self, labels: Mapping[Any, Any]) -> int:
-        names = {self.title(name): name for name in self.coords} | {n: n for n in self.coords}
         chosen = np.ones(self.size, bool)
         for key, label in labels.items():
-            usual = [b for b in BEARINGS if str(key).lower().startswith(b)]
-            name = names.get(key) or (self.bearing(usual[0]) if usual else None)
-            if name is None:
+            name = self.coordinate_named(key)
+            if name is None or name not in self.coords:
                 raise ValueError(f"There is no coordinate {key!r} in {self.summary()}.")
             values = self.spread(self.coords[name])
             known = pd.unique(values)

@@ -182,11 +182,12 @@ class Labels:
     def content(self) -> dict[str, Any]:
         """The fields, without the coordinates that `indexes` repeats."""
         coords = {name: coord for name, coord in self.coords.items() if name not in self.indexes}
+        # These names are in model and code files, so no field may be renamed.
         return {item.name: getattr(self, item.name) for item in fields(self)} | {"coords": coords}
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
-        repeated = {dim: _coordinate(dim, index) for dim, index in content["indexes"].items()}
+        repeated = {dim: index_coordinate(dim, index) for dim, index in content["indexes"].items()}
         return cls(**content | {"coords": repeated | content["coords"]})
 
 
@@ -235,7 +236,7 @@ def labels_of(data: Any) -> Labels:
     if isinstance(data, pd.DataFrame | pd.Series):
         lone = data.ndim == 1
         indexes = dict(zip((COLUMNS,) if lone else (ROWS, COLUMNS), data.axes, strict=True))
-        coords = {dim: _coordinate(dim, index) for dim, index in indexes.items()}
+        coords = {dim: index_coordinate(dim, index) for dim, index in indexes.items()}
         kind: Kind = "Series" if lone else "DataFrame"
         name = data.name if lone else None
         return Labels(kind, tuple(indexes), data.shape, coords, indexes, name, dict(data.attrs))
@@ -249,13 +250,18 @@ def listing(items: Any, most: int = 6) -> str:
     return ", ".join(shown) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
+def plain(name: object) -> str:
+    """A column's name without letter case, or units in brackets."""
+    return re.sub(r"\s*[(\[].*", "", str(name)).strip().lower()
+
+
 def natural_key(name: object) -> tuple[list[Any], str]:
     """Sorts s2 before s10, in any letter case."""
     pieces = re.split(r"(\d+)", str(name).lower())
     return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], str(name)
 
 
-def _coordinate(dim: str, index: Any) -> xr.Variable:
+def index_coordinate(dim: str, index: Any) -> xr.Variable:
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if isinstance(index, pd.DatetimeIndex) and index.tz is not None:

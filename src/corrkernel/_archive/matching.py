@@ -104,7 +104,7 @@ def _reading(label: Any) -> float | str:
 def _find_numbers(wanted: Floats, known: Floats, period: float | None) -> Ints:
     if period:
         wanted, known = wanted % period, known % period
-    order = np.argsort(known)
+    order = np.argsort(known)[: max(1, np.isfinite(known).sum())]  # NaN sorts last
     ranked = known[order]
     steps = np.diff(np.unique(ranked))
     step = steps.min() if steps.size else np.inf
@@ -119,8 +119,12 @@ def _find_numbers(wanted: Floats, known: Floats, period: float | None) -> Ints:
     return np.where(misses.min(axis=0) <= tolerance, order[nearest], -1)
 
 
+class OtherSitesError(ValueError):
+    """Data lie on another grid than the model's, or have sites that it lacks."""
+
+
 def _other_grid(given: Labels, grid: Labels, what: str, detail: str = "") -> ValueError:
-    return ValueError(
+    return OtherSitesError(
         f"The grid of the {what} differs from the model's{detail}: the shape given is "
         f"{given.summary()}, and one signal of the model is {grid.summary()}. "
         "Bring the data onto the model's grid, or fit a model on theirs."
@@ -193,7 +197,7 @@ def _match_axis(given: Labels, dim: str, grid: Labels, axis: str, what: str) -> 
         raise _other_grid(given, grid, what, f" along {dim!r}")
     thing = "columns" if given.kind == "DataFrame" else "sites"
     if (found < 0).any():
-        raise ValueError(
+        raise OtherSitesError(
             f"Unknown {thing} in the {what}: {listing(wanted[found < 0])}. The model has "
             f"{listing(known)}. Rename or drop them, or fit a model that includes them."
         )

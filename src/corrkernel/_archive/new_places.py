@@ -11,10 +11,18 @@ import xarray as xr
 
 from corrkernel._archive.coordinates import grid_of
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import COLUMNS, Labels, is_bearing, is_elevation, labels_of, listing
+from corrkernel._archive.labels import (
+    COLUMNS,
+    Labels,
+    is_bearing,
+    is_elevation,
+    labels_of,
+    listing,
+    plain,
+)
 from corrkernel._archive.layout import Layout
 from corrkernel._archive.matching import BEARINGS, on_sphere
-from corrkernel._archive.points import column_numbers, names_a_station, plain
+from corrkernel._archive.points import column_numbers, names_a_station, valid_degrees
 from corrkernel._archive.positions import is_plane, named_positions, on_globe
 from corrkernel._archive.references import grid_mapping
 from corrkernel._archive.times import holds_dates
@@ -23,7 +31,6 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 PLACE = "place"
 # Before tuning, a coordinate such as height is scaled to this share of the map's spread.
 _OFF_THE_MAP = 0.25
-_TURN = 360.0
 # Attributes that describe the archive's own sites, and would be false of others.
 _OF_THE_GRID = ("grid_mapping", "coordinates", "cell_measures", "ancillary_variables", "depth")
 
@@ -223,7 +230,7 @@ def _degrees(places: Grid) -> tuple[Floats, Floats] | None:
     """The latitudes and longitudes of the places: their own, or those of their projection."""
     lat, lon = places.latitudes(), places.longitudes()
     if lat is not None and lon is not None:
-        return lat, np.where(np.abs(lon) <= _TURN, lon, np.nan)  # such as -999, a code for none
+        return lat, valid_degrees("lon", lon)
     mapping = grid_mapping(places.coords)
     axes = [
         name

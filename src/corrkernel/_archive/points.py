@@ -9,14 +9,15 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import LARGEST_LATITUDE, Bearing, is_bearing, listing
+from corrkernel._archive.labels import LARGEST_LATITUDE, Bearing, is_bearing, listing, plain
 from corrkernel._archive.matching import BEARINGS, find_labels, on_sphere
+from corrkernel._archive.positions import is_plane
 from corrkernel._archive.stencils import Stencil, along_axis, among_points, at_sites, product
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
 
 _STATION = re.compile(r"(station|site|sensor|stn|buoy)([_ ]?(id|name|code|no))?|name|id|code")
 _LONGITUDES = -360, 400  # ocean models count on past 360 to keep a basin in one piece
-_PLANE = re.compile(r"[xyz]c?|easting|northing")
+_SHOWN_PLACES = 3
 
 
 class Points(NamedTuple):
@@ -24,11 +25,6 @@ class Points(NamedTuple):
 
     weights: csr_array  # (places, grid.size): interpolation from sites of the domain
     sites: Ints  # the nearest site
-
-
-def plain(name: object) -> str:
-    """A column's name without letter case, or units in brackets."""
-    return re.sub(r"\s*[(\[].*", "", str(name)).strip().lower()
 
 
 def names_a_station(name: object) -> bool:
@@ -82,14 +78,15 @@ def locate(table: pd.DataFrame, grid: Grid, inside: Bools, what: str) -> Points:
     return Points(matrix, nearest)
 
 
-def places_text(table: pd.DataFrame, grid: Grid, most: int = 3) -> str:
+def places_text(table: pd.DataFrame, grid: Grid) -> str:
     """The first few places of a table, for messages."""
     places = table[place_columns(table.columns, grid)].drop_duplicates()
     shown = [
         "(" + ", ".join(f"{name} {value}" for name, value in place.items()) + ")"
-        for place in places[:most].to_dict("records")
+        for place in places[:_SHOWN_PLACES].to_dict("records")
     ]
-    return ", ".join(shown) + (f" and {len(places) - most:,} more" if len(places) > most else "")
+    more = len(places) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more else "")
 
 
 def column_numbers(table: pd.DataFrame, column: Any) -> Floats:
@@ -117,10 +114,11 @@ def _column(table: pd.DataFrame, name: str) -> Any:
 
 def _degrees(table: pd.DataFrame, which: Bearing) -> Floats | None:
     column = _only([column for column in table.columns if is_bearing(which, plain(column))])
-    if column is None:
-        return None
-    degrees = column_numbers(table, column)
-    # A code such as -999 must not wrap round the globe to a real place.
+    return None if column is None else valid_degrees(which, column_numbers(table, column))
+
+
+def valid_degrees(which: Bearing, degrees: Floats) -> Floats:
+    """NaN for a code such as -999, which must not wrap round the globe to a real place."""
     low, high = (-LARGEST_LATITUDE, LARGEST_LATITUDE) if which == "lat" else _LONGITUDES
     return np.where((degrees >= low) & (degrees <= high), degrees, np.nan)
 
@@ -178,12 +176,16 @@ def _by_position(table: pd.DataFrame, grid: Grid) -> Stencil | None:
     return product(factors) if factors else None
 
 
+def _in_plane(name: str, grid: Grid) -> bool:
+    return is_plane(plain(name), grid.coords.get(name)) or plain(name) in ("z", "zc")
+
+
 def _scattered(table: pd.DataFrame, grid: Grid) -> tuple[list[str], Floats, Floats] | None:
     """For stations and curved grids: their axes, their positions, and those of the rows."""
     bearings = [name for which in BEARINGS if (name := grid.bearing(which))]
     lat, lon = _degrees(table, "lat"), _degrees(table, "lon")
     on_globe = len(bearings) == 2 and lat is not None and lon is not None
-    plane = [n for n in grid.coords if n not in grid.dims and _PLANE.fullmatch(plain(n))]
+    plane = [n for n in grid.coords if n not in grid.dims and _in_plane(n, grid)]
     names = bearings if on_globe else plane
     axes = [dim for name in names for dim in grid.coords[name].dims]
     if len(axes) == len(set(axes)):

@@ -11,8 +11,8 @@ import xarray as xr
 from scipy.sparse import csr_array
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import listing
-from corrkernel._archive.points import column_numbers, locate, place_columns, places_text, plain
+from corrkernel._archive.labels import index_coordinate, listing, plain
+from corrkernel._archive.points import column_numbers, locate, place_columns, places_text
 from corrkernel._archive.times import is_time_name
 from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import check_values
@@ -41,8 +41,11 @@ class Table(NamedTuple):
     noise: Floats
 
 
-def roles(columns: list[Any], grid: Grid, value: Any = None) -> Roles:
-    """Tell the columns by their names. The values may also be the only column left over."""
+def roles(columns: list[Any], grid: Grid, value: Any = None, dated: bool = False) -> Roles:
+    """Tell the columns by their names. The values may also be the only column left over.
+
+    The table is `dated` if it has a column of dates beside these.
+    """
     places = place_columns(columns, grid)
     rest = [column for column in columns if column not in places and column != value]
     usual = [c for c in rest if plain(c) in _VALUE] or [
@@ -51,7 +54,7 @@ def roles(columns: list[Any], grid: Grid, value: Any = None) -> Roles:
     rest = [column for column in rest if column not in usual]
     noises = [column for column in rest if _NOISE.fullmatch(plain(column))]
     times = [c for c in rest if is_time_name(str(c).strip()) or plain(c) == "signal"]
-    if len(times) > 1:  # beside a date, T is a temperature
+    if len(times) + dated > 1:  # beside a date, T is a temperature
         times = [column for column in times if plain(column) != "t"]
     left = [c for c in rest if c not in noises + times and plain(c)]
     found = [c for c in columns if c == value] if value is not None else usual or left
@@ -77,7 +80,9 @@ def gather(readings: Any, grid: Grid, inside: Bools, noise: float, skip_outside:
     """Check and locate a user's readings. `noise` stands in where they give none."""
     frame = _as_frame(readings)
     dated = [column for column, dtype in frame.dtypes.items() if dtype.kind == "M"]
-    columns = roles([column for column in frame.columns if column not in dated], grid)
+    columns = roles(
+        [column for column in frame.columns if column not in dated], grid, dated=bool(dated)
+    )
     values = column_numbers(frame, columns.value)
     check_values(values, "readings")
     signal, labels = _signals(frame, dated + columns.times)
@@ -121,18 +126,16 @@ def gather(readings: Any, grid: Grid, inside: Bools, noise: float, skip_outside:
     return Table(labels, operator[first], *np.divmod(pairs, len(first)), *merged)
 
 
-def outline(grid: Grid, labels: Any, dtype: Any = np.float64) -> Any:
+def outline(grid: Grid, labels: Any) -> Any:
     """Signals of the archive's kind, whose values mean nothing, with `labels` on a first axis."""
-    blank = np.broadcast_to(np.zeros((), dtype), (1 if labels is None else len(labels), grid.size))
+    blank = np.broadcast_to(0.0, (1 if labels is None else len(labels), grid.size))
     if labels is None:
         return grid.wrap(blank[0])
     fields = grid.attach(blank.reshape(-1, *grid.shape), labels.name)
     if isinstance(fields, pd.DataFrame):
         return fields.set_axis(labels)
     if isinstance(fields, xr.DataArray):
-        labels = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-        labels = labels.tz_convert(None) if getattr(labels, "tz", None) else labels
-        return fields.assign_coords({fields.dims[0]: labels.to_numpy()})
+        return fields.assign_coords({fields.dims[0]: index_coordinate(str(fields.dims[0]), labels)})
     return fields
 
 

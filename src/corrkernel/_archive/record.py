@@ -6,6 +6,7 @@ A JSON object is always ``{type: contents}``. Long numeric arrays become variabl
 
 import datetime
 import json
+from contextlib import suppress
 from typing import Any
 
 import cftime
@@ -131,9 +132,13 @@ def _put_together(name: str, parts: Any) -> Any:
             return pd.RangeIndex(*parts[:3], name=parts[3])
         case "instants":
             values, zone, frequency, title = parts
-            index = pd.DatetimeIndex(values)
-            index = index.tz_localize("UTC").tz_convert(zone) if zone else index
-            return pd.DatetimeIndex(index, freq=frequency, name=title)
+            index = pd.DatetimeIndex(values, name=title).tz_localize("UTC" if zone else None)
+            # Zones of dateutil and frequencies with holidays have no name that pandas reads back.
+            with suppress(KeyError, ValueError, TypeError):
+                index = index.tz_convert(zone) if zone else index
+            with suppress(ValueError):
+                index = pd.DatetimeIndex(index, freq=frequency)
+            return index
         case "periods":
             return pd.PeriodIndex.from_ordinals(parts[0], freq=parts[1], name=parts[2])
         case "index":

@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import listing
+from corrkernel._archive.labels import listing, plain
 from corrkernel._archive.matching import BEARINGS
-from corrkernel._archive.points import column_numbers, locate, place_columns, places_text, plain
+from corrkernel._archive.points import column_numbers, locate, place_columns, places_text
 from corrkernel._archive.stencils import cell_areas
 from corrkernel._base.arrays import Bools, Floats, Ints
 
@@ -61,7 +61,7 @@ def per_site(field: Any, grid: Grid, inside: Bools, what: str) -> Floats:
     Sites that a table or a mapping by name leaves out are NaN.
     """
     if isinstance(field, Mapping | pd.Series) and len(grid.long_dims) == 1:
-        named = pd.Series(field)
+        named, inside = pd.Series(field), np.ones_like(inside)  # it may name dead stations too
         field = pd.DataFrame({"site": named.index, what: named.to_numpy()})
     if isinstance(field, pd.DataFrame):
         others = [c for c in field.columns if c not in place_columns(field.columns, grid)]
@@ -91,7 +91,8 @@ def _is_field(value: Any, grid: Grid) -> bool:
     array = np.asarray(value)
     if not array.size or array.dtype.kind not in "biuf":
         return False
-    if array.dtype.kind in "bf":
+    by_name = isinstance(value, pd.Series) and value.index.dtype.kind not in "iu"
+    if array.dtype.kind in "bf" or by_name:
         return True
     if array.ndim == 1:  # whole numbers are indices, unless they repeat
         return len(array) == grid.size and len(np.unique(array)) < len(array)
@@ -122,12 +123,10 @@ def _table_sites(table: pd.DataFrame, grid: Grid, inside: Bools, what: str) -> I
 def _box(ranges: Mapping[Any, Any], grid: Grid, what: str) -> Bools:
     """The sites within (low, high) of each coordinate. Longitudes run east from low to high."""
     chosen = np.ones(grid.size, bool)
-    names = {plain(grid.title(name)): name for name in (*grid.dims, *grid.coords)}
     for key, limits in ranges.items():
-        usual = [grid.bearing(which) for which in BEARINGS if plain(key).startswith(which)]
-        name = names.get(plain(key)) or (usual[0] if usual else None)
-        if name is None:
-            raise ValueError(f"The {what} names {key!r}, but the model has {listing(list(names))}.")
+        if (name := grid.coordinate_named(key)) is None:
+            known = list(dict.fromkeys(map(grid.title, (*grid.dims, *grid.coords))))
+            raise ValueError(f"The {what} names {key!r}, but the model has {listing(known)}.")
         coord = grid.coords.get(name, xr.Variable(name, np.arange(grid.sizes.get(name, 0))))
         try:
             low, high = _ends(limits)

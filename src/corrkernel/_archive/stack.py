@@ -12,7 +12,7 @@ from corrkernel._archive.labels import as_data, listing
 from corrkernel._archive.layout import Layout, archive_layout, signal_layout
 from corrkernel._archive.matching import find_labels
 from corrkernel._archive.values import check_values, numbers
-from corrkernel._base.arrays import Array, Floats
+from corrkernel._base.arrays import Array, Bools, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,9 @@ class Stack:
         layout, shape = self.layout, self.layout.labels.shape
         if values.shape == layout.site_shape and layout.signal_axis is not None:
             return layout.to_matrix(np.expand_dims(values, layout.signal_axis))
+        axis = layout.signal_axis
+        if axis is not None and values.shape == _along(axis, shape):
+            return values.reshape(-1, 1).astype(np.float64)  # one for each signal
         try:
             return layout.to_matrix(np.broadcast_to(values, shape))
         except ValueError:
@@ -54,6 +57,7 @@ class Stack:
 
     def _align_labelled(self, data: Any, what: str) -> Floats:
         own, dim = self.layout.labels, self.layout.signal_dim
+        by_signal = numbers(data, what) if getattr(data, "dims", ()) == (dim,) else None
         if isinstance(data, xr.DataArray) and set(data.dims) < set(own.dims):
             absent = [d for d in own.dims if d not in data.dims and d != dim]
             data = data.drop_vars(absent, errors="ignore").expand_dims(
@@ -63,7 +67,10 @@ class Stack:
         other = signal_layout(
             data, self.grid, self.layout.signal_axis if same_axis else None, what=what
         )
-        matrix = other.to_matrix(numbers(data, what))
+        if by_signal is None:
+            matrix = other.to_matrix(numbers(data, what))
+        else:  # spread over the sites, it could be larger than memory
+            matrix = by_signal[:, None].astype(np.float64)
         if other.signal_dim is None:
             return matrix
         wanted, known = own.coords.get(dim or ""), other.labels.coords.get(other.signal_dim)
@@ -78,21 +85,25 @@ class Stack:
         return matrix
 
 
+def _along(axis: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length if own == axis else 1 for own, length in enumerate(shape))
+
+
 def stack_archive(
     archive: Any, dim: str | int | None = None, times: Any = None, coords: Any = None
 ) -> Stack:
     """Stack an archive, which defines the grid."""
     data = as_data(archive, "archive")
     stack = _stack(data, archive_layout(data, dim, times, coords), "archive")
-    check_positions(stack.grid, stack.values)
+    check_positions(stack.grid, np.count_nonzero(np.isfinite(stack.values), axis=0) > 0)
     return stack
 
 
-def check_positions(grid: Grid, values: Floats) -> None:
-    """Refuse data at sites whose latitude or longitude is missing."""
+def check_positions(grid: Grid, seen: Bools) -> None:
+    """Refuse sites that are ever `seen` but lack their latitude or longitude."""
     for degrees in (grid.latitudes(), grid.longitudes()):
         lost = np.flatnonzero(~np.isfinite(degrees)) if degrees is not None else np.empty(0, int)
-        lost = lost[np.isfinite(values[:, lost]).any(axis=0)]
+        lost = lost[seen[lost]]
         if lost.size:
             raise ValueError(
                 f"{lost.size} sites have data but no latitude or longitude, the first being "
@@ -109,6 +120,11 @@ def stack_signals(
 
 
 def _stack(data: Any, layout: Layout, what: str) -> Stack:
-    values = layout.to_matrix(numbers(data, what))
-    check_values(values, what)
-    return Stack(values, layout)
+    return Stack(checked_matrix(layout, numbers(data, what), what), layout)
+
+
+def checked_matrix(layout: Layout, values: Array, what: str) -> Floats:
+    """The numbers of some signals as (signals, sites), free of infinities and codes for gaps."""
+    matrix = layout.to_matrix(values)
+    check_values(matrix, what)
+    return matrix

@@ -13,6 +13,9 @@ from corrkernel._archive.matching import BEARINGS, find_labels, on_sphere
 from corrkernel._base.arrays import Floats, Ints
 
 _ROUNDING = 2e-3  # of a cell: what float32 or a few printed decimals do to a site's position
+_AT_A_SITE = 5 * _ROUNDING  # of the distance to the next, which among stations may be short
+_CELL_REACH = 0.6  # of a cell's diagonal: half, and a margin for grids that bend
+_REACH_NEIGHBOURS, _MOST_STATIONS = 4, 0.95  # a count and a quantile, for the reach of a station
 _NEIGHBOURS = 6
 
 
@@ -67,21 +70,22 @@ def among_points(wanted: Floats, known: Floats) -> Stencil:
     located = located[np.unique(positions[located], axis=0, return_index=True)[1]]
     tree, ranks = cKDTree(positions[located]), np.arange(min(_NEIGHBOURS, len(located))) + 1
     distance, near = tree.query(np.nan_to_num(wanted, posinf=0, neginf=0), ranks)
-    apart = tree.query(tree.data, ranks[:5])[0]
+    apart = tree.query(tree.data, ranks[: 1 + _REACH_NEIGHBOURS])[0]
     closest = apart[:, min(1, len(ranks) - 1)]
     if sum(length > 1 for length in known.shape[:-1]) > 1:  # a cell reaches to its corners
         diagonal = np.sqrt(sum((step**2).sum(axis=-1) for step in _steps(known)))
-        reach = np.fmax(0.6 * diagonal.ravel()[located], 0.6 * closest)
+        reach = _CELL_REACH * np.fmax(diagonal.ravel()[located], closest)
     else:  # a station reaches as far as its neighbours are, or as most stations are from the next
-        reach = np.maximum(apart[:, -1], np.quantile(closest, 0.95))
+        reach = np.maximum(apart[:, -1], np.quantile(closest, _MOST_STATIONS))
     points, count = tree.data[near], len(ranks)
     system = np.ones((len(wanted), count + 1, count + 1))
     system[:, :count, :count] = np.linalg.norm(points[:, :, None] - points[:, None], axis=-1)
     system[:, count, count] = 0.0
     right = np.column_stack([distance, np.ones(len(wanted))])
     weights = np.maximum(np.linalg.solve(system, right[..., None])[:, :count, 0], 0.0)
-    weights[:, 0] = np.maximum(weights[:, 0], weights.max(axis=1))  # the nearest names the cell
-    weights[distance[:, 0] <= 5 * _ROUNDING * closest[near[:, 0]]] = np.eye(count)[0]
+    # `locate` takes the heaviest site for the nearest, so the nearest must weigh most.
+    weights[:, 0] = np.maximum(weights[:, 0], weights.max(axis=1))
+    weights[distance[:, 0] <= _AT_A_SITE * closest[near[:, 0]]] = np.eye(count)[0]
     within = np.isfinite(wanted).all(axis=1) & (distance[:, 0] <= reach[near[:, 0]])
     return Stencil(located[near], weights * within[:, None])
 

@@ -15,6 +15,9 @@ _SENTINELS = (
     -32766.0, -32767.0, -32768.0, -2147483647.0, 999.0, 999.9, 9999.0, 9999.9, 99999.0, 999999.0,
     32767.0, 1e20, -1e20, 1e30, -1e30, -1e34, 1e35, 1e36, 9.96921e36, -9.96921e36,
 )  # fmt: skip
+# How far a code stands from the other values, in their ranges. Skewed data have long upper tails.
+_APART_BELOW, _APART_ABOVE = 0.5, 5
+_BEYOND_ALL = 1e9  # times the largest other value, for a huge one that is no customary code
 _HUGE = 1e15
 _LARGEST_EXACT = 2**53  # float64 holds every whole number up to here
 NEVER_WRITTEN = 9.969209968386869e36  # what NetCDF puts in floats that no one has written
@@ -64,8 +67,7 @@ def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = (
         values += values.dtype.type(offset[0])
     packed = bool(scale.size or offset.size)
     for limit, beyond in _valid_limits(attrs, signed, attrs):
-        # CF wants the range in packed units; one in floats around packed integers is unpacked.
-        if packed and limit.dtype.kind == "f" and stored.dtype.kind != "f":
+        if packed and not _is_packed_limit(limit, stored.dtype):
             slack = abs(float(scale[0])) / 2 if scale.size else 0.0
             gaps |= beyond(values, limit) & (np.abs(values - limit) > slack)
         elif stored.dtype.kind == "f":
@@ -153,11 +155,10 @@ def _is_sentinel(extreme: float, values: Array) -> bool:
         return customary
     low, high = _ends(rest)
     if not customary:
-        return 0 < 1e9 * max(-low, high) < abs(extreme)
+        return 0 < _BEYOND_ALL * max(-low, high) < abs(extreme)
     if extreme < 0:
-        return low >= 0 or low - extreme > 0.5 * (high - low)
-    # Skewed data have long upper tails, so a high value must stand much farther apart.
-    return extreme - high > 5 * (high - low) and extreme > 2 * high
+        return low >= 0 or low - extreme > _APART_BELOW * (high - low)
+    return extreme - high > _APART_ABOVE * (high - low) and extreme > 2 * high
 
 
 def _floats(attrs: Mapping[Any, Any], key: str) -> list[float]:
@@ -178,6 +179,11 @@ def _check_exact(values: Array) -> None:
             f"Whole numbers beyond 2**53, such as {large[0]}, would be rounded. Subtract an "
             "offset, or convert them to floats if the last digits do not matter."
         )
+
+
+def _is_packed_limit(limit: Any, stored: np.dtype[Any]) -> bool:
+    """CF wants the valid range in packed units. One in floats around packed integers is not."""
+    return bool(limit.dtype.kind != "f" or stored.kind == "f")
 
 
 def _valid_limits(
@@ -217,8 +223,9 @@ def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
         unwritten = fill * np.float64(scale) + offset
         outside |= np.abs(values - unwritten) <= abs(scale) / 2
     for limit, beyond in limits:
-        if limit.dtype.kind != "f" and (scale, offset) != (1, 0):
-            limit = (float(limit) + (0.5 if beyond is np.greater else -0.5)) * scale + offset
+        if _is_packed_limit(limit, stored) and (scale, offset) != (1, 0):
+            rounding = 0.0 if stored.kind == "f" else 0.5 if beyond is np.greater else -0.5
+            limit = (float(limit) + rounding) * scale + offset
             beyond = beyond if scale > 0 else np.less if beyond is np.greater else np.greater
         outside |= beyond(values, limit) & ~np.isclose(values, limit, rtol=1e-6, atol=0)
     # Arithmetic keeps attributes, so a range that excludes everything is from other units.

@@ -11,6 +11,7 @@ import xarray as xr
 from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import Layout
 from corrkernel._cli.inputs import Input
+from corrkernel._io.formats import has_unread_parts
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.source import Fields, Source, sibling, sibling_folder
 from corrkernel._io.variables import MultiSource
@@ -85,8 +86,9 @@ def check_not_filled(signals: Input, inputs: list[str], output: Path) -> None:
 
 
 def not_to_replace(source: Source, inputs: list[str], output: Path, mask: str | None) -> list[Any]:
-    """The files that are read. A lone input may be filled in place: the output holds all it did."""
+    """The files that are read. A lone input may be filled in place if that loses none of it."""
     target = output.expanduser().resolve()
-    if len(inputs) == 1 and Path(inputs[0]).expanduser().resolve() == target:
+    in_place = len(inputs) == 1 and Path(inputs[0]).expanduser().resolve() == target
+    if in_place and not has_unread_parts(target):
         return [path for path in source.paths if path.resolve() != target]
     return [*source.paths, mask]

@@ -16,6 +16,7 @@ from corrkernel._archive.layout import archive_layout
 from corrkernel._base import limits
 from corrkernel._base.extras import installed, require
 from corrkernel._io.formats import open_source
+from corrkernel._io.long_tables import LongTable
 from corrkernel._io.masks import hide_gaps, read_mask, split_mask_option
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rules import parse_rule
@@ -84,6 +85,7 @@ class Input:
         source = self.source
         if not isinstance(source, NetcdfSource) or self.gaps is not None:
             if self.on_cluster:
+                self.check_one_variable("--scheduler")
                 raise ValueError("--scheduler needs NetCDF or Zarr input. Leave it out.")
             return self.read()
         cells = source.outline().size
@@ -120,18 +122,19 @@ class Input:
         if isinstance(first, WideTable) and name in first.read():
             column = first.read()[name].to_numpy()
             return column if of_variables else column[:, None]
+        if isinstance(first, NetcdfSource) and name in first.parts[0].variables:
+            if first.parts[0][name].ndim < first.parts[0][first.name].ndim:  # by site or by step
+                return first.at_all_steps(name)
+            own = first.select(name)
+            return own if signals is first else own.read()
         file, variable = file_and_name(name)
-        if file and Path(file).exists():
+        is_column = isinstance(first, LongTable) and first.sheet.find(name) is not None
+        if file and Path(file).exists() and not is_column:
             options = replace(
                 self.options, var=variable or None, noise_var=None, helpers=(), keep=()
             )
             with closing(open_source([file], options)) as other:
                 return other.read()
-        if isinstance(first, NetcdfSource) and name in first.parts[0].variables:
-            if first.parts[0][name].ndim < first.outline().ndim:  # one for each site or step
-                return first.variable(name)
-            if signals is first:
-                return first.select(name)
         if isinstance(first, WideTable):
             raise ValueError(
                 f"{first.paths[0]} has no column of numbers {name!r}, which --noise names. Choose "
@@ -149,7 +152,7 @@ class Input:
         if coords is not None:
             if not coords.is_file():
                 raise ValueError(f"There is no file {coords}. Check the name after --coords.")
-            arguments["coords"] = read_site_table(coords, self.options)
+            arguments["coords"] = read_site_table(coords, self.options.for_labels())
         if mask is not None:
             layout = archive_layout(self._first.outline(), self.dim)
             arguments["mask"] = read_mask(mask, self.source, layout, self.options)

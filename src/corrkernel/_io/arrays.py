@@ -22,6 +22,7 @@ from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, chec
 from corrkernel._io.atomic import atomic_output
 from corrkernel._io.rules import likely_rule, names_quality
 from corrkernel._io.source import (
+    RESULT_SUFFIXES,
     Facts,
     Fields,
     ReadOptions,
@@ -140,7 +141,8 @@ def write_npz(path: Path, fields: Fields, source: Source | None = None) -> None:
     main = next(iter(results.values()))[""]
     if isinstance(source, ArraySource):
         plain = [other for other, (_, dtype) in source.headers.items() if not dtype.hasobject]
-        arrays = {other: source.load(other) for other in plain if other not in results}
+        stale = {name + suffix for name in results for suffix in ("", *RESULT_SUFFIXES)}
+        arrays = {other: source.load(other) for other in plain if other not in stale}
     elif isinstance(main, xr.DataArray):
         arrays = {str(k): c.to_numpy() for k, c in main.coords.items() if c.dtype != object}
     for name, own in results.items():

@@ -58,6 +58,13 @@ def mostly(sheet: Sheet, column: int, test: Callable[[Any], Any]) -> bool:
     return share(sheet, column, test) > 0.5
 
 
+def decimal_mark(sheet: Sheet, columns: Sequence[int]) -> str | None:
+    """The mark of most cells that leave no doubt, among some hundred of each column."""
+    both = [readings(cell) for column in columns for cell in sheet.sample(column)]
+    commas = [point is None for point, comma in both if (point is None) != (comma is None)]
+    return None if not commas else "comma" if np.mean(commas) > 0.5 else "point"
+
+
 def parse_numbers(sheet: Sheet, columns: Sequence[int], options: ReadOptions) -> tuple[Floats, str]:
     """These columns as (rows, columns) with NaN for gaps, and their decimal mark."""
     shape = len(sheet), len(columns)

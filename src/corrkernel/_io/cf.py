@@ -8,6 +8,7 @@ import xarray as xr
 
 from corrkernel._archive.labels import computed_attrs, is_bearing, is_elevation
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.positions import is_plane
 from corrkernel._archive.times import holds_dates, is_time_name
 from corrkernel._archive.values import NEVER_WRITTEN, default_fill, unpack
 from corrkernel._base.arrays import Array
@@ -18,7 +19,7 @@ REFERENCES = ("bounds", "climatology", "grid_mapping", "ancillary_variables", "c
 _HELPER = re.compile(
     r"(.*_)?(bnds|bounds|flags?|qc)|(.*_|land|sea|ls|landsea|[tuv])?mask(_.*)?|lsm"
 )
-_PLANE = re.compile(r"(station_)?[xy]")
+_NEVER_WRITTEN_INTEGER = -2147483647  # NetCDF's default fill for 32 bits
 
 
 def data_candidates(dataset: xr.Dataset) -> list[str]:
@@ -57,17 +58,23 @@ def time_dim(variable: xr.DataArray) -> str | None:
     return next(map(str, [dim for dim in named if dim in dated] + named + dated), None)
 
 
+def unpacked_coordinate(coord: xr.Variable) -> Array:
+    """A coordinate's numbers, with NaN where none was written."""
+    # Ranges on coordinates are often wrong, such as -180 to 180 on longitudes up to 360.
+    storage = {k: v for k, v in coord.attrs.items() if not str(k).startswith("valid_")}
+    unwritten = [NEVER_WRITTEN, _NEVER_WRITTEN_INTEGER]
+    return unpack(coord.to_numpy().ravel(), storage, unwritten).reshape(coord.shape)
+
+
 def coordinates(variable: xr.DataArray) -> dict[Any, xr.Variable]:
     """A variable's coordinates, loaded and unpacked, with station names as an axis' labels."""
     coords = {}
     for name, coord in variable.coords.items():
         values = coord.to_numpy()
-        # Ranges on coordinates are often wrong, such as -180 to 180 on longitudes up to 360.
-        storage = {k: v for k, v in coord.attrs.items() if not str(k).startswith("valid_")}
         if values.dtype.kind == "S":
-            values = np.char.strip(_text(values))
-        elif values.dtype.kind == "f" or {"scale_factor", "add_offset"} & set(storage):
-            values = unpack(np.atleast_1d(values), storage, [NEVER_WRITTEN]).reshape(values.shape)
+            values = np.char.strip(np.char.decode(values, "utf-8", "backslashreplace"))
+        elif values.dtype.kind == "f" or {"scale_factor", "add_offset"} & set(coord.attrs):
+            values = unpacked_coordinate(coord.variable)
         coords[name] = xr.Variable(coord.dims, values, computed_attrs(coord.attrs))
     for coord in list(coords.values()):
         names = coord.dtype.kind in "OUT" or coord.attrs.get("cf_role") == "timeseries_id"
@@ -130,12 +137,8 @@ def _measures(variable: xr.Variable) -> bool:
     return "scale_factor" in variable.attrs or str(variable.attrs.get("units", "")) not in ("", "1")
 
 
-def _text(names: Array) -> Array:
-    """Classic files do not say how their text is coded, and older ones have Latin-1."""
-    try:
-        return np.char.decode(names, "utf-8")
-    except UnicodeDecodeError:
-        return np.char.decode(names, "latin-1")
+def _is_plane(name: object, variable: xr.Variable) -> bool:
+    return is_plane(str(name).lower().removeprefix("station_"), variable)
 
 
 def _is_date(variable: xr.Variable) -> bool:
@@ -149,7 +152,7 @@ def undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
         bearing = any(is_bearing(which, name, variable) for which in BEARINGS)
         if bearing and not _HELPER.fullmatch(str(name).lower()):
             found.append(str(name))
-        located = bearing or _PLANE.fullmatch(str(name).lower())
+        located = bearing or _is_plane(name, variable)
         if "cf_role" in variable.attrs or (located and name not in variable.dims):
             station_dims.add(variable.dims)
     for name, array in dataset.data_vars.items():
@@ -160,7 +163,7 @@ def undeclared_coordinates(dataset: xr.Dataset) -> list[str]:
         station = variable.ndim == 1 and variable.dims in station_dims
         named = variable.dtype.kind in "OSUT" or "cf_role" in variable.attrs
         if timed or (
-            station and (named or _PLANE.fullmatch(lower) or is_elevation(name, variable))
+            station and (named or _is_plane(name, variable) or is_elevation(name, variable))
         ):
             found.append(str(name))
     return found

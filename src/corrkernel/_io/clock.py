@@ -11,7 +11,7 @@ from corrkernel._base.arrays import Bools
 
 # Past this many steps to one that is present, a mistyped year is likelier than an outage.
 _MOST_STEPS_PER_ROW = 20
-_FEW_STEPS = 1000  # but so few are always added
+_FEW_STEPS = 1000  # a clock of at most this many steps is always completed
 # A shorter part of the year can be empty in every year by chance.
 _SHORTEST_CLOSED_SEASON_DAYS = 14
 

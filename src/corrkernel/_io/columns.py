@@ -8,6 +8,7 @@ import numpy as np
 
 from corrkernel._archive.labels import is_bearing, is_elevation
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.positions import is_plane
 from corrkernel._base.arrays import Bools, Floats
 from corrkernel._io import cells, dates
 from corrkernel._io.rules import Rule, names_quality
@@ -21,6 +22,7 @@ IDENTIFIER = re.compile(
 _REMARK = re.compile(r"(.*[_ .])?(remarks?|notes?|comments?|attributes)|.+_cd", re.IGNORECASE)
 _FIELD_WIDTH = re.compile(r"\d*[sdn]")  # the USGS describes each column so, under the header
 _MOST_SUBHEADERS = 3
+_UNEVEN_HEADER = 0.1  # the share by which steps between rounded wavelengths may differ
 
 
 def is_remark(name: str) -> bool:
@@ -30,7 +32,7 @@ def is_remark(name: str) -> bool:
 
 def is_position(name: str) -> bool:
     """True for the name of a coordinate."""
-    plane = re.match(r"([xyz]|easting|northing)\b", name, re.IGNORECASE)
+    plane = is_plane(re.split(r"\W", name)[0]) or re.match(r"z\b", name, re.IGNORECASE)
     return bool(plane) or is_elevation(name) or any(is_bearing(which, name) for which in BEARINGS)
 
 
@@ -73,7 +75,7 @@ def starts_with_data(sheet: Sheet) -> bool:
         return False
     row, body = rough_numbers(first), rough_numbers(sheet.cells(slice(SAMPLE_ROWS)))
     steps = np.diff(row)
-    if len(row) > 2 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.1, atol=0):
+    if len(row) > 2 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=_UNEVEN_HEADER, atol=0):
         return False
     if not np.isfinite(body).any():
         return False
@@ -142,10 +144,18 @@ def column_units(sheet: Sheet) -> dict[int, str]:
 
 def passing_rows(sheet: Sheet, column: int, rule: Rule, options: ReadOptions) -> Bools:
     """The rows whose cell in `column` meets a rule."""
-    if rule.is_numeric and not holds_only_words(sheet, column, options):
+    numeric = rule.is_numeric and not holds_only_words(sheet, column, options)
+    # Flags often mix digits and letters. Among readings, a word is a slip to point out.
+    if numeric and not (rule.takes_words and is_remark(sheet.header[column])):
         return rule.passes(cells.parse_numbers(sheet, [column], options)[0][:, 0])
-    numbers, first = sheet.groups([column])
-    return rule.passes_words([cell_text(cell) for cell in sheet.cells(first, column)])[numbers]
+    groups, first = sheet.groups([column])
+    distinct = sheet.cells(first, column)
+    passes = rule.passes_words([cell_text(cell) for cell in distinct])
+    if numeric:
+        figures = np.array([not is_word(cell, options) for cell in distinct], bool)
+        numbers, _ = cells.parse_numbers(sheet.rows(first[figures]), [column], options)
+        passes[figures] = rule.passes(numbers[:, 0])
+    return passes[groups]
 
 
 def quality_rules(sheet: Sheet, columns: list[int]) -> list[str]:

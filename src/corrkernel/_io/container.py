@@ -10,7 +10,13 @@ import xarray as xr
 
 from corrkernel._base.limits import check_memory
 from corrkernel._io.atomic import PathLike, atomic_output
-from corrkernel._io.netcdf_library import UNREADABLE, open_dataset, stored_file, write_dataset
+from corrkernel._io.netcdf_library import (
+    UNREADABLE,
+    open_dataset,
+    stored_file,
+    write_dataset,
+    writing,
+)
 
 NEWEST_FORMAT = 2
 KIND, VERSION, CHECKSUM = "corrkernel_kind", "format_version", "checksum"
@@ -19,16 +25,13 @@ KIND, VERSION, CHECKSUM = "corrkernel_kind", "format_version", "checksum"
 def write_container(path: PathLike, kind: str, dataset: xr.Dataset, version: int = 1) -> None:
     """Write `dataset` atomically as a file of this `kind`, "model" or "code"."""
     stamped = dataset.assign_attrs({KIND: kind, VERSION: version})
-    with atomic_output(path) as draft:
-        try:
-            write_dataset(stamped.compute(), draft)
-            # Summing what was stored, not what was given, makes NetCDF's conversions irrelevant.
-            with open_dataset(draft, decode_cf=False) as stored:
-                digest = checksum(stored)
-            with stored_file(draft, "a") as file:
-                file.setncattr(CHECKSUM, digest)
-        except RuntimeError as error:
-            raise OSError(f"Could not write {path} ({error}). Is the disk full?") from error
+    with atomic_output(path) as draft, writing(path):
+        write_dataset(stamped.compute(), draft)
+        # Summing what was stored, not what was given, makes NetCDF's conversions irrelevant.
+        with open_dataset(draft, decode_cf=False) as stored:
+            digest = checksum(stored)
+        with stored_file(draft, "a") as file:
+            file.setncattr(CHECKSUM, digest)
 
 
 def read_container(path: PathLike, kind: str) -> xr.Dataset:

@@ -45,14 +45,14 @@ from corrkernel._io.source import (
     sibling,
     sibling_folder,
 )
-from corrkernel._io.stored import is_zarr
+from corrkernel._io.stored import has_groups, is_zarr
 from corrkernel._io.table_text import table_ending
 from corrkernel._io.table_writer import check_fits_table, write_long_table, write_tables
 from corrkernel._io.tables import open_table
 from corrkernel._io.tiff import TIFF_SUFFIXES, is_raster
 from corrkernel._io.variables import MultiSource, first_of
 from corrkernel._io.wide_tables import WideTable
-from corrkernel._io.workbook import WORKBOOK_SUFFIXES
+from corrkernel._io.workbook import WORKBOOK_SUFFIXES, count_worksheets
 
 NETCDF_SUFFIXES = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".rdb")
@@ -109,6 +109,13 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
         source = MultiSource(parts, targets, guests) if len(parts) + len(guests) > 1 else first
         opened.pop_all()
     return source
+
+
+def has_unread_parts(path: Path) -> bool:
+    """Whether a file has worksheets or groups beside the one that is read."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return count_worksheets(path) > 1
+    return (is_zarr(path) or path.suffix.lower() in NETCDF_SUFFIXES) and has_groups(path)
 
 
 @dataclass(frozen=True)
@@ -173,7 +180,7 @@ def plan_output(
     separate = [suffix for suffix in suffixes if suffix != "_filled"]
     if isinstance(outline, xr.Dataset):
         return _plan_each(path, outline, separate)
-    if wants_raster(path, outline):
+    if wants_raster(path, outline, _names_a_folder(path)):
         return Output(path, check_raster_output(path, outline, separate), separate, write_rasters)
     if ending not in (*TABLE_SUFFIXES, ".npy"):
         return Output(path, check_image_output(path, outline, separate), separate, write_images)
@@ -183,12 +190,18 @@ def plan_output(
     return Output(path, paths, separate, write_npy if ending == ".npy" else write_tables)
 
 
+def _names_a_folder(path: Path) -> bool:
+    """Whether an output's name ends in no format. That of a folder may have a dot too."""
+    known = (*TABLE_SUFFIXES, *ARRAY_SUFFIXES, *IMAGE_SUFFIXES)
+    return table_ending(path) not in known
+
+
 def _plan_each(path: Path, outline: xr.Dataset, suffixes: list[str]) -> Output:
     """An output for each variable, with its name in that of the file: out_sst.tif."""
     parts = {}
     for name, field in outline.data_vars.items():
         tag = "_" + cf_name(str(name), ()) if len(outline.data_vars) > 1 else ""
-        own = sibling(path, tag) if path.suffix else sibling_folder(path, tag)
+        own = sibling_folder(path, tag) if _names_a_folder(path) else sibling(path, tag)
         parts[str(name)] = plan_output(own, field, suffixes)
     paths = [made for part in parts.values() for made in part.paths]
     if len(set(paths)) < len(paths):

@@ -38,7 +38,7 @@ def open_grib(path: Path) -> xr.Dataset:
     except (CodesInternalError, EOFError, KeyError, ValueError) as error:
         raise ValueError(f"{path} is truncated, damaged or not GRIB. Copy it again.") from error
     fields = [_by_valid_time(field, path) for group in groups for field in group.data_vars.values()]
-    dataset, left_out = xr.Dataset(attrs=groups[0].attrs), []
+    dataset, left_out, dropped = xr.Dataset(attrs=groups[0].attrs), [], []
     for field in sorted(fields, key=lambda field: -field.size):
         name = field.name
         if name in dataset:  # the same quantity on another kind of level
@@ -51,7 +51,10 @@ def open_grib(path: Path) -> xr.Dataset:
         if any(field[n].ndim for n in clash):
             left_out.append(name)
         else:  # such as a height of 2 m for one field and of 10 m for another
-            dataset[name] = field.drop_vars(clash)
+            dropped += clash
+            dataset[name] = field.drop_vars(
+                [n for n in dropped if n in field.coords and not field[n].ndim]
+            )
             dataset = dataset.drop_vars(clash)
     if left_out:
         warnings.warn(

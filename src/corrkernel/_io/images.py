@@ -59,7 +59,7 @@ class ImageSource(Source):
         self.paths, self.skipped, self.missing = list(paths), skipped, options.missing_numbers
         self.names = relative_names(paths, root)
         headers = [_header(path) for path in paths]
-        sizes, depths, colours = zip(*headers, strict=True)
+        sizes, depths, colours, whites = zip(*headers, strict=True)
         # The odd one out may be the first, so the others are compared with the most common.
         for found, remedy in ((sizes, "Resize it"), (depths, "Convert it")):
             usual = max(dict.fromkeys(found), key=found.count)
@@ -69,8 +69,8 @@ class ImageSource(Source):
                     f"{paths[found.index(usual)]} is {_described(usual)}. {remedy} or remove it."
                 )
         self.depth, self.colour = depths[0], any(colours)
-        with _opened(paths[0]) as first:
-            self.maxval = _maxval(first)
+        # One level of white for all, so that writing clips no observed pixel.
+        self.maxval = None if None in whites else max(filter(None, whites))
         self.keep = options.keep
         self.shape = (len(paths), *sizes[0][::-1], *([3] if self.colour else []))
 
@@ -237,8 +237,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         ) from error
 
 
-def _header(path: Path) -> tuple[tuple[int, int], str, bool]:
-    """The upright size, the depth and whether there is colour, without decoding the pixels."""
+def _header(path: Path) -> tuple[tuple[int, int], str, bool, int | None]:
+    """The upright size, the depth, whether there is colour, and `_maxval`, without the pixels."""
     with _opened(path) as image:
         if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO adds a preview
             raise ValueError(f"{path} holds several pages. Save each as an image of its own.")
@@ -246,7 +246,7 @@ def _header(path: Path) -> tuple[tuple[int, int], str, bool]:
         # Pillow reports a TIFF's size upright already, and decodes a PNG to look for EXIF.
         tagged = image.format != "TIFF" and "exif" in image.info
         turned = tagged and image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
-        return (image.size[::-1] if turned else image.size), depth, colour
+        return (image.size[::-1] if turned else image.size), depth, colour, _maxval(image)
 
 
 def _maxval(image: Any) -> int | None:

@@ -4,6 +4,7 @@ import copy
 import re
 import unicodedata
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,10 @@ class LongTable(Source):
 
     def __init__(self, sheet: Sheet, keys: Keys, options: ReadOptions) -> None:
         self.sheet, self.keys, self.options, self.paths = sheet, keys, options, [sheet.path]
-        self.decimal = options.decimal or "point"
+        free = set(range(len(sheet.header))) - {*keys.time, *keys.site, *keys.variable}
+        measured = [column for column in free if not columns.is_position(sheet.header[column])]
+        self._mark = cells.decimal_mark(sheet, measured) or cells.decimal_mark(sheet, list(free))
+        self.decimal = options.decimal or self._mark or "point"
         for column in (*keys.site, *keys.variable):
             if not (given := sheet.codes[:, column] != 0).all():
                 place = sheet.place(int(given.argmin()), column)
@@ -156,8 +160,11 @@ class LongTable(Source):
         return f"{self.sheet.path}, with {len(self.times):,} times at {len(self.stations):,} sites,"
 
     def _numbers(self, sheet: Sheet, column: int, options: ReadOptions) -> Floats:
-        values, mark = cells.parse_numbers(sheet, [column], options)
-        self.decimal = "comma" if mark == "comma" else self.decimal
+        """A column that leaves its decimal mark open, as 1.234 does, has that of the others."""
+        mark = options.decimal or cells.decimal_mark(sheet, [column]) or self._mark
+        values, mark = cells.parse_numbers(sheet, [column], replace(options, decimal=mark))
+        if self._mark is None and mark == "comma":
+            self.decimal = mark
         return values[:, 0]
 
     def _places(self) -> dict[int, Floats]:

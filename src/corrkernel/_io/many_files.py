@@ -18,6 +18,11 @@ from corrkernel._archive.values import unpack
 from corrkernel._base.arrays import Array
 
 # A daily composite starts with the first orbit that touches its day, up to some hours early.
+_SAME_CALENDAR = {
+    "gregorian": "standard", "proleptic_gregorian": "standard", "365_day": "noleap",
+    "366_day": "all_leap",
+}  # fmt: skip
+_NEAR_MIDNIGHT = 3600.0  # seconds: a day's file starts with the orbit that is under way then
 _EARLIEST_START = 4 * 3600.0
 _START = re.compile(r"time_coverage_start|(start|begin)_?(time|date)", re.IGNORECASE)
 _END = re.compile(r"time_coverage_end|(stop|end)_?(time|date)", re.IGNORECASE)
@@ -43,7 +48,7 @@ def file_times(
     ends = (dates - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
     midnights = np.rint(starts / DAY) * DAY
     # Without a day's coverage to show for it, a start late in the evening may be a pass at night.
-    slack = np.where(ends - starts > DAY - _EARLIEST_START, _EARLIEST_START, 3600.0)
+    slack = np.where(ends - starts > DAY - _EARLIEST_START, _EARLIEST_START, _NEAR_MIDNIGHT)
     if (np.abs(starts - midnights) <= slack).all() and len(set(midnights)) == len(dated):
         starts = midnights
     for n, start in zip(dated, starts, strict=True):
@@ -155,8 +160,7 @@ def _own_times(outline: xr.DataArray, part: xr.Dataset, dim: str | None) -> xr.V
 
 def _calendar(time: xr.Variable) -> str:
     name = str(time.attrs.get("calendar", "standard")).lower()
-    same = {"gregorian": "standard", "proleptic_gregorian": "standard", "365_day": "noleap"}
-    return same.get(name, name)
+    return _SAME_CALENDAR.get(name, name)
 
 
 def _in_units(values: Array, attrs: dict[Any, Any], target: dict[Any, Any]) -> Array:

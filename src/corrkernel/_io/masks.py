@@ -56,9 +56,8 @@ def read_mask(option: str, source: Source, layout: Layout, options: ReadOptions)
             kinds, domain = np.union1d(kinds, values[np.isfinite(values)]), domain | own
             first = step if first is None else first
             if inside is None and np.count_nonzero(kinds) > 1:
-                varies = f" changes along {dim!r} or" if dim in getattr(block, "dims", ()) else ""
                 raise ValueError(
-                    f"The mask {name!r}{varies} holds the values {listing(kinds)}. Say which one "
+                    f"The mask {name!r} holds the values {listing(kinds)}. Say which one "
                     f"marks the cells to fill, as in --mask {name}={kinds[-1]:g}."
                 )
     if changes:

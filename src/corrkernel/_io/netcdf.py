@@ -144,6 +144,13 @@ class NetcdfSource(Source):
         values = unpack(np.atleast_1d(stored.to_numpy()), stored.attrs).reshape(stored.shape)
         return xr.DataArray(values, cf.coordinates(stored), stored.dims)
 
+    def at_all_steps(self, name: str) -> xr.DataArray | None:
+        """`variable`, joined over the files if it differs among them."""
+        dim = self.joined_dim
+        if dim is None or not self.changes(name, dim):
+            return self.variable(name)
+        return xr.concat(list(self.steps_of(name, dim)), dim)
+
     def steps_of(self, name: str, dim: str) -> Iterator[xr.DataArray]:
         """Another variable, a few steps at a time. One that cannot change gives a single step."""
         self._check_present(name)
@@ -249,7 +256,10 @@ class NetcdfSource(Source):
 
     def _check_flag(self, name: str) -> None:
         self._check_present(name)
-        if not self._fits(name):
+        stored = self.parts[0].variables
+        axes = {dim for dim, length in stored[name].sizes.items() if length > 1}
+        others = [n for n in (*self.options.variables, *self.options.helpers) if n in stored]
+        if not self._fits(name) and not any(axes <= set(stored[n].dims) for n in others):
             raise ValueError(
                 f"--keep needs a variable on the axes of {self.name!r}, {self._outline.dims}, but "
                 f"{name!r} has {self.parts[0].variables[name].dims}."

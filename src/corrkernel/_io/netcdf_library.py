@@ -74,6 +74,17 @@ def write_dataset(dataset: xr.Dataset, path: Path) -> None:
 
 
 @contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Name the likely cause of the library's failures to write, which say only "HDF error"."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "NetCDF" not in str(error):
+            raise
+        raise OSError(f"Could not write {path} ({error}). Is the disk full?") from error
+
+
+@contextmanager
 def stored_file(path: Path, mode: Any = "r") -> Iterator[Any]:
     """A `netCDF4.Dataset` that reads and writes numbers as they are stored."""
     import netCDF4

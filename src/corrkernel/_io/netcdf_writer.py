@@ -20,7 +20,7 @@ from corrkernel._io.cf_output import (
 )
 from corrkernel._io.long_tables import LongTable
 from corrkernel._io.netcdf import NetcdfSource
-from corrkernel._io.netcdf_library import write_dataset
+from corrkernel._io.netcdf_library import write_dataset, writing
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.source import FLAG_SUFFIXES, RESULT_SUFFIXES, Fields, Source, by_variable
 from corrkernel._io.stored import is_zarr
@@ -64,13 +64,8 @@ def check_zarr_output(path: Path) -> None:
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
     """`atomic_output` for a NetCDF file, or for the folder of a Zarr store."""
-    with atomic_output(path, folder=path.suffix.lower() == ZARR_SUFFIX) as draft:
-        try:
-            yield draft
-        except RuntimeError as error:
-            if "NetCDF" not in str(error):
-                raise
-            raise OSError(f"Could not write {path} ({error}). Is the disk full?") from error
+    with atomic_output(path, folder=path.suffix.lower() == ZARR_SUFFIX) as draft, writing(path):
+        yield draft
 
 
 def start_zarr(dataset: xr.Dataset, folder: Path) -> None:
@@ -141,11 +136,14 @@ def results_dataset(
 
 def _storable(attrs: dict[Any, Any]) -> dict[Any, Any]:
     """NetCDF holds text and numbers alone, so a value such as True or None becomes text."""
-    held = str, bytes, int, float, np.number, np.ndarray, list, tuple
-    return {
-        key: value if isinstance(value, held) and not isinstance(value, bool) else str(value)
-        for key, value in attrs.items()
-    }
+
+    def is_held(value: Any) -> bool:
+        several = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim)
+        items = list(value) if several else [value[()] if isinstance(value, np.ndarray) else value]
+        numbers = (isinstance(i, int | float | np.number) and type(i) is not bool for i in items)
+        return all(numbers) or all(isinstance(item, str | bytes) for item in items)
+
+    return {key: value if is_held(value) else str(value) for key, value in attrs.items()}
 
 
 def _by_quantity(fields: Fields, source: Source | None) -> dict[str, Fields]:

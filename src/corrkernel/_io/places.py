@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.points import holds_names, place_columns, plain
+from corrkernel._archive.labels import plain
+from corrkernel._archive.points import holds_names, place_columns
 from corrkernel._io import cells
 from corrkernel._io.columns import with_subheaders, without_footnotes
 from corrkernel._io.formats import TABLE_SUFFIXES

@@ -9,9 +9,10 @@ import xarray as xr
 
 from corrkernel._archive.labels import computed_attrs, is_bearing, listing
 from corrkernel._archive.times import holds_dates
-from corrkernel._archive.values import NEVER_WRITTEN, unpack
+from corrkernel._archive.values import unpack
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
+from corrkernel._io.cf import unpacked_coordinate
 
 
 def aligned(dataset: xr.Dataset, path: Path) -> xr.Dataset | None:
@@ -73,8 +74,7 @@ def _on_one_axis(
 ) -> xr.Dataset:
     time = dataset.variables[name]
     check_memory(dataset.nbytes, path)
-    storage = {key: value for key, value in time.attrs.items() if not key.startswith("valid_")}
-    when = unpack(time.to_numpy().ravel(), storage, [NEVER_WRITTEN, -2147483647]).astype(float)
+    when = unpacked_coordinate(time).ravel().astype(float)
     live = np.flatnonzero(~np.isnan(when) & (owners >= 0))
     times, steps = np.unique(when[live], return_inverse=True)
     shape = len(times), dataset.sizes[station]

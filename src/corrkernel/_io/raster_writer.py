@@ -23,19 +23,24 @@ _MOST_BANDS = 65_535
 _UNEVEN = 0.05  # the share of a cell by which a centre may miss an evenly spaced grid
 
 
-def wants_raster(path: Path, outline: Any) -> bool:
-    """Whether `path` asks for GeoTIFF, as opposed to pictures."""
+def wants_raster(path: Path, outline: Any, folder: bool) -> bool:
+    """Whether `path`, which may name a `folder`, asks for GeoTIFF, as opposed to pictures."""
     if not isinstance(outline, xr.DataArray):
         return False
-    if path.suffix.lower() in TIFF_SUFFIXES:
+    if _is_one_file(path):
         return "band_name" in outline.coords or "depth" not in outline.attrs
-    return "band_name" in outline.coords and not path.suffix
+    return "band_name" in outline.coords and folder
+
+
+def _is_one_file(path: Path) -> bool:
+    return path.suffix.lower() in TIFF_SUFFIXES
 
 
 def check_raster_output(path: Path, outline: xr.DataArray, suffixes: Sequence[str]) -> list[Path]:
     """The files or folders that `write_rasters` would write, if it can."""
     steps = _as_steps(outline, path)
-    if not path.suffix:
+    _placement(steps, path)
+    if not _is_one_file(path):
         folders = [sibling_folder(path, suffix) for suffix in suffixes]
         check_folders(folders, safe_names(outline["file"].to_numpy()))
         return folders
@@ -43,7 +48,6 @@ def check_raster_output(path: Path, outline: xr.DataArray, suffixes: Sequence[st
         raise ValueError(
             f"{len(steps):,} steps do not fit in the file {path}. Write a folder or .nc."
         )
-    _placement(steps, path)
     return [sibling(path, suffix) for suffix in suffixes]
 
 
@@ -51,7 +55,7 @@ def write_rasters(
     path: Path, fields: Fields, source: Source | None, provenance: Provenance | None
 ) -> None:
     """Write each result in physical units, as floats, with the input's place and band names."""
-    like, lone = _as_steps(fields[""], path), bool(path.suffix)
+    like, lone = _as_steps(fields[""], path), _is_one_file(path)
     profile = _placement(like, path)
     names = safe_names(like["file"].to_numpy()) if not lone else [""] * len(like)
     descriptions = _descriptions(like, lone)
@@ -103,8 +107,12 @@ def _write(
 
 def _as_steps(field: xr.DataArray, path: Path) -> xr.DataArray:
     """The field as (step, y, x), with north up unless it came from a TIFF."""
-    if "band_name" in field.coords:
-        return field
+    if "band_name" in field.coords and {"y", "x"} <= set(field.dims):
+        field = field if set(field.dims) - {"y", "x", "channel"} else field.expand_dims("step")
+        field = field.transpose(..., "y", "x", "channel", missing_dims="ignore")
+        each = {name: field[name] for name in ("band_name", "file") if name in field.coords}
+        lone = {name: (field.dims[0], [c.item()]) for name, c in each.items() if not c.ndim}
+        return field.assign_coords(lone)
     labels = labels_of(field)
     axes = []
     for which, letter in zip(BEARINGS, "yx", strict=True):
@@ -141,10 +149,37 @@ def _placement(steps: xr.DataArray, path: Path) -> dict[str, Any]:
         attrs = steps[MAPPING].attrs if MAPPING in steps.coords else {}
         if "GeoTransform" not in attrs:
             return {}
-        transform = Affine.from_gdal(*map(float, attrs["GeoTransform"].split()))
+        stored = Affine.from_gdal(*map(float, attrs["GeoTransform"].split()))
+        transform = stored if _still_fits(stored, steps) else _transform(steps, path)
         return {"crs": attrs.get("crs_wkt"), "transform": transform}
+    transform = _transform(steps, path)
+    crs = "EPSG:4326" if labels_of(steps).bearing_axis("lon") else None
+    if name := grid_mapping(steps.coords):
+        try:
+            crs = pyproj.CRS.from_cf(steps[name].attrs).to_wkt()
+        except (pyproj.exceptions.CRSError, KeyError) as error:
+            raise ValueError(
+                f"The grid mapping {name!r} cannot be written to {path}: {error}"
+            ) from error
+    return {"crs": crs, "transform": transform}
+
+
+def _still_fits(stored: Any, steps: xr.DataArray) -> bool:
+    """Whether the input's transform gives these cells, which the user may have cut or flipped."""
+    axes = {"y": (stored.f, stored.e), "x": (stored.c, stored.a)}
+    return all(
+        np.allclose((steps[dim] - edge) / size, np.arange(steps.sizes[dim]) + 0.5, 0, _UNEVEN)
+        for dim, (edge, size) in axes.items()
+        if dim in steps.indexes
+    )
+
+
+def _transform(steps: xr.DataArray, path: Path) -> Any:
+    """The affine transform that gives the centres of the cells."""
+    from rasterio.transform import Affine
+
     labels, edges = labels_of(steps), []
-    for dim in steps.dims[1:]:
+    for dim in steps.dims[1:3]:
         centres = steps[dim].to_numpy().astype(np.float64)
         centres = np.unwrap(centres, period=360) if dim == labels.bearing_axis("lon") else centres
         centres *= 1000 if steps[dim].attrs.get("units") == "km" else 1
@@ -156,15 +191,7 @@ def _placement(steps: xr.DataArray, path: Path) -> dict[str, Any]:
             )
         edges.append((size, centres[0] - size / 2))
     (height, top), (width, left) = edges
-    crs = "EPSG:4326" if labels.bearing_axis("lon") else None
-    if name := grid_mapping(steps.coords):
-        try:
-            crs = pyproj.CRS.from_cf(steps[name].attrs).to_wkt()
-        except (pyproj.exceptions.CRSError, KeyError) as error:
-            raise ValueError(
-                f"The grid mapping {name!r} cannot be written to {path}: {error}"
-            ) from error
-    return {"crs": crs, "transform": Affine(width, 0, left, 0, height, top)}
+    return Affine(width, 0, left, 0, height, top)
 
 
 def _descriptions(steps: xr.DataArray, lone: bool) -> list[str]:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import listing
+from corrkernel._archive.labels import listing, plain
 from corrkernel._archive.matching import find_labels
-from corrkernel._archive.points import names_a_station, plain
+from corrkernel._archive.points import names_a_station
 from corrkernel._archive.readings import roles
 from corrkernel._io import cells, dates
 from corrkernel._io.places import open_sheet, table_of
@@ -28,7 +28,7 @@ def read_readings(
     sheet = open_sheet(path, in_any_sheet)
     dated, chosen = _dated_columns(sheet), next(iter(options.variables), None)
     named = [name for c, name in enumerate(sheet.header) if c not in dated or name == chosen]
-    value, noise, timed = roles(named, grid, chosen)
+    value, noise, timed = roles(named, grid, chosen, bool(dated))
     measures = {value: "value"} | ({} if noise is None else {noise: "noise"})
     frame = table_of(sheet, grid, [sheet.header.index(name) for name in measures], options)
     frame = frame.rename(columns=measures)

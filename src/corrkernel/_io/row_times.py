@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from corrkernel._archive.labels import listing
-from corrkernel._archive.times import is_time_name
+from corrkernel._archive.times import DAY, is_time_name
 from corrkernel._base.arrays import Array, Floats
 from corrkernel._io import cells, dates
 from corrkernel._io.columns import rough_numbers
@@ -26,6 +26,8 @@ _SHORT_PARTS = {
 }  # fmt: skip
 _LARGEST = {"year": 9999, "month": 12, "day": 31, "hour": 24, "minute": 59}
 _SPREADSHEET_ORIGIN = np.datetime64("1899-12-30", "us")
+_ROUNDED_SECONDS = 20  # an hour with two decimals misses its minute by up to 18 seconds
+_TELLING_ROWS = 8  # few, since every column of a wide table is tested for dates
 # Forms that pandas does not guess.
 _FORMS = ("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%m-%y", "%y-%m-%d", "%d-%b-%y", "%b-%y", "%Y%m")
 
@@ -78,7 +80,9 @@ def row_times(sheet: Sheet, columns: list[int], options: ReadOptions) -> Any:
             days = dates.parse_dates(sheet, dated[0], options)
         else:
             days = _from_calendar(sheet, parts, options)
-        if clocks:
+        # Beside dates that have their own times of day, a clock tells of something else.
+        whole_days = len((days - days.normalize()).dropna().unique()) <= 1
+        if clocks and whole_days:
             days = days.normalize() + dates.parse_clock(sheet, clocks[0])
         elif not dated or ("hour" in parts and (days == days.normalize()).all()):
             days = days + _time_of_day(sheet, parts, options)
@@ -102,16 +106,21 @@ def spelled_times(sheet: Sheet, columns: list[int], known: Any, new: Any) -> dic
     """The cells of `columns` for `new` dates, written like those of the rows at `known` dates."""
     parts = calendar_parts(sheet)
     clock = new - new.normalize()
+    clocks = [column for column in columns if cells.mostly(sheet, column, dates.is_clock)]
     spelled = {}
     for column in columns:
         part = next((part for part, own in parts.items() if own == column), None)
         example = sheet.cells(0, column).item()
-        if cells.mostly(sheet, column, dates.is_clock):
-            found = new.strftime("%H:%M:%S" if str(example).count(":") > 1 else "%H:%M")
+        if column in clocks:
+            form = "%H:%M:%S" if str(example).count(":") > 1 else "%H:%M"
+            own = dates.parse_clock(sheet, column) == known - known.normalize()
+            found = new.strftime(form) if own.all() else [""] * len(new)
         elif part == "hour" and "minute" not in parts:
             found = clock / pd.Timedelta(hours=1)
             if _counts_minutes_too(rough_numbers(sheet.sample(column))):
                 found = 100.0 * new.hour + new.minute
+        elif part == "doy" and "hour" not in parts and not clocks:
+            found = new.day_of_year + clock / pd.Timedelta(days=1)
         elif part:
             found = getattr(new, "day_of_year" if part == "doy" else part)
         elif column in _dated(sheet, columns)[:1]:
@@ -148,7 +157,7 @@ def _holds_compact_dates(sheet: Sheet, column: int) -> bool:
 
 
 def _holds_times(sheet: Sheet, column: int) -> bool:
-    sample = sheet.cells(slice(None, None, len(sheet) // 8 + 1), column)
+    sample = sheet.cells(slice(None, None, len(sheet) // _TELLING_ROWS + 1), column)
     return 2 * sum(dates.is_date(cell) or dates.is_clock(cell) for cell in sample) > len(sample)
 
 
@@ -178,7 +187,7 @@ def _numeric_times(sheet: Sheet, column: int, numbers: Floats) -> Any:
     name = sheet.header[column]
     if not ((numbers > 10_000) & (numbers < 60_000)).all():  # 1927 to 2064
         return pd.Index(numbers, name=name)
-    seconds = np.rint(numbers * 86400).astype("timedelta64[s]")
+    seconds = np.rint(numbers * DAY).astype("timedelta64[s]")
     days = pd.DatetimeIndex(_SPREADSHEET_ORIGIN + seconds, name=name)
     if "dat" in name.lower():
         return days
@@ -204,7 +213,7 @@ def _from_calendar(sheet: Sheet, parts: dict[str, int], options: ReadOptions) ->
     if (wrong := days.isna() | ~later.between(0, 366).to_numpy()).any():
         place = sheet.place(int(np.argmax(wrong)), parts["year"])
         raise ValueError(f"{place}: {listing(used)} do not make a date. Correct them.")
-    return days + _duration(86400 * (np.floor(later) if "hour" in parts else later).to_numpy())
+    return days + _duration(DAY * (np.floor(later) if "hour" in parts else later).to_numpy())
 
 
 def _time_of_day(sheet: Sheet, parts: dict[str, int], options: ReadOptions) -> Any:
@@ -215,13 +224,13 @@ def _time_of_day(sheet: Sheet, parts: dict[str, int], options: ReadOptions) -> A
         numbers = _numbers(sheet, parts[part], options)
         if part == "hour" and _counts_minutes_too(numbers):
             numbers = numbers // 100 + numbers % 100 / 60
-        if (wrong := (numbers < 0) | (numbers * length > 86400)).any():
+        if (wrong := (numbers < 0) | (numbers * length > DAY)).any():
             place = sheet.place(int(np.argmax(wrong)), parts[part])
             raise ValueError(f"{place}: {numbers[wrong][0]:g} is no {part} of a day. Correct it.")
         seconds += length * numbers
     # A decimal hour such as 0.167 stands for a whole minute.
     minutes = np.rint(seconds / 60) * 60
-    rounded = "second" not in parts and np.abs(seconds - minutes).max() < 20
+    rounded = "second" not in parts and np.abs(seconds - minutes).max() < _ROUNDED_SECONDS
     return _duration(minutes if rounded else seconds)
 
 

@@ -14,7 +14,7 @@ _COMPARISONS: dict[str, Any] = {
     "==": operator.eq, "!=": operator.ne, "<=": operator.le, ">=": operator.ge,
     "<": operator.lt, ">": operator.gt,
 }  # fmt: skip
-_RULE = re.compile(r"([^&<>=!]+)(?:&([^&<>=!]+))?(==|!=|<=|>=|<|>|=)([^&|<>=!()]*)")
+_RULE = re.compile(r"([^&<>=!]+)(?:&([^&<>=!]+))?(==|!=|<=|>=|<|>|=)([^&|<>=!]*)")
 _WHOLE = re.compile(r"[-+]?(0x[0-9a-f]{1,16}|0b[01]{1,64}|\d{1,20})", re.IGNORECASE | re.ASCII)
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 _QUALITY = re.compile(
@@ -44,6 +44,10 @@ class Rule:
     def is_numeric(self) -> bool:
         return all(_number(value) is not None for value in self.values)
 
+    @property
+    def takes_words(self) -> bool:
+        return self.bits is None and self.comparison in ("==", "!=")
+
     def passes(self, numbers: Array) -> Bools:
         """Where numbers meet the rule. NaN never does."""
         if not self.is_numeric:
@@ -63,7 +67,7 @@ class Rule:
 
     def passes_words(self, words: list[str]) -> Bools:
         """Where text meets the rule, in any letter case."""
-        if self.bits is not None or self.comparison not in ("==", "!="):
+        if not self.takes_words:
             raise ValueError(f"{self.name!r} holds words, so {self.text!r} needs == or != alone.")
         wanted = {value.casefold() for value in self.values}
         among = np.array([word.casefold() in wanted for word in words], bool)
@@ -74,7 +78,7 @@ def parse_rule(text: str) -> Rule:
     """The rule NAME OP VALUE, or NAME&BITS OP VALUE."""
     # People bracket the bits, since C needs it.
     found = _RULE.fullmatch(re.sub(r"^\s*\(([^()&]*&[^()]*)\)", r"\1", text))
-    if found and found[1].strip():
+    if found and found[1].strip() and not re.search(r"\d\s+(or|and)\s", found[4]):
         bits = None if found[2] is None else _number(found[2].strip())
         mask = bits if isinstance(bits, int) and 0 < bits < 2**64 else None
         comparison = "==" if found[3] == "=" else found[3]

@@ -11,7 +11,7 @@ from corrkernel._base.limits import BYTES_PER_CELL, MAX_AXIS_LENGTH, check_count
 from corrkernel._io.cf import undeclared_coordinates
 from corrkernel._io.container import KIND
 from corrkernel._io.grib import is_grib, open_grib
-from corrkernel._io.netcdf_library import UNREADABLE, open_dataset
+from corrkernel._io.netcdf_library import UNREADABLE, open_dataset, stored_file
 from corrkernel._io.ragged import aligned
 
 _UNDECODED: dict[str, Any] = dict.fromkeys(
@@ -27,6 +27,16 @@ def is_zarr(path: Path) -> bool:
 def format_name(path: Path) -> str:
     """The format of a file that `open_stored` opens."""
     return "Zarr" if is_zarr(path) else "GRIB" if is_grib(path) else "NetCDF"
+
+
+def has_groups(path: Path) -> bool:
+    """Whether a NetCDF file or a Zarr store has groups under its root, which are never read."""
+    if is_zarr(path):
+        import zarr
+
+        return any(zarr.open_group(path, mode="r").group_keys())
+    with stored_file(path) as file:
+        return bool(file.groups)
 
 
 def open_stored(path: Path) -> xr.Dataset:
@@ -77,12 +87,12 @@ def _open(path: Path) -> xr.Dataset:
     try:
         if is_zarr(path):
             return xr.open_dataset(path.resolve(), engine="zarr", consolidated=False, **options)
-        try:
-            return open_dataset(path, **_UNDECODED)
-        except UnicodeDecodeError:  # old programs wrote names in Latin-1, as SciPy reads them
-            dataset = xr.open_dataset(path.resolve(), engine="scipy", **options)
-            dataset.encoding["converted"] = True
-            return dataset
+        return open_dataset(path, **_UNDECODED)
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path} is damaged, or has the name {error.object!r}, which is not UTF-8 as NetCDF "
+            "requires. Rename it, as with ncrename."
+        ) from error
     except (*UNREADABLE, ValueError, TypeError) as error:
         raise unreadable(path) from error
 

@@ -9,11 +9,12 @@ import xarray as xr
 
 from corrkernel._archive.labels import labels_of
 from corrkernel._archive.layout import Layout, archive_axis, archive_layout
-from corrkernel._archive.times import holds_dates
+from corrkernel._archive.times import DAY, holds_dates
 from corrkernel._archive.values import SentinelError, check_values, numbers
 from corrkernel._base.arrays import Bools, Floats
 from corrkernel._base.limits import (
     BYTES_PER_CELL,
+    FEWEST_SAMPLED,
     LEARNING_BYTES_PER_CELL,
     SAMPLE_CELLS,
     STREAM_CELLS,
@@ -50,7 +51,9 @@ def survey(
     needed, remark = outline.size * BYTES_PER_CELL, ""
     blocks: Iterable[Floats] | None = None
     if isinstance(source, NetcdfSource) and not lone and outline.size > STREAM_CELLS:
-        needed = min(outline.size, max(SAMPLE_CELLS, 16 * sites)) * LEARNING_BYTES_PER_CELL
+        needed = (
+            min(outline.size, max(SAMPLE_CELLS, FEWEST_SAMPLED * sites)) * LEARNING_BYTES_PER_CELL
+        )
         remark = ", since it is streamed"
         rows = np.arange(0, count, -(-outline.size // _MOST_CELLS))
         parts = np.array_split(rows, min(len(rows), -(-len(rows) * sites // _BLOCK_CELLS)))
@@ -115,7 +118,7 @@ def _readable(time: xr.Variable) -> list[str]:
 
 
 def _duration(seconds: float) -> str:
-    units = {"d": 86400, "h": 3600, "min": 60}
+    units = {"d": DAY, "h": 3600, "min": 60}
     unit = next((unit for unit, length in units.items() if seconds >= length), "s")
     return f"{seconds / units.get(unit, 1):.4g} {unit}"
 

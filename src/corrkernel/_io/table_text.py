@@ -27,6 +27,7 @@ _END = "\x1e"
 _EMPTY_CODE, _END_CODE = -1, -2  # within a column; pandas gives NaN the first
 _PLAIN_GAPS = ("", "NA", "NaN", "nan")
 _MANY_LINES = 100_000
+_LONGEST_DECIMAL_NAME = 7  # in characters, as 1234.10
 _DECIMAL = re.compile(r"-?\d+\.\d+(e[-+]\d+)?", re.ASCII)
 _REMEDY = 'Save it as "CSV UTF-8" or as .xlsx.'
 
@@ -84,8 +85,11 @@ def read_text(path: Path) -> RawTable:
     n_lines, n_delimiters = data.count(b"\n"), data.count(delimiter.encode())
     check_count(n_lines + n_delimiters * (delimiter != " "), most_cells(), "cells", path)
     if delimiter == " ":
-        data = re.sub(rb"(?m)^[^\S\n]*(# )?", b"", data)
-    comments, width = _comments(data), data.count(delimiter.encode(), 0, data.find(b"\n")) + 1
+        data = _with_bare_header(re.sub(rb"(?m)^[^\S\n]+", b"", data))
+    comments = _comments(data)
+    if delimiter == " ":  # the words of a comment are no cells
+        data = re.sub(rb"(?m)^# .*", b"#", data)
+    width = data.count(delimiter.encode(), 0, data.find(b"\n")) + 1
     columns = None
     if n_delimiters == (width - 1) * n_lines and delimiter != " " and b'"' not in data:
         with suppress(pd.errors.ParserError):  # a long row made up for a short one
@@ -188,6 +192,19 @@ def _delimiter(data: bytes) -> str:
     return next((d for d, count in counts.items() if 2 * count > len(past_titles)), ",")
 
 
+def _with_bare_header(data: bytes) -> bytes:
+    """Take the # off a header as NumPy writes it: above the numbers, with a word for each."""
+    found = re.match(rb"((?:#.*\n|\n)*+)(.*)", data)
+    assert found  # it may be empty
+    lines, first = found[1].splitlines(keepends=True), found[2].decode().split()
+    for n in reversed(range(len(lines))) if any(map(is_figure, first)) else ():
+        if lines[n].startswith(b"# ") and len(lines[n].split()) == len(first) + 1:
+            lines[n] = lines[n][1:].lstrip()
+        elif lines[n].strip():
+            break
+    return b"".join(lines) + data[found.end(1) :]
+
+
 def _comments(data: bytes) -> dict[int, str]:
     comments, line, position = {}, 1, 0
     for found in re.finditer(rb"#[^\n]*", data) if b"#" in data else ():
@@ -259,6 +276,7 @@ def _holds_readings(cells: pd.Series) -> bool:
     if len(set(given)) < len(cells) / 2 or not all(map(_DECIMAL.fullmatch, given)):
         return False
     numbers = pd.read_csv(io.StringIO("\n".join(given)), header=None)[0]
-    # The names 1.1 and 1.10 differ, but such short texts are then not the shortest of their number.
-    shortest = all(cell == repr(float(cell)) for cell in given) or min(map(len, given)) > 7
-    return shortest and numbers.tolist() == list(map(float, given))
+    # Names such as 1.1 and 1.10 would merge as floats, so short cells must be what repr gives.
+    shortest = all(cell == repr(float(cell)) for cell in given)
+    no_names = shortest or min(map(len, given)) > _LONGEST_DECIMAL_NAME
+    return no_names and numbers.tolist() == list(map(float, given))

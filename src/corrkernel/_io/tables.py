@@ -9,8 +9,9 @@ import pandas as pd
 
 from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.points import names_a_station
 from corrkernel._io import cells, columns
-from corrkernel._io.long_keys import find_keys
+from corrkernel._io.long_keys import find_keys, names_a_site
 from corrkernel._io.long_tables import LongTable, SharedNameError
 from corrkernel._io.row_times import time_columns
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
@@ -84,7 +85,7 @@ def _measures(sheet: Sheet, column: int) -> bool:
     name = sheet.header[column]
     if columns.is_position(name):
         return True
-    if columns.IDENTIFIER.fullmatch(name) or name.lower() in ("station", "site", "sensor", "code"):
+    if columns.IDENTIFIER.fullmatch(name) or names_a_station(name) or names_a_site(name):
         return False
     padded = any(re.fullmatch(r"0\d+", str(cell)) for cell in sheet.column(column))
     return not padded and cells.mostly(sheet, column, cells.is_number)

@@ -30,6 +30,11 @@ def read_workbook(path: Path, options: ReadOptions) -> RawTable:
     return RawTable(*coded(map(coded_column, table.T)), lines, lengths, worksheet=name)
 
 
+def count_worksheets(path: Path) -> int:
+    """How many worksheets have anything in them."""
+    return sum(map(bool, _worksheets(path, [], computed=False).values()))
+
+
 def _workbook_rows(path: Path, options: ReadOptions) -> tuple[str, list[Row]]:
     from openpyxl.utils.exceptions import InvalidFileException
 

@@ -18,6 +18,7 @@ from corrkernel._run.blocks import compute, spans
 from corrkernel._run.bundle import Bundle, Reader
 from corrkernel._run.fill import checked_noise
 
+_INVERTED_MASK = 0.1  # a mask that keeps a smaller share of the data is probably inverted
 _LEAST_STEPS = 16  # with data, that a variable or a region needs in a sample
 
 
@@ -65,7 +66,7 @@ def take_census(archive: Bundle, mask: Any, options: Options) -> Census:
     cells, seen = len(blocks[0]) * catalogue.width, np.isfinite(matrix).sum(axis=0)
     counts, varies, lows = compute("Checking the archive", cells, seen, spread, lows)
     ever_seen = counts.reshape(count, -1) > 0
-    check_positions(grid, np.where(ever_seen[0], 0.0, np.nan)[None])
+    check_positions(grid, ever_seen[0])
     inside = _domains(catalogue, allowed, ever_seen, image)
     return Census(inside, counts, varies & inside, lows, archive.order, times, image)
 
@@ -184,7 +185,7 @@ def _domain(mask: Bools | None, ever_seen: Bools) -> Bools:
         return ever_seen
     if not (mask & ever_seen).any():
         raise ValueError("No observed cell is inside the mask. It must be true inside the domain.")
-    if (mask & ever_seen).sum() < 0.1 * min(mask.sum(), ever_seen.sum()):
+    if (mask & ever_seen).sum() < _INVERTED_MASK * min(mask.sum(), ever_seen.sum()):
         message = "The mask leaves out most observed cells. Is it true inside the domain?"
         warnings.warn(message, stacklevel=5)
     return mask

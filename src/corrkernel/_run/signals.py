@@ -13,9 +13,9 @@ import xarray as xr
 from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import as_data, listing
 from corrkernel._archive.layout import Layout, archive_layout, signal_layout
-from corrkernel._archive.stack import Stack
+from corrkernel._archive.stack import Stack, checked_matrix
 from corrkernel._archive.times import with_dates
-from corrkernel._archive.values import check_values, numbers
+from corrkernel._archive.values import numbers
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
 from corrkernel._base.extras import require
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory, check_stored
@@ -55,10 +55,10 @@ class Signals:
         times = self.layout.times
         return np.arange(self.layout.n_signals) if times is None else times.argsort(kind="stable")
 
-    def spans(self, halo: int = 0) -> list[range]:
+    def spans(self) -> list[range]:
         """The blocks into which a job cuts the signals. Those in memory are one block."""
         count = self.layout.n_signals
-        return spans(count, self.layout.grid.size, halo) if self.lazy else [range(count)]
+        return spans(count, self.layout.grid.size) if self.lazy else [range(count)]
 
     def matrix(self, blocks: Sequence[Ints]) -> Any:
         """These lists of rows, joined. If lazy, it is a Dask array with a chunk for each list."""
@@ -85,7 +85,7 @@ class Signals:
             whole = np.array_equal(rows, np.arange(len(self.stored)))
             return np.asarray(self.stored if whole else self.stored[rows])
         if isinstance(self.stored, Rows):
-            return _checked(self.layout, self.stored.read(rows), self.what)
+            return checked_matrix(self.layout, self.stored.read(rows), self.what)
         return self._from_chunk(compute_anywhere(self._signals_first()[rows]))
 
     def take(self, rows: Ints, columns: Bools) -> Floats:
@@ -118,7 +118,7 @@ class Signals:
         if labels.kind == "DataArray":
             values = xr.DataArray(values, attrs=labels.attrs)
             values.encoding = self.encoding
-        return _checked(self.layout, numbers(values, self.what), self.what)
+        return checked_matrix(self.layout, numbers(values, self.what), self.what)
 
 
 def archive_signals(
@@ -146,6 +146,7 @@ def noise_reader(noise: Any, signals: Signals) -> Callable[[Ints], Floats] | Non
         blank = np.broadcast_to(np.nan, (len(rows), layout.grid.size))
         matrix = Stack(blank, layout).align(noise, "noise")
         matrix = matrix if matrix.strides[0] else matrix[:1]  # one row serves all the signals
+        matrix = matrix if matrix.strides[1] else matrix[:, :1]  # and one column all the sites
         return partial(_renumbered, Signals(layout, matrix, "noise", {}), rows % len(matrix))
     dim = layout.signal_dim if hasattr(noise, "dims") else layout.signal_axis
     lazy = signals_on(layout.grid, noise, dim, what="noise")
@@ -158,7 +159,8 @@ def noise_reader(noise: Any, signals: Signals) -> Callable[[Ints], Floats] | Non
 
 
 def _renumbered(signals: Signals, numbers: Ints, rows: Ints) -> Floats:
-    return signals.read(numbers[rows])
+    values, sites = signals.read(numbers[rows]), signals.layout.grid.size
+    return values if values.shape[1] == sites else np.repeat(values, sites, axis=1)
 
 
 def _is_lazy(data: Any) -> bool:
@@ -180,7 +182,7 @@ def _signals(
     if not _is_lazy(data):
         data = as_data(data, what)
         layout = layout_of(data, dim=dim)
-        return Signals(layout, _checked(layout, numbers(data, what), what), what, {})
+        return Signals(layout, checked_matrix(layout, numbers(data, what), what), what, {})
     if paths := _paths(data):
         options = ReadOptions(dim=None if dim is None else str(dim), likely_var=likely_var)
         with closing(_open(paths, options, what)) as source:
@@ -196,13 +198,8 @@ def _signals(
     return Signals(layout_of(data, dim=dim), data.data, what, encoding)
 
 
-def _checked(layout: Layout, values: Array, what: str) -> Floats:
-    matrix = layout.to_matrix(values)
-    check_values(matrix, what)
-    return matrix
-
-
 def _paths(data: Any) -> list[Any]:
+    """The names of files that `data` is, or none."""
     names = list(data) if isinstance(data, list | tuple) else [data]
     return names if all(isinstance(name, str | os.PathLike) for name in names) else []
 

@@ -4,7 +4,6 @@
 # mypy: disable-error-code="misc"
 
 import math
-from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -87,8 +86,7 @@ class CorrelationImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         options = {name: getattr(self, name) for name in ("kernel", "d", "rank", "gamma", "bounds")}
         coords = self.coords
         if isinstance(coords, pd.DataFrame) and hasattr(self, "feature_names_in_"):
-            with suppress(ValueError):  # a table that does not name the columns goes by position
-                coords = rows_for(self.feature_names_in_, coords)
+            coords = rows_for(self.feature_names_in_, coords, or_in_order=True)
         self.model_ = fit(
             data.reshape(-1, *shape),
             coords=coords,
