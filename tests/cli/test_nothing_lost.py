@@ -13,6 +13,8 @@ import xarray as xr
 from fields import fields, hide
 from numpy.testing import assert_allclose, assert_array_equal
 
+import corrkernel as ck
+from corrkernel._api.model import parts_of
 from corrkernel._base import limits
 from corrkernel._io.atomic import atomic_output, replacing
 
@@ -200,3 +202,51 @@ def test_a_signal_ends_a_run_that_is_stuck_in_a_library(number, tmp_path):
         finally:
             run.kill()
     assert not list(tmp_path.iterdir())
+
+
+def test_filling_in_place_loses_no_group_and_no_worksheet(run, data):
+    data.to_netcdf("in.nc", mode="a", group="raw")
+    data.to_zarr("in.zarr", consolidated=False)
+    data.to_zarr("in.zarr", mode="a", group="raw", consolidated=False)
+    with pd.ExcelWriter("in.xlsx") as book:
+        for name in "ab":
+            pd.DataFrame(GAPPY[:, 0], columns=list("pqrst")).to_excel(book, sheet_name=name)
+    for name in "in.nc", "in.zarr", "in.xlsx":
+        assert "is an input" in run(f"fill {name} --var a -o {name} --force {QUICK}", 1).stderr
+
+
+def test_a_code_for_gaps_does_not_erase_a_position(run):
+    pd.DataFrame(GAPPY[:, 0], columns=list("pqrst")).to_csv("in.csv", index=False)
+    Path("sites.csv").write_text("station,lat,lon\np,0,1\nq,1,0\nr,2,2\ns,3,1\nt,1,3\n")
+    run(f"fit in.csv --coords sites.csv --missing 0 -o model.nc {QUICK}")
+    assert list(parts_of(ck.load("model.nc")).grid.latitudes()) == [0, 1, 2, 3, 1]
+
+
+@pytest.mark.parametrize("by", ["cell", "step"])
+def test_each_file_brings_its_own_noise(by, run, data):
+    noise = xr.DataArray(np.linspace(0.1, 3, 12), {"time": data.time})
+    data = data[["a"]].assign(err=noise.broadcast_like(data.a) if by == "cell" else noise)
+    data.to_netcdf("whole.nc")
+    for day in range(12):
+        data.isel(time=day).to_netcdf(f"day{day}.nc")
+    Path("err").write_text("A file that has the variable's name.")
+    for given, output in (("whole.nc", "one.nc"), ("day*.nc", "many.nc")):
+        run(f"fill {given} --var a --noise err -o {output} {QUICK}")
+    assert_allclose(xr.load_dataset("many.nc").a_std, xr.load_dataset("one.nc").a_std)
+
+
+def test_a_rule_may_fit_any_of_the_variables(run, data):
+    good = xr.zeros_like(data.b).where(data.time != data.time[3], 1).fillna(0)
+    data.assign(a=data.a.mean("x"), qc=good).to_netcdf("mixed.nc")
+    read = ck.read("mixed.nc", ["a", "b"], keep="qc==0")
+    assert read.b[3].isnull().all() and read.a[3].notnull().any()
+
+
+def test_an_output_for_new_places_is_refused_before_learning(run, data, monkeypatch):
+    monkeypatch.setattr(ck, "fill", lambda *_, **__: pytest.fail("It learned."))
+    data.assign_coords(y=range(4), x=range(5)).to_netcdf("grid.nc")
+    Path("places.csv").write_text("y,x\n0.5,1.5\n2.5,2\n")
+    Path("out_std.csv").touch()
+    line = "fill grid.nc --var a --at places.csv -o"
+    assert "End the name" in run(f"{line} out.json", 1).stderr
+    assert "out_std.csv exists" in run(f"{line} out.csv", 1).stderr

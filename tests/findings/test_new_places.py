@@ -153,3 +153,17 @@ def test_a_map_has_no_seams_and_may_be_projected():
     np.testing.assert_allclose(mapped[:, 0], listed, atol=1e-6)
     # At a tenth of the spacing, a bend shows a tenth as much, and a jump shows as much as before.
     assert abs(np.diff(listed, 2)).max() < 0.15 * abs(np.diff(listed[:, ::10], 2)).max()
+
+
+def test_longitudes_may_run_past_360():
+    degrees = {"lat": ("station", SITES["y"][:40] / 30), "lon": ("station", SITES["x"][:40] / 30)}
+    stations = xr.DataArray(STATIONS.values, {"time": TIMES} | degrees, STATIONS.dims)
+    places = pd.DataFrame({"lat": [1.0, 1.0], "lon": [2.0, 362.0]})
+    west, east = ck.fill(stations, at=places, **QUICK).mean.values.T
+    np.testing.assert_allclose(west, east, atol=1e-6, equal_nan=False)
+
+
+def test_directions_are_refused_before_learning(monkeypatch):
+    monkeypatch.setattr("corrkernel._api.learning.learn", lambda *_: pytest.fail("It learned."))
+    with pytest.raises(ValueError, match="Directions"):
+        ck.fill(STATIONS % 360, at=PLACES, transform="circular")

@@ -211,3 +211,11 @@ def test_scores_pool_by_their_cells():
     (pooled,) = pooled_scores([first, second])
     assert pooled[2:6] == pytest.approx((400, 7**0.5, 1.75, 0.975))
     assert pooled.baselines == pytest.approx({"mean": 2.0})
+
+
+def test_a_stated_transform_is_refused_before_any_region_learns(monkeypatch):
+    monkeypatch.setattr(regional_learning, "learn", lambda *_: pytest.fail("It learned."))
+    values = hide(np.exp(fields(18, (10, 24))), 0.2)
+    values[3, 5, -1] = 0.0
+    with regional_sizes(120), pytest.raises(ValueError, match="log transform needs positive"):
+        ck.fit(values, transform="log")

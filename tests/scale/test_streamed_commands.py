@@ -108,3 +108,12 @@ def test_without_dask_what_fits_is_loaded_and_the_rest_says_what_to_install(run,
     run("fit sst.nc -o a.nc --kernel correlation --gamma 0.1")
     monkeypatch.setattr(limits, "BYTES_PER_CELL", 10**12)
     assert 'pip install ".[scale]"' in run("fit sst.nc -o b.nc", 1).stderr
+
+
+def test_a_model_with_a_helper_fills_a_large_file_without_it(run, archive, monkeypatch):
+    both = xr.Dataset({"sst": archive, "wind": archive[::-1].drop_vars("time")})[{"lat": slice(5)}]
+    ck.fit(both, targets="sst", window=0).save("both.nc")
+    both.sst.to_netcdf("alone.nc")
+    monkeypatch.setattr(limits, "STREAM_CELLS", 10)
+    run("fill alone.nc --model both.nc -o out.nc")
+    assert xr.load_dataset("out.nc").sst[:, 3:].notnull().all()

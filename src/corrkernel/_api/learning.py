@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._api.model import Model, parts_of
-from corrkernel._api.new_places import checked_places, fill_at
+from corrkernel._api.new_places import check_stations, checked_places, fill_at
 from corrkernel._api.provenance import provenance
 from corrkernel._api.reconstruction import Reconstruction, fill_of
 from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, NewPlaces, Noise, TimeSpan
@@ -73,7 +73,8 @@ def fit(
         For the paper's kernel: the exponent, 1 by default, and the γ of eq. 10, by default
         chosen on held-out signals. Eigenvalues are those of the covariance with divisor Q.
     rank : int, optional
-        The most components to keep. By default the paper's kernel keeps all, the other 512.
+        The most components to keep. By default the paper's kernel keeps all, the other 512,
+        or 48 in each region of a large archive.
     dim : str or int, optional
         The axis of the signals: by default time, or else the first.
     times : array of shape (signals,), optional
@@ -91,7 +92,8 @@ def fit(
         Physical limits that results respect. Either may be None. Data that were never negative
         have the lower bound zero unless another is given.
     window : int, optional
-        Steps on either side that inform each step. 0 ignores time; by default validation decides.
+        Steps on either side that inform each step. 0 ignores time; by default validation decides,
+        but the regions of a large archive take 1.
     cycles : "auto", "none" or list
         The cycles of the mean, which "auto" finds. A list holds "year", "week", "day", durations
         such as "12h25min", or numbers of steps. Each is kept as far as the data bear it out.
@@ -184,7 +186,7 @@ def fill(
     choice(method, "method", METHODS)
     GapLimit.of(max_gap, given.layout)
     places = None if at is None else checked_places(at, given, max_gap)
-    model = _learned(given, options, mask, transform, bounds, cycles, noise)
+    model = _learned(given, options, mask, transform, bounds, cycles, noise, places is not None)
     signals = archive if places is None else in_memory(archive, given)
     del given  # a copy of the archive
     # New places are kriged from the stations' estimates, so poor readings must be denoised first.
@@ -223,6 +225,7 @@ def _learned(
     bounds: Any,
     cycles: Any,
     noise: Any,
+    for_places: bool = False,
 ) -> Model:
     catalogue, layout = archive.catalogue, archive.layout
     limits = tuple(map(_limits, catalogue.each(bounds, "bounds", None)))
@@ -241,6 +244,8 @@ def _learned(
     (positions, groups), inside = layout.grid.positions(), census.inside
     positions = positions[np.flatnonzero(inside) % layout.grid.size]
     variables = _variables(catalogue, names, inside, paper=options.d is not None)
+    if for_places:
+        check_stations(archive, variables)
     setting = positions, groups, options, variables
     fitted: Fitted
     if regions := regions_of(census, positions, groups, options):

@@ -52,7 +52,6 @@ class Placement(Generic[ModelT]):
     installed: Bools
     _costs: Floats | None  # of each sensor
     _unobserved_rmse: float  # with no sensor at all
-    _weights: Floats  # of each site of the domain in the error
     _parts: ModelParts
 
     @property
@@ -141,7 +140,6 @@ def place(
         old,
         None if given.costs is None else np.where(old, 0.0, rules.costs[sensors]),
         float(curve[0]),
-        weights,
         parts,
     )
 
@@ -171,6 +169,7 @@ def _rules(model: ModelParts, given: SiteArguments, spacing: float) -> Rules:
         )
     _check_limit(len(old), "installed sensors")
     positions = model.fitted.sites.positions
+    # `site_positions` gives these groups to the x, y and z of the globe alone.
     on_globe = list(model.fitted.sites.groups[:3]) == [0, 0, 1]
     return Rules(
         allowed=free[inside] & np.isfinite(prices),

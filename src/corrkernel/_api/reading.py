@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from corrkernel._api.types import FileName
 from corrkernel._archive.times import with_dates
+from corrkernel._base.checks import choice
 from corrkernel._io.formats import open_source
 from corrkernel._io.rules import parse_rule
 from corrkernel._io.source import ReadOptions, warn_of_quality
@@ -69,17 +70,13 @@ def read(
     array([[8.1, 7.4],
            [9. , nan]])
     """
-    if decimal not in (None, "point", "comma"):
-        raise ValueError(f"decimal must be 'point' or 'comma', not {decimal!r}.")
-    if date_order not in (None, "dmy", "mdy", "ymd"):
-        raise ValueError(f"date_order must be 'dmy', 'mdy' or 'ymd', not {date_order!r}.")
     options = ReadOptions(
         var=var,
         helpers=_texts(helper),
         dim=None if dim is None else str(dim),
         missing=_texts(missing),
-        decimal=decimal,
-        date_order=date_order,
+        decimal=decimal and choice(decimal, "decimal", ("point", "comma")),
+        date_order=date_order and choice(date_order, "date_order", ("dmy", "mdy", "ymd")),
         site=site,
         time=time,
         keep=[parse_rule(rule) for rule in _texts(keep)],

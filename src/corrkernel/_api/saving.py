@@ -14,11 +14,11 @@ from corrkernel._io.netcdf_writer import results_dataset, write_netcdf
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.variables import as_data_array
 from corrkernel._run.blocks import compute
-from corrkernel._run.bundle import Target
 from corrkernel._run.fields import output_fields, outputs_of
 from corrkernel._run.fill import FilledBlock
+from corrkernel._run.output import shaped
 from corrkernel._run.passes import each_block, unwritten
-from corrkernel._run.results import Fill, Getter, LazyFill
+from corrkernel._run.results import Fill, LazyFill
 
 
 def to_dataset(fill: Fill, provenance: Provenance) -> xr.Dataset:
@@ -38,7 +38,7 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     if planned.writer is write_netcdf:
         fields = _columns_as_variables(fill, fields)
         if isinstance(fill, LazyFill) and dim is not None:
-            work = partial(_written, fill.targets, outputs_of(fill))
+            work = partial(shaped, fill.targets, outputs_of(fill))
             with block_writer(path, fields, None, provenance, dim, unwritten) as write:
                 each_block(fill, work, write, "Filling")
             return planned.paths
@@ -65,11 +65,3 @@ def _columns_as_variables(fill: Fill, fields: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(fields[""], pd.DataFrame) or fill.layout.grid.dims:
         return fields
     return {s: as_data_array(field).to_dataset("site") for s, field in fields.items()}
-
-
-def _written(targets: tuple[Target, ...], getters: dict[str, Getter], block: FilledBlock) -> Any:
-    matrices = {suffix: get(block) for suffix, get in getters.items()}
-    return {
-        suffix: {name: layout.from_matrix(matrix[:, own]) for name, layout, own in targets}
-        for suffix, matrix in matrices.items()
-    }

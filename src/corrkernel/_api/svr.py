@@ -108,8 +108,7 @@ def solve_svr(
     widths, bounds = _setting(epsilon, "epsilon", signals), _setting(C, "C", signals)
     if np.isinf(widths).any():
         raise ValueError("epsilon must be finite. To leave a point out, put NaN in y.")
-    if tol is not None and not (np.ndim(tol) == 0 and 0 < reals(tol, "tol") < np.inf):
-        raise ValueError(f"tol must be one positive number, or None for the default; got {tol!r}.")
+    arguments.check_tolerance(tol)
 
     batch = np.atleast_2d(signals)
     coef, intercept, gap = np.empty(batch.shape), np.empty(len(batch)), np.empty(len(batch))

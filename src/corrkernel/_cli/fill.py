@@ -2,6 +2,7 @@
 
 import warnings
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -137,28 +138,28 @@ def fill(
     ):
         source = signals.source
         read_files = [*filling.not_to_replace(source, inputs, output, mask), coords, gaps, noise]
-        expected: list[Path] = []
+        # Whether there will be an interval is open until validation has chosen the transform.
+        chosen = learning.get("transform") if model is None else model.transform
+        suffixes = list(outputs(chosen if isinstance(chosen, str) else None, robust))
+        check = partial(check_outputs, force=force, model=model_file, inputs=read_files)
         if at is None:
-            # Whether there will be an interval is open until validation has chosen the transform.
-            chosen = learning.get("transform") if model is None else model.transform
-            suffixes = list(outputs(chosen if isinstance(chosen, str) else None, robust))
             planned = plan_output(output, source.outline(), suffixes, source)
-            expected, folders = planned.paths, planned.is_folder
+            check(planned.paths, folders=planned.is_folder)
         else:
             read_files += [*source.paths, at]
-            rebuilding["at"], folders = fill_at.read_places(at, signals.options), output.is_dir()
-        check_outputs(
-            expected or [output], force, folders=folders, model=model_file, inputs=read_files
-        )
+            rebuilding["at"] = fill_at.read_places(at, signals.options)
         filling.check_not_filled(signals, inputs, output)
         streams = output.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX)
-        if scheduler is not None:
-            signals.check_one_variable("--scheduler")
-            if not streams:
-                raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
+        if scheduler is not None and not streams:
+            raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
+        # New places are kriged in memory, and a model of several variables matches them by name.
+        streams &= at is None and (model is None or len(parts_of(model).catalogue.names) == 1)
         sites = signals.site_arguments(mask, coords) if model is None else {}
         data = signals.lazy_or_read() if streams else signals.read()
         targets = signals.targets(sites) if model is None else None
+        if at is not None:
+            planned = fill_at.plan_at(output, suffixes, rebuilding["at"], data, targets, sites)
+            check(planned.paths, folders=planned.is_folder)
         of_variables = targets is not None or (model is not None and not parts_of(model).grid.dims)
         rebuilding["noise"] = signals.noise_for(data, of_variables)
         if model is None:
@@ -167,18 +168,21 @@ def fill(
             result = model.reconstruct(data, dim=signals.dim, **rebuilding)
         blocks, files = fill_of(result), [*inputs, model_file, coords, gaps, at]
         made = provenance_of(result).of_command(command_line(), files, flags)
+        if report.path:  # while a streamed input is still open, and before it may be replaced
+            from corrkernel._cli import sections
+
+            panels = sections.filled_panels(result)
         if at is not None:
-            written, tallies = fill_at.write_at(blocks, made, output, force, read_files)
+            written, tallies = fill_at.write_at(blocks, made, output)
         elif isinstance(blocks, LazyFill):
-            written, tallies = expected, {source.name: write_blocks(blocks, output, data, made)}
+            written, tallies = (
+                planned.paths,
+                {source.name: write_blocks(blocks, output, data, made)},
+            )
         else:
             fields, tallies = filling.target_fields(blocks, source)
             written = planned.write(fields, source, made)
-        if report.path:  # while a streamed input is still open
-            from corrkernel._cli import sections
-
-            section = sections.of_fill(result, next(iter(tallies.values())))
-    if stale := [path for path in expected if path not in written and path.exists()]:
+    if stale := [path for path in planned.paths if path not in written and path.exists()]:
         warnings.warn(
             f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
         )
@@ -191,6 +195,7 @@ def fill(
         )
     say(f"Wrote {', '.join(map(str, written))}")
     if report.path:
+        section = sections.of_fill(panels, next(iter(tallies.values())), result.model)
         report.write(f"The gaps filled in {output.name}", result.model, section)
 
 

@@ -6,14 +6,15 @@ from typing import Any
 
 import xarray as xr
 
-from corrkernel._api.saving import plan, save
-from corrkernel._cli.outputs import check_outputs
-from corrkernel._io.formats import NETCDF_SUFFIXES, TABLE_SUFFIXES, open_source
+from corrkernel._api.new_places import outline_at
+from corrkernel._api.saving import save
+from corrkernel._io.formats import NETCDF_SUFFIXES, TABLE_SUFFIXES, Output, open_source, plan_output
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.source import ReadOptions, by_variable
 from corrkernel._io.stored import open_stored
 from corrkernel._io.table_text import table_ending
 from corrkernel._io.tables import read_site_table
+from corrkernel._run.bundle import archive_bundle
 from corrkernel._run.fields import output_fields
 from corrkernel._run.output import Tally
 from corrkernel._run.results import Fill
@@ -32,11 +33,17 @@ def read_places(path: Path, options: ReadOptions) -> Any:
         return source.outline()
 
 
+def plan_at(
+    output: Path, suffixes: list[str], at: Any, data: Any, targets: Any, sites: dict[str, Any]
+) -> Output:
+    """The files of a fill of `data` at the places. `sites` are arguments of ``fill``."""
+    archive = archive_bundle(data, targets, sites["dim"], None, sites.get("coords"))
+    return plan_output(output, outline_at(at, archive), suffixes)
+
+
 def write_at(
-    fill: Fill, provenance: Provenance, output: Path, force: bool, inputs: list[Any]
+    fill: Fill, provenance: Provenance, output: Path
 ) -> tuple[list[Path], dict[str, Tally]]:
     """The files that were written, and the tally of each variable."""
-    planned = plan(fill, output)
-    check_outputs(planned.paths, force, folders=planned.is_folder, inputs=inputs)
     tallies = {name: Tally.of(own) for name, own in by_variable(output_fields(fill)).items()}
     return save(fill, provenance, output), tallies

@@ -17,6 +17,7 @@ from corrkernel._api.views import model_facts
 from corrkernel._run.output import Tally
 from corrkernel._show import fills, pictures
 from corrkernel._show.page import Section
+from corrkernel._show.panels import Panel
 from corrkernel._show.tables import ReportTable
 
 _FAIR_COVERAGE = 0.90, 0.98
@@ -32,18 +33,22 @@ def of_model(model: Model) -> Section:
     return Section("The model", text, model_facts(parts), pictures.of_model(parts))
 
 
-def of_fill(result: Reconstruction[Model], tally: Tally) -> Section:
+def filled_panels(result: Reconstruction[Model]) -> list[Panel]:
+    """The pictures of a fill. Those of a lazy one read its input."""
+    return fills.of_fill(fill_of(result), None, stations_of(result))
+
+
+def of_fill(panels: list[Panel], tally: Tally, model: Model) -> Section:
     """What was filled."""
     facts = {"Cells": f"{tally.cells:,}", "Filled": f"{tally.filled:,}"}
     if tally.filled:
-        facts["Typical error bar"] = amount(tally.median_std, result.model)
+        facts["Typical error bar"] = amount(tally.median_std, model)
     if tally.suspect:
         facts["Readings set aside"] = f"{tally.suspect:,}"
     text = (
         "Error bars are standard deviations. They are largest deep inside gaps and where the "
         "archive varies most."
     )
-    panels = fills.of_fill(fill_of(result), None, stations_of(result))
     return Section("Filled signals", text, facts, panels)
 
 

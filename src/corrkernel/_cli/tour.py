@@ -58,7 +58,8 @@ def fill(model: ck.Model, truth: xr.DataArray, cloudy: Path, picture: Path) -> S
     weather = gaussian_filter(np.random.default_rng(0).normal(size=truth.shape), (0, 3, 4))
     given = truth.where(weather > np.quantile(weather, _CLOUD))
     result = model.reconstruct(given)
-    section = sections.of_fill(result, Tally.of(output_fields(fill_of(result))))
+    tally = Tally.of(output_fields(fill_of(result)))
+    section = sections.of_fill(sections.filled_panels(result), tally, model)
     with atomic_output(cloudy) as data, atomic_output(picture) as image:
         write_dataset(given.to_dataset(), data)
         image.write_bytes(png(section.panels[:3]))

@@ -117,3 +117,9 @@ def spectrum(eigenvalues: ArrayLike, rank: int | None = None) -> Floats:
     if not (values > 0).all():
         raise ValueError("eigenvalues must be positive. Leave out the components of the others.")
     return values
+
+
+def check_tolerance(tol: Any) -> None:
+    """Refuse a solver's `tol` that is neither None nor one positive number."""
+    if tol is not None and not (np.ndim(tol) == 0 and 0 < reals(tol, "tol") < np.inf):
+        raise ValueError(f"tol must be one positive number, or None for the default; got {tol!r}.")

@@ -85,11 +85,14 @@ def _evidence(fitted: Fitted, signals: Floats) -> Floats:
 
 def _logistic(features: Floats, labels: Floats) -> Floats:
     """Logistic regression, with a weak prior that keeps separable trials from certainty."""
+    precision = 0.1  # of that prior
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = features @ weights
-        value = np.logaddexp(0, odds).sum() - labels @ odds + 0.05 * weights @ weights
-        return value / len(odds), (features.T @ (expit(odds) - labels) + 0.1 * weights) / len(odds)
+        value = np.logaddexp(0, odds).sum() - labels @ odds + precision / 2 * weights @ weights
+        return value / len(odds), (features.T @ (expit(odds) - labels) + precision * weights) / len(
+            odds
+        )
 
     # No slope is negative, so a higher estimate never gives a lower probability.
     bounds = [(None, None)] + [(0, None)] * (features.shape[1] - 1)

@@ -16,7 +16,7 @@ _FEWEST_SIGNALS = 20  # the test of kurtosis is not valid below
 _SKEWED = 1.0
 _FLAT, _TAILED = -1.0, 2.0  # excess kurtosis: a uniform law has −1.2, Student's t₇ has 2
 _CHANCE = 1e-4  # for each of about twenty tests
-_MOST_SITES = 0.25
+_MOST_DEPARTING_SHARE = 0.25
 
 
 class Distance(NamedTuple):
@@ -105,7 +105,7 @@ class Gaussianity:
     @property
     def near_gaussian(self) -> bool:
         """True if no leading component departs, and at most a quarter of the sites do."""
-        return not len(self.departing_components) and self.departing_share <= _MOST_SITES
+        return not len(self.departing_components) and self.departing_share <= _MOST_DEPARTING_SHARE
 
     def __repr__(self) -> str:
         lines = [
@@ -125,7 +125,7 @@ class Gaussianity:
             lines.append(
                 f"Component {index} (skewness {skewness:.1f}, kurtosis {kurtosis:.1f}) {advice}."
             )
-        if self.departing_share > _MOST_SITES:
+        if self.departing_share > _MOST_DEPARTING_SHARE:
             lines.append(
                 "At single sites, the usual causes are a cycle, a bound, or positive data."
             )

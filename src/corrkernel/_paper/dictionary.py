@@ -74,7 +74,7 @@ def sparse_scales(
     )
     if powers.ndim != 1 or not powers.size or not np.isfinite(powers).all():
         raise ValueError("scales must be a list of finite powers d, such as [0, 0.5, 1].")
-    if not 0 < number(epsilon, "epsilon") < np.inf:
+    if not number(epsilon, "epsilon") > 0:
         raise ValueError(f"epsilon must be one positive number, not {epsilon!r}.")
 
     # An atom is Φ times a row of `atoms`, so all the work is done in `rank` dimensions.

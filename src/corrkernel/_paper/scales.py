@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from corrkernel._base.arrays import Floats, Ints
-from corrkernel._base.checks import number
 from corrkernel._base.parallel import single_blas
 from corrkernel._paper import arguments
 from corrkernel._paper.network import ridge_coefficients
@@ -112,8 +111,7 @@ def joint_svr(
     """
     nested, signals, weights = _problem(kernels, y, gamma, eta)
     widths = _per_scale(epsilon, "epsilon", len(nested.kernels), zero=True).repeat(nested.sites)
-    if tol is not None and not number(tol, "tol") > 0:
-        raise ValueError(f"tol must be positive, or None for the default; got {tol!r}.")
+    arguments.check_tolerance(tol)
     # The solver's stabiliser is ½‖f‖², so the functional is halved: C = η / 2.
     batch = np.atleast_2d(signals)
     dual = np.empty(batch.shape)

@@ -3,7 +3,7 @@
     K(x, t; y, t') = Σ (constant + Σₖ wₖ φₖ(x) φₖ(y)) · T(|x − y|) · C(t − t')
 
 The formula stands here alone, in `_add_term`, and its derivatives in
-`gradient.py`. Tuning, solving, sampling and placing all come here for it.
+`gradient.py`. Tuning, solving and placing all come here for it.
 """
 
 from dataclasses import dataclass

@@ -14,19 +14,23 @@ def outside(name: str, values: Floats) -> Bools:
     return values <= 0 if name == "log" else values < (0 if name == "sqrt" else -np.inf)
 
 
+def refusal(name: str, how_many: str, least: float) -> ValueError:
+    """The error for values `outside` a transform."""
+    needed, other = (
+        ("positive", "'sqrt' or 'none'") if name == "log" else ("non-negative", "'none'")
+    )
+    return ValueError(
+        f"The {name} transform needs {needed} values, but {how_many} are not, the least being "
+        f"{least:g}. Mark them as missing, or fit with the transform {other}."
+    )
+
+
 def forward(name: str, values: Floats) -> Floats:
     """Transform `values`, refusing any outside the transform's domain."""
     if name == "none":
         return values
     if (refused := outside(name, values)).any():
-        needed, other = (
-            ("positive", "'sqrt' or 'none'") if name == "log" else ("non-negative", "'none'")
-        )
-        raise ValueError(
-            f"The {name} transform needs {needed} values, but {refused.sum():,} are not, the "
-            f"least being {values[refused].min():g}. Mark them as missing, or fit with the "
-            f"transform {other}."
-        )
+        raise refusal(name, f"{refused.sum():,}", values[refused].min())
     return np.log(values) if name == "log" else np.sqrt(values)
 
 

@@ -16,11 +16,12 @@ from corrkernel._base.parallel import serial, thread_count
 from corrkernel._base.progress import listening, report, track
 
 BLOCK_CELLS = 2**19
+_FEWEST_STEPS = 4  # in a block that is read with the steps around it, which cost time too
 
 
 def spans(count: int, sites: int, halo: int = 0) -> list[range]:
     """Blocks of consecutive signals. They depend on the data alone, and so do the results."""
-    length = max(1, BLOCK_CELLS // sites, min(4, 4 * halo), halo)
+    length = max(1, BLOCK_CELLS // sites, _FEWEST_STEPS if halo else 1, halo)
     return [range(at, min(at + length, count)) for at in range(0, count, length)]
 
 

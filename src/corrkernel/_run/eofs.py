@@ -20,6 +20,7 @@ from corrkernel._run.passes import each_block
 from corrkernel._run.results import Fill, SolvedFill
 
 _TIE = 1e-6  # loadings this near the largest count as equal to it
+_LEAST_WEIGHT = 1e-6  # of a site, as a share of the largest
 
 
 class Modes(NamedTuple):
@@ -34,6 +35,7 @@ def leading_modes(
     fill: Fill, columns: Sequence[Ints], areas: Sequence[Floats], count: int
 ) -> list[Modes]:
     """Those of each variable, which has these `columns` of the matrix with these `areas`."""
+    _check_count(count, fill.layout.n_signals, min(map(len, columns)))  # before any solve
     with ExitStack() as files:
 
         def room(sites: int) -> Floats:
@@ -58,18 +60,22 @@ def _values(columns: Sequence[Ints], block: FilledBlock) -> list[Floats]:
     return [values[:, own] for own in columns]
 
 
+def _check_count(count: int, signals: int, sites: int) -> None:
+    if count > (most := min(signals - 1, sites)):
+        raise ValueError(
+            f"{signals:,} signals on {sites:,} sites without a missing value have at most "
+            f"{most:,} modes, not {count:,}. Ask for fewer."
+        )
+
+
 def _modes(values: Floats, areas: Floats, count: int) -> Modes:
     """Overwrites `values`. A site that was left missing at some step takes no part."""
     level = values.mean(axis=0)
     complete = np.isfinite(level)
-    if count > (most := min(len(values) - 1, int(complete.sum()))):
-        raise ValueError(
-            f"{len(values):,} signals on {complete.sum():,} sites without a missing value have at "
-            f"most {most:,} modes, not {count:,}. Ask for fewer."
-        )
+    _check_count(count, len(values), int(complete.sum()))
     roots, total = np.sqrt(areas * complete / areas[complete].sum()), 0.0
     # The cells at a pole have no area, but their loadings must still be found.
-    roots = np.maximum(roots, _TIE * roots.max())
+    roots = np.maximum(roots, _LEAST_WEIGHT * roots.max())
     for span in spans(*values.shape):
         part = values[span.start : span.stop]
         part[:] = np.nan_to_num(part - level) * roots

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from corrkernel._archive.layout import Layout
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._io.block_writer import block_writer
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_writer import write_netcdf
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.source import Fields
+from corrkernel._run.bundle import Target
 from corrkernel._run.fields import output_fields, outputs_of
 from corrkernel._run.fill import FilledBlock
 from corrkernel._run.passes import each_block, unwritten
 from corrkernel._run.results import Getter, LazyFill
 
-_SAMPLED = 500  # error bars from each block, for their median
+_SAMPLED = 500  # at most so many error bars from each block, for their median
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,15 @@ def write_blocks(fill: LazyFill, path: Path, source: NetcdfSource, provenance: P
     keep_domain = source.domain_keeper(dim)
     with block_writer(path, output_fields(fill), source, provenance, dim, unwritten) as write:
 
-        def sink(rows: Ints, fields: dict[str, Array]) -> None:
+        def sink(rows: Ints, results: Fields) -> None:
+            fields = {suffix: own[fill.targets[0].name] for suffix, own in results.items()}
             keep_domain(rows, fields)
             write(rows, fields)
             std = fields["_std"][fields["_filled"]]
             counts.append((len(std), int(np.isnan(fields[""]).sum()), _suspects(fields)))
             sampled.append(std[:: 1 + fields[""].size // _SAMPLED].copy())
 
-        each_block(fill, partial(_shaped, layout, outputs_of(fill)), sink, "Filling")
+        each_block(fill, partial(shaped, fill.targets, outputs_of(fill)), sink, "Filling")
     filled, empty, suspect = np.sum(counts, axis=0).tolist()
     typical = float(np.median(np.concatenate(sampled))) if filled else 0.0
     return Tally(layout.labels.size, filled, empty, typical, suspect)
@@ -69,5 +70,10 @@ def _suspects(fields: Fields) -> int:
     return int(np.count_nonzero(fields.get("_suspect", False)))
 
 
-def _shaped(layout: Layout, getters: dict[str, Getter], block: FilledBlock) -> dict[str, Array]:
-    return {suffix: layout.from_matrix(get(block)) for suffix, get in getters.items()}
+def shaped(targets: tuple[Target, ...], getters: dict[str, Getter], block: FilledBlock) -> Fields:
+    """A block's results by suffix and by target, in the input's order of axes."""
+    matrices = ((suffix, get(block)) for suffix, get in getters.items())
+    return {
+        suffix: {name: layout.from_matrix(matrix[:, own]) for name, layout, own in targets}
+        for suffix, matrix in matrices
+    }

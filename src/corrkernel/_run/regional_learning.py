@@ -50,7 +50,7 @@ def regions_of(census: Census, positions: Floats, groups: Ints, options: Options
         return []
     # A complete archive is there for other signals, which may have so few readings that they
     # need the correlations between far places.
-    sampled = max(_FEWEST_SIGNALS, limits.SAMPLE_CELLS // len(varies))
+    sampled = max(limits.FEWEST_SAMPLED, limits.SAMPLE_CELLS // len(varies))
     complete = census.counts[census.inside][varies].mean() > _COMPLETE * signals
     if complete and sampled >= min(signals, _COMPLETE_SIGNALS):
         return []
@@ -150,6 +150,11 @@ def learn_regions(
     """As `learn`. The best observed region goes first, and settles what all must share."""
     counts = census.counts[census.inside]
     _check_observed(regions, counts, variables)
+    for variable, lows in zip(variables.each, census.lows.T, strict=True):
+        # The region that holds such a value may be the last to learn.
+        stated = variable.transform != AUTO and not options.robust
+        if stated and transforms.outside(variable.base, lows).any():
+            raise transforms.refusal(variable.base, "some", np.nanmin(lows))
     regions = sorted(regions, key=lambda region: -counts[region.sites].sum())
     sample, models = _cut_sample(archive, census, regions, variables, options, noise), Shelf()
     rows = sample.rows
@@ -177,7 +182,7 @@ def learn_regions(
         models.append(packed)
         report(_LABEL, len(models), len(regions))
     with_data = np.flatnonzero(np.isfinite(census.lows[rows]).any(axis=1))
-    affordable = max(_FEWEST_SIGNALS, limits.SAMPLE_CELLS // len(positions))
+    affordable = max(limits.FEWEST_SAMPLED, limits.SAMPLE_CELLS // len(positions))
     rank = options.rank or min(policy.DEFAULT_RANK, affordable)
     return _joined(regions, models, sample, variables, positions, with_data, times, rank)
 
