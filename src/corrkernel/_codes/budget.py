@@ -8,6 +8,9 @@ from corrkernel._codes.encoder import Encoder
 from corrkernel._store.format1.codec import SignalCode
 
 _TRIALS = 16  # the most values of ε that are tried for one signal
+_USUAL_POWER = 1.5  # until there is a bracket, the terms are taken to grow as ε to minus this
+_MARGIN = 0.15  # of the bracket, which a trial keeps from both ends so that it always shrinks
+_LEAST_STRIDE = 0.1  # in log ε
 _STRIDE = np.log(6)  # the largest fall of log ε in one trial, since a tiny ε is slow to encode
 _RESOLUTION = 0.005  # the search stops when ε, or the number of terms, is within this share
 
@@ -46,6 +49,6 @@ def encode_within(encoder: Encoder, values: Floats, most: int, label: str = "") 
 def _next_trial(fits: Floats, fails: Floats, aim: float) -> float:
     """The log ε at which a power law puts the budget, kept well inside the bracket."""
     if np.isinf(fails[0]):
-        return float(fits[0] - np.clip((aim - fits[1]) / 1.5, 0.1, _STRIDE))
-    share = np.clip((aim - fits[1]) / (fails[1] - fits[1]), 0.15, 0.85)
+        return float(fits[0] - np.clip((aim - fits[1]) / _USUAL_POWER, _LEAST_STRIDE, _STRIDE))
+    share = np.clip((aim - fits[1]) / (fails[1] - fits[1]), _MARGIN, 1 - _MARGIN)
     return float(fits[0] + share * (fails[0] - fits[0]))

@@ -13,6 +13,10 @@ from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor
 from corrkernel._store.format1.arrays import ModelArrays
 from corrkernel._store.format1.recipe import Recipe
 
+# In sites. Forming the atoms takes time in proportion to the tile; each seam costs a few terms.
+_TILE, _SMALL_TILE, _LARGE_GRID = 4096, 1024, 2**15
+_MOST_ATOMS = 8192  # in a tile: its sites times the scales
+
 
 def arrays_of(fitted: Fitted, inside: Bools) -> ModelArrays:
     """The model's numbers on which its codes depend."""
@@ -24,8 +28,7 @@ def arrays_of(fitted: Fitted, inside: Bools) -> ModelArrays:
 def recipe_for(fitted: Fitted, scales: list[float], orthogonal: bool) -> Recipe:
     """The model's own kernel, or with `scales` its R_d. The signals play no part in the choice."""
     predictor, (count, axes) = fitted.alone.predictor, fitted.sites.positions.shape
-    # Forming the atoms takes time in proportion to the tile; each seam costs a few terms.
-    tile = min(4096 if count <= 2**15 else 1024, 8192 // max(1, len(scales)))
+    tile = min(_TILE if count <= _LARGE_GRID else _SMALL_TILE, _MOST_ATOMS // max(1, len(scales)))
     eigenvalues, nugget = fitted.spectrum.eigenvalues, 0.0
     if not scales and isinstance(predictor, CorrelationPredictor):
         scales = [float(predictor.d)]

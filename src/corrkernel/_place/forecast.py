@@ -10,7 +10,6 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._place.rehearsal import Rehearsal
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import NoisyKernel
-from corrkernel._prior.transforms import INTERMITTENT
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.observation import least_noise
 from corrkernel._solve.systems import factorise
@@ -136,15 +135,16 @@ class ExpectedErrors:
             self._fitted.mean.level[sites],
             np.maximum(spectrum.variance[sites] - variance, 0.0),
         )
-        if (variable := self._fitted.variables.each[0]).transform == INTERMITTENT:
-            # Estimates that are dry err less than a square would, so they are averaged over.
-            std, reach = np.sqrt(variance), np.sqrt(spread)
-            each = (
-                weight * variable.moment(mean + node * reach, std, 2)
-                for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
-            )
-            return np.asarray(sum(each))
-        if name == "sqrt":
+        variable = self._fitted.variables.each[0]
+        if variable.transform == "sqrt":
             return np.asarray(4 * (mean**2 + spread) * variance + 3 * variance**2)
-        relative = np.expm1(2 * variance) - 2 * np.expm1(variance / 2)
-        return np.asarray(np.exp(2 * (mean + spread)) * relative)
+        if variable.transform == "log":
+            relative = np.expm1(2 * variance) - 2 * np.expm1(variance / 2)
+            return np.asarray(np.exp(2 * (mean + spread)) * relative)
+        # Without a closed form, as where estimates may be dry, the errors are averaged over them.
+        std, reach = np.sqrt(variance), np.sqrt(spread)
+        each = (
+            weight * variable.moment(mean + node * reach, std, 2)
+            for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True)
+        )
+        return np.asarray(sum(each))

@@ -127,7 +127,8 @@ class Search:
         spare = self._new[max(1, int(np.argmax(curve <= target)) - installed) :]
         for sensor in spare:
             self._remove(sensor)
-        while spare and not self._meets(self._plan(), target):  # long plans are rehearsed less
+        # A long plan is scored on fewer folds, so the shortened one may miss the target.
+        while spare and not self._meets(self._plan(), target):
             self._add(spare.pop(0))
         best = list(self._new)
         while self._new and self._work > 0:  # moves may save sensors

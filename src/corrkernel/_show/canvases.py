@@ -17,6 +17,8 @@ def canvas_of(grid: Grid, inside: Bools) -> Canvas:
     dims = grid.long_dims or list(grid.dims[:1])
     if len(dims) > 1:
         return _mesh(grid, inside)
+    if not dims:  # a lone series
+        return Curve(np.zeros(1), np.zeros(1), ("site", ""), inside, [])
     lat, lon = grid.latitudes(), grid.longitudes()
     if lat is not None and lon is not None and np.nanstd(lat) > 0 and np.nanstd(lon) > 0:
         # Of the two conventions, the one that keeps the network in one piece.

@@ -19,6 +19,9 @@ from corrkernel._sparse.solver import SparseSolver
 
 _REWEIGHTINGS = 6
 _PENALTY_RATIO = 0.85  # between one penalty of a path and the next
+_SVR_TOLERANCE = 5e-3  # of the tube's half-width where it is narrow
+_STRONG = 3  # times the median support point: the strength at which a reweighting halves the tube
+_PRICE_OF_EXCESS = 1e4  # beside a coefficient's of one, so that a fit leaves the tube last
 
 
 class Tube(NamedTuple):
@@ -82,13 +85,13 @@ def svr(atoms: Atoms, tube: Tube, reweightings: int = 0) -> Floats:
     They then take over the work of weak ones, which drop out.
     """
     solver, heights = atoms.kernel_solver, np.sqrt(atoms.matrix.diagonal())
-    tol = 5e-3 * float(np.quantile(np.minimum(tube.below, tube.above), 0.1))
+    tol = _SVR_TOLERANCE * float(np.quantile(np.minimum(tube.below, tube.above), 0.1))
     coef = best = _checked(solver.solve(*tube.symmetric(), tol=tol))
     for _ in range(reweightings):
         strength = np.abs(coef) * heights
         if not 0 < np.count_nonzero(coef) <= len(coef) // 2:  # a dense fit is slow, and stays dense
             break
-        knee = 3 * np.median(strength[coef != 0])
+        knee = _STRONG * np.median(strength[coef != 0])
         middle, width = tube.narrowed(knee / (knee + strength)).symmetric()
         outcome = solver.solve(middle, width, tol=tol, start=coef)
         if not outcome.converged:
@@ -164,7 +167,9 @@ def linear_programming(atoms: Atoms, tube: Tube) -> Floats:
     size, cells = float(np.median(width)), np.eye(len(width))
     unit = (atoms.matrix * atoms.scale[:, None]).T
     # Variables: both signs of the coefficients and of the excess, then the error within the tube.
-    prices = np.repeat([1.0, 1e4, 0.0], [2 * unit.shape[1], 2 * len(width), len(width)])
+    prices = np.repeat(
+        [1.0, _PRICE_OF_EXCESS, 0.0], [2 * unit.shape[1], 2 * len(width), len(width)]
+    )
     bounds = np.tile([0, np.inf], (len(prices), 1))
     bounds[-len(width) :] = np.outer(width / size, [-1, 1])
     result = linprog(
@@ -197,7 +202,8 @@ class Pursuit(NamedTuple):
     in_kernel_norm: bool  # if so, the dictionary must be one kernel
     most_atoms: float  # sites times scales
     # Shares of the tube's half-width. A coarser step saves bits on every term, but needs more
-    # room for its rounding, and so more terms. A fit that touches the tube often needs most.
+    # room for its rounding, and so more terms. A fit that lies on the edge of the tube at
+    # many cells loses most by that room, and takes a finer step.
     step: float = 1 / 8
     room: float = 0.04
 
