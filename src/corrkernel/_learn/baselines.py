@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Floats
+from corrkernel._learn.distances import quick_tree, steps_around
 from corrkernel._prior.moments import Moments
 from corrkernel._solve.task import Task
 
@@ -45,8 +45,7 @@ def baselines(moments: Moments, positions: Floats, task: Task) -> dict[str, Floa
 def _inverse_distance(points: Floats, values: Floats, targets: Floats) -> Floats:
     if not len(points):
         return np.zeros((len(values), len(targets)))
-    tree = cKDTree(points, compact_nodes=False, balanced_tree=False)
-    distance, nearest = tree.query(targets, np.arange(min(8, len(points))) + 1)
+    distance, nearest = quick_tree(points).query(targets, np.arange(min(8, len(points))) + 1)
     weights = 1 / (distance / (distance.max() or 1) + 1e-9) ** 2
     return np.asarray((values[:, nearest] * weights).sum(axis=2) / weights.sum(axis=1))
 
@@ -63,11 +62,7 @@ def _gappy_pod(given: Floats, values: Floats, targets: Floats) -> Floats:
 def _in_time(task: Task, times: Floats, mean: Floats) -> Floats:
     """Each site's own series, joined by straight lines; the mean where it has none."""
     step, site = np.nonzero(task.wanted)
-    sites, column = np.unique(site, return_inverse=True)
-    seen, count = task.seen[:, sites], len(times)
-    steps = np.arange(count)[:, None]
-    before = np.maximum.accumulate(np.where(seen, steps, -1))[step, column]
-    after = np.minimum.accumulate(np.where(seen, steps, count)[::-1])[::-1][step, column]
+    (before, after), count = steps_around(task), len(times)
     before, after = np.where(before < 0, after, before), np.where(after == count, before, after)
     known = before < count
     before, after, site = before[known], after[known], site[known]

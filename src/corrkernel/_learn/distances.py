@@ -10,7 +10,7 @@ from corrkernel._solve.fitted import Band, GapScore
 from corrkernel._solve.task import Task
 
 IN_SPACE, IN_TIME = "space", "time"
-_tree = partial(cKDTree, compact_nodes=False, balanced_tree=False)  # quick to build
+quick_tree = partial(cKDTree, compact_nodes=False, balanced_tree=False)  # quick to build
 _FEWEST_CELLS = 20  # that tell anything of a 95% interval
 
 
@@ -26,22 +26,32 @@ def distances(positions: Floats, variables: Ints, task: Task) -> Floats:
         own = np.flatnonzero(variables == variable)
         out[0, variables[site] == variable] = _in_space(positions[own], task.columns(own))
     if task.times is not None:
-        sites, column = np.unique(site, return_inverse=True)
-        seen, times = task.seen[:, sites], task.times[:, None]
-        before = np.maximum.accumulate(np.where(seen, times, -np.inf))
-        after = np.minimum.accumulate(np.where(seen, times, np.inf)[::-1])[::-1]
-        out[1] = np.minimum(times - before, after - times)[step, column]
+        (before, after), times = steps_around(task), np.append(task.times, [np.inf, -np.inf])
+        out[1] = np.minimum(times[step] - times[before], times[after] - times[step])
     return out
+
+
+def steps_around(task: Task) -> tuple[Ints, Ints]:
+    """For each wanted cell, the last step and the next at which its site is seen.
+
+    Where there is none they are −1 and the number of steps.
+    """
+    step, site = np.nonzero(task.wanted)
+    sites, column = np.unique(site, return_inverse=True)
+    seen, steps = task.seen[:, sites], np.arange(len(task.seen))[:, None]
+    before = np.maximum.accumulate(np.where(seen, steps, -1))
+    after = np.minimum.accumulate(np.where(seen, steps, len(seen))[::-1])[::-1]
+    return before[step, column], after[step, column]
 
 
 def _in_space(positions: Floats, task: Task) -> Floats:
     step, site = np.nonzero(task.wanted)
     out, rows = np.full(len(step), np.inf), np.unique(step)
-    spacing = np.median(_tree(positions).query(positions[np.unique(site)], [2])[0])
+    spacing = np.median(quick_tree(positions).query(positions[np.unique(site)], [2])[0])
     for group in ([rows] if task.shares_pattern else rows[:, None]) if 0 < spacing < np.inf else ():
         if (seen := task.seen[group[0]]).any():
             cells = slice(*np.searchsorted(step, [group[0], group[-1] + 1]))
-            out[cells] = _tree(positions[seen]).query(positions[site[cells]])[0] / spacing
+            out[cells] = quick_tree(positions[seen]).query(positions[site[cells]])[0] / spacing
     return out
 
 

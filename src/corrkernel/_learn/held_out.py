@@ -96,8 +96,7 @@ class HeldOut:
         """A score for each regime and each variable."""
         scores = []
         for regime, number, part in self.groups():
-            reach = calibration.width(0.95) * calibration.std(part.estimate, number)
-            centre = calibration.centre(part.estimate, number)
+            centre, reach = calibration.interval(part.estimate, number)
             covered = np.abs(part.variables.miss(part.truth, centre)) <= reach
             others = {name: part.error(2, values) for name, values in part.baselines.items()}
             with np.errstate(over="ignore"):

@@ -241,9 +241,7 @@ def _score(
     centre, reach = np.empty((2, len(trial.truth)))
     for k, calibration in enumerate(calibrations):
         own = trial.fold == k
-        estimate = trial.at(own).estimate
-        centre[own] = calibration.centre(estimate, number)
-        reach[own] = calibration.width(0.95) * calibration.std(estimate, number)
+        centre[own], reach[own] = calibration.interval(trial.at(own).estimate, number)
     truth, errors = variables.inverse(trial.truth), variables.errors(trial.truth, centre)
     covered = np.abs(variables.miss(trial.truth, centre)) <= reach
     others = {MEAN: float(truth.std()), INVERSE_DISTANCE: _rms(trial.inverse_distance - truth)}

@@ -100,7 +100,7 @@ def overview(
     if timing := example.timing:
         seasonal = folds
         if (parts := timing.folds.moments.mean.parts) and times is not None:
-            steps = (times[rows] - timing.origin) / timing.step
+            steps = timing.counted(times[rows])
             leading = moments.truncated(_CYCLE_RANK), scores[:, :_CYCLE_RANK]
             about_cycles, anomalies = with_parts(*leading, steps, parts)
             seasonal = replace(folds, moments=about_cycles, scores=anomalies)

@@ -39,26 +39,26 @@ class Split:
 
     hidden: Roles  # (signals, sites): the role of each hidden cell, and zero elsewhere
     others: tuple[Roles, ...]  # like it: further gaps for trials, which learning does see
-    region: Ints  # (sites,): small parts of the domain, among which the roles take turns
+    part: Ints  # (sites,): small parts of the domain, among which the roles take turns
 
     @classmethod
     def of(cls, seen: Bools, places: Floats, variables: Variables, precise: Bools) -> "Split":
         """Hide `precise` cells of the targets, the more the more gaps they have."""
         (count, sites), scored = seen.shape, seen[:, variables.targets]
         budget = policy.own_gap_share(scored) * policy.hidden_cells(count, sites, int(scored.sum()))
-        region = _labels(compact_parts(places, policy.regions(min(count, _STRETCHES), sites)))
+        part = _labels(compact_parts(places, policy.role_parts(min(count, _STRETCHES), sites)))
         hidden = borrowed_gaps(seen, places, variables, budget) & precise
         # Roles turn with the stretches that have hidden cells, so that each gets its share.
         stretch = _stretches(count)
         turn = np.cumsum(np.bincount(stretch, hidden.any(axis=1)) > 0)[stretch] % len(_TURNS)
-        turns = _TURNS[(np.arange(len(_TURNS))[:, None] + region) % len(_TURNS)]
+        turns = _TURNS[(np.arange(len(_TURNS))[:, None] + part) % len(_TURNS)]
         draws = range(1, 1 + policy.redraws(count, sites, _effective_runs(hidden)))
         others = (borrowed_gaps(seen, places, variables, budget, draw) & precise for draw in draws)
-        return cls(hidden * turns[turn], tuple(gaps * turns[turn] for gaps in others), region)
+        return cls(hidden * turns[turn], tuple(gaps * turns[turn] for gaps in others), part)
 
     def roles_in(self, stretch: int) -> Roles:
         """The role of each site's other cells, in a stretch that is left out."""
-        return _TURNS[(stretch + self.region) % len(_TURNS)]
+        return _TURNS[(stretch + self.part) % len(_TURNS)]
 
 
 def borrowed_gaps(

@@ -56,6 +56,10 @@ class Calibration:
             logarithm = logarithm + np.clip(feature, low, high) * self.weights[variable, number]
         return np.asarray(np.sqrt(floored(estimate.variance, self.unit)) * np.exp(logarithm))
 
+    def interval(self, estimate: Estimate, variable: int) -> tuple[Floats, Floats]:
+        """The centre and the half-width of the 95% interval that validation reports."""
+        return self.centre(estimate, variable), self.width(0.95) * self.std(estimate, variable)
+
     def untried(self, estimate: Estimate, variable: Ints | int = 0) -> Bools:
         """The cells that are worse observed than any that was held out."""
         found, most = features(estimate, self.unit), self.limits[:, 1] + _SLACK

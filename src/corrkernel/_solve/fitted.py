@@ -96,11 +96,15 @@ class Timing:
         methods = self.layered, self.autoregressive, self.corrected
         return max(method.predictor.reach for method in methods if method)
 
+    def counted(self, times: Floats) -> Floats:
+        """Times in steps of the archive, from its start."""
+        return np.asarray((times - self.origin) / self.step)
+
     def in_steps(self, times: Floats) -> Floats | None:
-        """Increasing times in steps of the archive, or None if they cannot be of its kind."""
+        """Increasing times as `counted`, or None if they cannot be of the archive's kind."""
         lags = np.diff(times) / self.step
         if not lags.any() or 1 / _FOREIGN < np.median(lags[lags > 0]) < _FOREIGN:
-            return np.asarray((times - self.origin) / self.step)
+            return self.counted(times)
         warnings.warn(
             "The signals' times are spaced quite unlike the archive's, so they are not used. "
             "Give dates for both, or numbers in one unit for both.",

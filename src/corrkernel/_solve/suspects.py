@@ -34,7 +34,7 @@ def suspects(
     task = fitted.task(np.where(impossible, np.nan, values), times, noise)
     tested, group = task.seen & fitted.variables.targets, fitted.sites.ranks[None]
     if fitted.timing and task.times is not None:
-        steps = np.round((task.times - fitted.timing.origin) / fitted.timing.step)
+        steps = np.round(fitted.timing.counted(task.times))
         group = group + 2 * steps.astype(np.intp)[:, None]
 
     def failing(cells: Bools, factor: float, steady: bool) -> Bools:
