@@ -117,7 +117,7 @@ def fewest_parts(sites: int) -> int:
 
 
 def role_parts(stretches: int, sites: int) -> int:
-    """Into how many regions to cut the sites, so that held-out cells come in hundreds of blocks."""
+    """Into how many parts to cut the sites, so that held-out cells come in hundreds of blocks."""
     return int(np.clip(sites // 40, min(sites, 4), max(4, 600 // stretches)))
 
 
