@@ -17,6 +17,8 @@ import corrkernel as ck
 from corrkernel._api.model import parts_of
 from corrkernel._base import limits
 from corrkernel._io.atomic import atomic_output, replacing
+from corrkernel._io.source import ReadOptions
+from corrkernel._io.tables import read_site_table
 
 QUICK = "--kernel correlation --transform none --window 0"
 DIMS = ("time", "y", "x")
@@ -213,6 +215,12 @@ def test_filling_in_place_loses_no_group_and_no_worksheet(run, data):
             pd.DataFrame(GAPPY[:, 0], columns=list("pqrst")).to_excel(book, sheet_name=name)
     for name in "in.nc", "in.zarr", "in.xlsx":
         assert "is an input" in run(f"fill {name} --var a -o {name} --force {QUICK}", 1).stderr
+
+
+def test_a_code_for_gaps_marks_an_unknown_height_but_no_real_place(tmp_path):
+    (tmp_path / "sites.csv").write_text("station,lat,lon,elevation\np,0,-99,-99\nq,1,2,0\n")
+    table = read_site_table(tmp_path / "sites.csv", ReadOptions(missing=("0", "-99")))
+    assert_array_equal(table[["lat", "lon", "elevation"]], [[0, -99, np.nan], [1, 2, 0]])
 
 
 def test_a_code_for_gaps_does_not_erase_a_position(run):

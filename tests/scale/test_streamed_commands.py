@@ -10,6 +10,7 @@ import corrkernel as ck
 from corrkernel._base import extras, limits
 from corrkernel._io import survey
 from corrkernel._io.netcdf import NetcdfSource
+from corrkernel._run.results import LazyFill
 
 
 @pytest.fixture
@@ -117,3 +118,17 @@ def test_a_model_with_a_helper_fills_a_large_file_without_it(run, archive, monke
     monkeypatch.setattr(limits, "STREAM_CELLS", 10)
     run("fill alone.nc --model both.nc -o out.nc")
     assert xr.load_dataset("out.nc").sst[:, 3:].notnull().all()
+
+
+def test_a_report_shows_the_gaps_of_a_file_that_is_filled_in_place(run, monkeypatch):
+    monkeypatch.setattr(limits, "STREAM_CELLS", 10)
+    excerpt, gaps = LazyFill.excerpt, []
+
+    def watched(fill, signal):
+        part, place = excerpt(fill, signal)
+        gaps.append(part.block.filled().sum())
+        return part, place
+
+    monkeypatch.setattr(LazyFill, "excerpt", watched)
+    run("fill sst.nc --model model.nc -o sst.nc --force --report report.html")
+    assert gaps and min(gaps) > 0

@@ -152,7 +152,7 @@ class Input:
         if coords is not None:
             if not coords.is_file():
                 raise ValueError(f"There is no file {coords}. Check the name after --coords.")
-            arguments["coords"] = read_site_table(coords, self.options.for_labels())
+            arguments["coords"] = read_site_table(coords, self.options)
         if mask is not None:
             layout = archive_layout(self._first.outline(), self.dim)
             arguments["mask"] = read_mask(mask, self.source, layout, self.options)

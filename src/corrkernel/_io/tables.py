@@ -5,11 +5,12 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
-from corrkernel._archive.points import names_a_station
+from corrkernel._archive.points import names_a_station, valid_degrees
 from corrkernel._io import cells, columns
 from corrkernel._io.long_keys import find_keys, names_a_site
 from corrkernel._io.long_tables import LongTable, SharedNameError
@@ -71,6 +72,13 @@ def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     if numeric[:1] == [0] and not columns.is_position(sheet.header[0]):
         numeric.remove(0)  # the sites are numbered
     values, _ = cells.parse_numbers(sheet, numeric, options)
+    # --missing may mark unknown heights, but must erase neither sea level nor a place on the globe.
+    written, _ = cells.parse_numbers(sheet, numeric, options.for_labels())
+    real = written == 0
+    for slot, column in enumerate(numeric):
+        for which in (b for b in BEARINGS if is_bearing(b, sheet.header[column])):
+            real[:, slot] = np.isfinite(valid_degrees(which, written[:, slot]))
+    values = np.where(real, written, values)
     table = {
         name or "name": values[:, numeric.index(column)]
         if column in numeric
