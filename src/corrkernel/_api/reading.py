@@ -17,6 +17,8 @@ from corrkernel._io.formats import open_source
 from corrkernel._io.rules import parse_rule
 from corrkernel._io.source import ReadOptions, warn_of_quality
 
+_DATE_ORDERS = "dmy", "mdy", "ymd"
+
 
 def read(
     path: FileName | Sequence[FileName],
@@ -75,8 +77,8 @@ def read(
         helpers=_texts(helper),
         dim=None if dim is None else str(dim),
         missing=_texts(missing),
-        decimal=decimal and choice(decimal, "decimal", ("point", "comma")),
-        date_order=date_order and choice(date_order, "date_order", ("dmy", "mdy", "ymd")),
+        decimal=None if decimal is None else choice(decimal, "decimal", ("point", "comma")),
+        date_order=None if date_order is None else choice(date_order, "date_order", _DATE_ORDERS),
         site=site,
         time=time,
         keep=[parse_rule(rule) for rule in _texts(keep)],

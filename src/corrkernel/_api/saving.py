@@ -9,13 +9,12 @@ import xarray as xr
 
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._io.block_writer import block_writer
-from corrkernel._io.formats import Output, plan_output
+from corrkernel._io.formats import plan_output
 from corrkernel._io.netcdf_writer import results_dataset, write_netcdf
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.variables import as_data_array
 from corrkernel._run.blocks import compute
 from corrkernel._run.fields import output_fields, outputs_of
-from corrkernel._run.fill import FilledBlock
 from corrkernel._run.output import shaped
 from corrkernel._run.passes import each_block, unwritten
 from corrkernel._run.results import Fill, LazyFill
@@ -26,15 +25,10 @@ def to_dataset(fill: Fill, provenance: Provenance) -> xr.Dataset:
     return results_dataset(_columns_as_variables(fill, _fields(fill)), None, provenance)
 
 
-def plan(fill: Fill, path: Path) -> Output:
-    """The files that `save` would write."""
-    outline = _as_table(fill, fill.field(FilledBlock.mean))
-    return plan_output(path, outline, list(outputs_of(fill)))
-
-
 def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     """`Reconstruction.save`."""
-    planned, fields, dim = plan(fill, path), _fields(fill), fill.layout.signal_dim
+    fields, dim = _fields(fill), fill.layout.signal_dim
+    planned = plan_output(path, fields[""], list(fields))
     if planned.writer is write_netcdf:
         fields = _columns_as_variables(fill, fields)
         if isinstance(fill, LazyFill) and dim is not None:

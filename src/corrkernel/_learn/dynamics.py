@@ -147,9 +147,8 @@ def _refined(
             AutoregressivePredictor((one_tile(tile.dynamics),)),
         )
         if gaps.wanted.any():
-            error = alone.errors(there.spectrum, gaps, 1, policy.generator(policy.Stream.EM_DRAWS))[
-                0
-            ]
+            rng = policy.generator(policy.Stream.EM_DRAWS)
+            (error,) = alone.errors(there.spectrum, gaps, 1, rng)
             part.values[gaps.wanted] = alone.estimate(there, gaps).mean + error
         return tile._replace(
             dynamics=regress(part.anomalies(there)[0], lattice(task.times, order), order)

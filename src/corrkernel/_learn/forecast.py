@@ -13,11 +13,8 @@ _CELLS = 300  # of each variable, which gives its RMSE to about 5%
 
 def forecasts(fitted: Fitted, task: Task) -> tuple[Forecast, ...]:
     """For each variable that has wanted cells. The task is as `Fitted.fill` takes it."""
-    variables, order, rng = (
-        fitted.variables,
-        fitted.sites.ranks.argsort(),
-        policy.generator(policy.Stream.FORECASTS),
-    )
+    variables, order = fitted.variables, fitted.sites.ranks.argsort()
+    rng = policy.generator(policy.Stream.FORECASTS)
     # Empty steps are few and err most, so they are sampled apart from the rest.
     empty, strata = task.seen.sum(axis=1, keepdims=True) == 0, []
     sample = np.zeros(task.seen.shape, bool)

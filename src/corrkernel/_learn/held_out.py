@@ -159,10 +159,8 @@ class Scorer:
             )
 
         def run(number: int) -> list[list[HeldOut]]:
-            rng, run = (
-                policy.generator(policy.Stream.SCORED_PATCHES, number),
-                policy.scored_run(len(places)),
-            )
+            rng = policy.generator(policy.Stream.SCORED_PATCHES, number)
+            run = policy.scored_run(len(places))
             shares = sets[number].shares(patches, roles, rng)
             tasks = [
                 (trial, sampled(trial.task, self.tiling, run, count, rng))

@@ -90,11 +90,8 @@ class _Stations:
         records = everything.at(geometry.sites)
         seen, level = np.isfinite(records.readings), records.filled.mean(axis=0)
         most = max(_FEWEST_STEPS, _TRIED_CELLS // len(level))
-        rows = np.sort(
-            policy.generator(policy.Stream.LEFT_OUT_STEPS).permutation(
-                np.flatnonzero(seen.any(axis=1))
-            )[:most]
-        )
+        rng = policy.generator(policy.Stream.LEFT_OUT_STEPS)
+        rows = np.sort(rng.permutation(np.flatnonzero(seen.any(axis=1)))[:most])
         stations = Stations.at(geometry.positions, geometry.groups, seen[rows].any(axis=0))
         circles, fold = stations.circles, np.arange(len(stations.tested)) % _FOLDS
         # (tested, 1 + neighbours, steps): what is known around each, had it never reported.

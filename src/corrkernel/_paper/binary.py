@@ -90,9 +90,8 @@ def _logistic(features: Floats, labels: Floats) -> Floats:
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = features @ weights
         value = np.logaddexp(0, odds).sum() - labels @ odds + precision / 2 * weights @ weights
-        return value / len(odds), (features.T @ (expit(odds) - labels) + precision * weights) / len(
-            odds
-        )
+        gradient = features.T @ (expit(odds) - labels) + precision * weights
+        return value / len(odds), gradient / len(odds)
 
     # No slope is negative, so a higher estimate never gives a lower probability.
     bounds = [(None, None)] + [(0, None)] * (features.shape[1] - 1)
