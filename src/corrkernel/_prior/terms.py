@@ -95,6 +95,7 @@ def add_covariances(
     """
     lefts = [_rows(term.basis, rows) * term.weights for term in terms]
     height = _PANEL + max([len(term.weights) for term in terms]) // 4
+    height *= 8 // out.itemsize  # in single precision, twice the rows fit in the cache
     for start in range(0, len(columns), _WIDEST):
         stop = min(start + _WIDEST, len(columns))
         rights = [_rows(term.basis, columns[start:stop]) for term in terms]

@@ -62,7 +62,7 @@ def _workers(
         return
     pool = ThreadPoolExecutor(threads)
     try:
-        yield lambda task: pool.submit(_run, task).result, lambda: threads
+        yield lambda task: pool.submit(_run, task).result, lambda: 2 * threads
     finally:
         pool.shutdown(cancel_futures=True)
 
