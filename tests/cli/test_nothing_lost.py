@@ -17,8 +17,8 @@ import corrkernel as ck
 from corrkernel._api.model import parts_of
 from corrkernel._base import limits
 from corrkernel._io.atomic import atomic_output, replacing
+from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import ReadOptions
-from corrkernel._io.tables import read_site_table
 
 QUICK = "--kernel correlation --transform none --window 0"
 DIMS = ("time", "y", "x")

@@ -137,6 +137,6 @@ def test_no_cell_is_asked_about_in_two_roles(missing):
 @pytest.mark.parametrize("years", [2, 5, 12, 23, 24])
 def test_a_sample_of_a_long_archive_is_even_over_the_seasons(years):
     days = np.arange(365 * years + 4)
-    rows = policy.sample_rows(len(days), 2**25 // 96, 86400.0 * days)
+    rows = policy.sample_rows(len(days), 96, 86400.0 * days)
     assert len(rows) == len(set(rows)) == 96
     assert np.bincount((days[rows] % 365.25 // 91.4).astype(int), minlength=4).min() >= 12

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
+from corrkernel._archive.layout import archive_layout
 from corrkernel._archive.stack import stack_archive
 
 LAT, LON = np.array([0.0, 30.0, 60.0]), np.array([179.0, -179.0, 0.0, 90.0])
@@ -17,7 +18,7 @@ def grid_of(coords, dims):
 
 def table_grid(columns, coords=None):
     frame = pd.DataFrame(np.ones((2, len(columns))), columns=columns)
-    return stack_archive(frame, coords=coords).grid
+    return archive_layout(frame, coords=coords).grid
 
 
 def test_every_spelling_of_the_globe_gives_the_chord():
@@ -30,8 +31,8 @@ def test_every_spelling_of_the_globe_gives_the_chord():
         grid_of({"Latitude": LAT, "LONG": LON}, ("Latitude", "LONG")),
         grid_of({"nav_lat": (("y", "x"), lat), "nav_lon": (("y", "x"), lon)}, ("y", "x")),
         stack_archive(xr.DataArray(np.ones((2, 12)), mesh, ("time", "cell"))).grid,
-        stack_archive(np.ones((2, 3, 4)), coords={"lat": LAT, "lon": LON}).grid,
-        stack_archive(np.ones((2, 3, 4)), coords={"lat": LAT[:, None], "lon": lon}).grid,
+        archive_layout(np.ones((2, 3, 4)), coords={"lat": LAT, "lon": LON}).grid,
+        archive_layout(np.ones((2, 3, 4)), coords={"lat": LAT[:, None], "lon": lon}).grid,
     ):
         positions, groups = grid.positions()
         assert_array_equal(groups, [0, 0, 1])
@@ -72,9 +73,9 @@ def test_station_coordinates_are_matched_by_name():
 
 def test_coordinates_of_a_square_array_must_say_their_axis():
     with pytest.raises(ValueError, match=r"lat\[:, None\]"):
-        stack_archive(np.ones((2, 3, 3)), coords={"lat": LAT, "lon": LON[:3]})
+        archive_layout(np.ones((2, 3, 3)), coords={"lat": LAT, "lon": LON[:3]})
     with pytest.raises(ValueError, match="does not broadcast"):
-        stack_archive(np.ones((2, 3, 3)), coords={"lon": LON})
+        archive_layout(np.ones((2, 3, 3)), coords={"lon": LON})
 
 
 def test_fields_go_out_and_come_back():

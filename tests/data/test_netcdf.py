@@ -44,7 +44,7 @@ def read(*inputs, **options):
 def rewrite(inputs, output, value=400.0):
     """Fill the gaps with one number, write the result and return it as stored."""
     with closing(open_source(inputs)) as source:
-        stack = stack_archive(source.read(), source.dim)
+        stack = stack_archive(source.read())
         gaps = np.isnan(stack.values)
         fields = {
             "": stack.layout.restore(np.where(gaps, value, stack.values)),

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 
 from corrkernel._archive.layout import archive_layout
 from corrkernel._io.formats import open_source
+from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import ReadOptions
-from corrkernel._io.tables import read_site_table
 
 NAMES, HEIGHTS = ["a", "b", "c"], [1500.0, 20.0, 700.0]
 PLACES = {"lat": [40.0, 41, 42], "lon": [-105.0, -104, -106]}

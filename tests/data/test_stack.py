@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.layout import Layout
+from corrkernel._archive.layout import Layout, archive_layout
 from corrkernel._archive.stack import stack_archive, stack_signals
 from corrkernel._archive.units import same_unit
 from corrkernel._io.container import read_container, write_container
@@ -220,7 +220,7 @@ def test_times():
     assert_array_equal(times([3, 1, 4, 15, 9]), [3, 1, 4, 15, 9])
     counted = field().assign_coords(time=np.zeros(5), time_centered=("time", DAYS))
     assert_array_equal(stack_archive(counted).layout.times, times(DAYS))
-    assert_array_equal(stack_archive(VALUES, times=DAYS).layout.times, times(DAYS))
+    assert_array_equal(archive_layout(VALUES, times=DAYS).times, times(DAYS))
     assert_array_equal(stack_archive(table().set_axis(DAYS.astype(str))).layout.times, times(DAYS))
     assert stack_archive(table().reset_index(drop=True)).layout.times is None
     numbered = field().assign_coords(time=range(5)).rename(time="signal")
@@ -228,7 +228,7 @@ def test_times():
     named = table().set_axis([f"2020-01-0{n}.png" for n in range(5)])
     assert stack_archive(named).layout.times is None
     with pytest.raises(ValueError, match="5 signals"):
-        stack_archive(VALUES, times=DAYS[:3])
+        archive_layout(VALUES, times=DAYS[:3])
 
 
 def test_noise_is_aligned_with_the_input():

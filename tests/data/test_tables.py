@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from corrkernel._io.formats import open_source, plan_output
+from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import ReadOptions
-from corrkernel._io.tables import read_site_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,8 +8,8 @@ from scipy.interpolate import RegularGridInterpolator
 
 import corrkernel as ck
 from corrkernel._api.model import parts_of
+from corrkernel._archive.layout import archive_layout
 from corrkernel._archive.points import locate
-from corrkernel._archive.stack import stack_archive
 
 
 def long_table(signals):
@@ -45,7 +45,7 @@ def test_weights_are_bilinear(ocean):
 
 def test_a_global_grid_has_no_seam():
     coords = {"lat": [0.0, 10], "lon": np.arange(0.0, 360, 30)}
-    grid = stack_archive(np.zeros((2, 2, 12)), coords=coords).grid
+    grid = archive_layout(np.zeros((2, 2, 12)), coords=coords).grid
     found = locate(pd.DataFrame({"lat": [0, 0], "lon": [-10, -999]}), grid, np.ones(24, bool), "")
     assert_allclose(found.weights.toarray()[0, [11, 0]], [1 / 3, 2 / 3])
     assert list(found.sites) == [0, -1]
@@ -54,7 +54,7 @@ def test_a_global_grid_has_no_seam():
 def test_a_curved_grid_is_interpolated_and_has_an_edge():
     y, x = np.indices((8, 9))
     coords = {"lat": 10 + y + 0.3 * x, "lon": 20 + x - 0.3 * y}
-    grid = stack_archive(np.zeros((2, 8, 9)), coords=coords).grid
+    grid = archive_layout(np.zeros((2, 8, 9)), coords=coords).grid
     table = pd.DataFrame({"lat": [14.6, 13.6, 9.0], "lon": [22.5, 21.1, 28.0]})
     weights, sites = locate(table, grid, np.ones(72, bool), "table")
     assert list(sites[1:]) == [3 * 9 + 2, -1]
@@ -114,7 +114,7 @@ def test_dates_are_times_under_any_name_and_in_any_zone(ocean):
 
 
 def test_a_sensors_number_is_not_taken_for_its_position():
-    grid = stack_archive(np.zeros((2, 9)), coords={"depth": np.arange(9.0)}).grid
+    grid = archive_layout(np.zeros((2, 9)), coords={"depth": np.arange(9.0)}).grid
     table = pd.DataFrame({"sensor": [1, 2], "depth": [7.0, 5.0]})
     assert list(locate(table, grid, np.ones(9, bool), "table").sites) == [7, 5]
 
@@ -131,6 +131,14 @@ def test_stations_go_by_name_or_by_position(network):
     for stranger in {"station": ["Bern"]}, {"lat": [50], "lon": 0}:
         with pytest.raises(ValueError, match="outside the model's domain, at a station"):
             model.assimilate(stranger | {"value": 1})
+
+
+@pytest.mark.parametrize("title", ["gauge_id", "Station Number", "well.code", "stations"])
+def test_a_column_of_stations_may_have_any_name_that_it_has_in_a_long_table(network, title):
+    model, signals, _ = network
+    table = signals.iloc[:3, :8].rename_axis("time").melt(ignore_index=False, var_name="station")
+    renamed = model.assimilate(table.rename(columns={"station": title}))
+    pd.testing.assert_frame_equal(renamed.mean, model.assimilate(table).mean)
 
 
 def test_the_papers_kernel_rebuilds_its_own_span_from_more_readings_than_its_rank():

@@ -180,7 +180,7 @@ def test_a_region_that_the_sample_misses_learns_from_its_own_steps(monkeypatch, 
     monkeypatch.setattr(regional_learning, "_SIGNALS", 16)
     truth = fields(80, (10, 24))
     given = hide(truth, 0.2)
-    given[sample_rows(80, 2**21), :, 8:] = np.nan
+    given[sample_rows(80, 16), :, 8:] = np.nan
     with regional_sizes(120):
         result = ck.fill(dask.array.from_array(given) if lazy else given)
     usual = np.where(np.isnan(given[:, :, 8:]).all(axis=(1, 2), keepdims=True), 0.0, given)

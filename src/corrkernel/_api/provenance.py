@@ -1,6 +1,5 @@
 """A call in Python, as a result remembers it."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import xarray as xr
 from corrkernel._api.description import describe
 from corrkernel._api.validation import Validation, figures_of
 from corrkernel._io.provenance import Provenance
+from corrkernel._io.source import file_names
 from corrkernel._run.parts import ModelParts
 
 _LISTED = 12  # a longer list counts as data, and is described by its length
@@ -32,10 +32,9 @@ def provenance(
 
 def _files(data: Any) -> list[str]:
     """The files that were named, or that xarray read the data from."""
-    names = list(data) if isinstance(data, list | tuple) else [data]
     if isinstance(data, xr.DataArray | xr.Dataset):
-        names = [data.encoding.get("source")]
-    return list(map(str, names)) if all(isinstance(n, str | os.PathLike) for n in names) else []
+        data = data.encoding.get("source")
+    return list(map(str, file_names(data)))
 
 
 def _summary(value: Any) -> Any:

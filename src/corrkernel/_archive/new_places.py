@@ -22,9 +22,10 @@ from corrkernel._archive.labels import (
 )
 from corrkernel._archive.layout import Layout
 from corrkernel._archive.matching import BEARINGS, on_sphere
-from corrkernel._archive.points import column_numbers, names_a_station, valid_degrees
+from corrkernel._archive.points import column_numbers, valid_degrees
 from corrkernel._archive.positions import is_plane, named_positions, on_globe
 from corrkernel._archive.references import grid_mapping
+from corrkernel._archive.station_names import names_a_station
 from corrkernel._archive.times import holds_dates
 from corrkernel._base.arrays import Bools, Floats, Ints
 

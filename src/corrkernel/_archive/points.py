@@ -1,6 +1,5 @@
 """Where the rows of a table lie on a grid: at a site, between sites, or outside the domain."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,10 +11,10 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import LARGEST_LATITUDE, Bearing, is_bearing, listing, plain
 from corrkernel._archive.matching import BEARINGS, find_labels, on_sphere
 from corrkernel._archive.positions import is_plane
+from corrkernel._archive.station_names import names_a_station
 from corrkernel._archive.stencils import Stencil, along_axis, among_points, at_sites, product
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
 
-_STATION = re.compile(r"(station|site|sensor|stn|buoy)([_ ]?(id|name|code|no))?|name|id|code")
 _LONGITUDES = -360, 400  # ocean models count on past 360 to keep a basin in one piece
 _SHOWN_PLACES = 3
 
@@ -25,10 +24,6 @@ class Points(NamedTuple):
 
     weights: csr_array  # (places, grid.size): interpolation from sites of the domain
     sites: Ints  # the nearest site
-
-
-def names_a_station(name: object) -> bool:
-    return bool(_STATION.fullmatch(plain(name)))
 
 
 def holds_names(column: object, grid: Grid) -> bool:

@@ -89,12 +89,10 @@ def _along(axis: int, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(length if own == axis else 1 for own, length in enumerate(shape))
 
 
-def stack_archive(
-    archive: Any, dim: str | int | None = None, times: Any = None, coords: Any = None
-) -> Stack:
+def stack_archive(archive: Any) -> Stack:
     """Stack an archive, which defines the grid."""
     data = as_data(archive, "archive")
-    stack = _stack(data, archive_layout(data, dim, times, coords), "archive")
+    stack = _stack(data, archive_layout(data), "archive")
     check_positions(stack.grid, np.count_nonzero(np.isfinite(stack.values), axis=0) > 0)
     return stack
 

@@ -13,6 +13,7 @@ import typer
 from corrkernel import __version__
 from corrkernel._cli import assimilate, decode, demo, encode, fill, fit, info, place
 from corrkernel._cli.console import reported
+from corrkernel._cli.flag_groups import with_groups
 from corrkernel._cli.stopping import end_on_signals
 
 app = typer.Typer(
@@ -25,12 +26,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(reported(demo.demo))
-app.command()(reported(info.info))
-app.command()(reported(fit.fit))
-app.command()(reported(fill.fill))
+app.command()(with_groups(reported(info.info)))
+app.command()(with_groups(reported(fit.fit)))
+app.command()(with_groups(reported(fill.fill)))
 app.command()(reported(place.place))
 app.command()(reported(assimilate.assimilate))
-app.command()(reported(encode.encode))
+app.command()(with_groups(reported(encode.encode)))
 app.command()(reported(decode.decode))
 
 

@@ -8,6 +8,7 @@ import typer
 import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import command_line, progress_bars, say
+from corrkernel._cli.flag_groups import given
 from corrkernel._cli.outputs import check_outputs
 
 
@@ -58,7 +59,6 @@ def assimilate(
     from corrkernel._api.saving import save
     from corrkernel._archive.catalogue import Catalogue
     from corrkernel._archive.readings import labelled, outline
-    from corrkernel._cli.inputs import given
     from corrkernel._io.formats import (
         ARRAY_SUFFIXES,
         NETCDF_SUFFIXES,

@@ -9,6 +9,7 @@ import typer
 import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import print_facts, progress_bars, say
+from corrkernel._cli.flag_groups import Reading, given
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -51,17 +52,8 @@ def encode(
             "--scale", metavar="D", help="Use the kernel R_d with this power d. May be repeated."
         ),
     ] = None,
-    var: options.Var = None,
-    site: options.Site = None,
-    time: options.Time = None,
-    dim: options.Dim = None,
-    keep: options.Keep = None,
-    mask: options.Mask = None,
-    coords: options.Coords = None,
-    missing: options.Missing = None,
-    gaps: options.Gaps = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
+    *,
+    reading: Reading,
     transform: options.Transform = None,
     scheduler: options.Scheduler = None,
     report_file: ReportFile = None,
@@ -70,22 +62,20 @@ def encode(
     """Store signals as a few kernels each, or in few bytes, within a maximum error."""
     if (epsilon is None) == (max_support is None):
         raise ValueError("Give either --epsilon or --max-support, and not both.")
-    check_outputs([output], force, model=model_file, inputs=[*inputs, mask, coords, gaps])
+    check_outputs([output], force, model=model_file, inputs=[*inputs, *reading.files])
     report = Report(report_file, force)
 
     from corrkernel._api.model import parts_of
-    from corrkernel._cli.inputs import check_settled, given, opened
+    from corrkernel._cli.inputs import check_settled, opened
 
     model = ck.load(model_file)
-    check_settled(model, given(transform=transform), given(mask=mask, coords=coords))
-    reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
-    reading |= given(site=site, time=time, keep=keep)
-    reading |= {"likely_var": parts_of(model).grid.name, "scheduler": scheduler, "add_rows": False}
+    check_settled(model, given(transform=transform), reading)
+    name = parts_of(model).grid.name
     coding = given(epsilon=epsilon, max_support=max_support, method=method, scales=scales)
     with (
         report.listening(),
         progress_bars(),
-        opened(inputs, mask=mask, gaps=gaps, **reading) as signals,
+        opened(inputs, reading, scheduler=scheduler, likely_var=name, add_rows=False) as signals,
     ):
         check_outputs([output], force, inputs=signals.source.paths)  # those in a folder too
         signals.check_one_variable("`encode`")

@@ -4,13 +4,14 @@ import warnings
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import command_line, progress_bars, say
+from corrkernel._cli.flag_groups import Learning, Reading, given
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -40,27 +41,10 @@ def fill(
         Path | None,
         typer.Option("--model", metavar="MODEL", help="Use this model, made by `fit`."),
     ] = None,
-    var: options.Var = None,
+    *,
+    reading: Reading,
     helper: options.Helper = None,
-    site: options.Site = None,
-    time: options.Time = None,
-    dim: options.Dim = None,
-    keep: options.Keep = None,
-    mask: options.Mask = None,
-    coords: options.Coords = None,
-    missing: options.Missing = None,
-    gaps: options.Gaps = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    transform: options.Transform = None,
-    bounds: options.Bounds = None,
-    window: options.Window = None,
-    cycles: options.Cycles = None,
-    correction: options.Correction = None,
-    kernel: options.Kernel = None,
-    d: options.Exponent = None,
-    rank: options.Rank = None,
-    gamma: options.Gamma = None,
+    learning: Learning,
     method: Annotated[
         FillMethod | None,
         typer.Option(help="Default: ridge. For bad readings, see --robust."),
@@ -97,7 +81,7 @@ def fill(
     from corrkernel._api.model import parts_of
     from corrkernel._api.reconstruction import fill_of, provenance_of
     from corrkernel._cli import fill_at, filling
-    from corrkernel._cli.inputs import check_settled, given, opened
+    from corrkernel._cli.inputs import check_settled, opened
     from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._io.netcdf_writer import ZARR_SUFFIX
     from corrkernel._run.checkpoints import resumable
@@ -106,40 +90,34 @@ def fill(
     from corrkernel._run.results import LazyFill
 
     report = Report(report_file, force)
-    reading = given(var=var, dim=dim, missing=missing, decimal=decimal, date_order=date_order)
-    reading |= given(helpers=helper, site=site, time=time, keep=keep)
-    reading["scheduler"] = scheduler
-    learning = given(transform=transform, bounds=bounds, window=window, kernel=kernel)
-    learning |= given(d=d, rank=rank, gamma=gamma, correction=correction)
-    learning |= given(cycles=",".join(cycles).split(",") if cycles else None)
+    settings = learning.given()
     rebuilding = given(
         method=method, causal=causal, robust=robust, denoise=denoise, max_gap=max_gap
     )
-    flags = reading | given(
-        model=model_file, mask=mask, coords=coords, gaps=gaps, noise=noise, at=at
-    )
+    flags = reading.given() | given(helpers=helper, model=model_file, noise=noise, at=at)
+    flags |= given(scheduler=scheduler)
+    likely: dict[str, Any] = {}
     model = None
     if model_file is not None:
         if at is not None:
             raise ValueError("--at learns from the stations themselves. Leave --model out.")
         model = ck.load(model_file)
-        check_settled(model, learning, given(mask=mask, coords=coords))
+        check_settled(model, settings, reading)
         catalogue = parts_of(model).catalogue
-        reading["likely_var"], *others = catalogue.names
-        reading["likely_others"] = {
-            name: n + 1 < catalogue.targets for n, name in enumerate(others)
-        }
+        likely["likely_var"], *others = catalogue.names
+        likely["likely_others"] = {name: n + 1 < catalogue.targets for n, name in enumerate(others)}
 
     with (
         report.listening(),
         progress_bars(),
         resumable(output, resume),
-        opened(inputs, mask=mask, gaps=gaps, noise=noise, **reading) as signals,
+        opened(inputs, reading, helper, noise, scheduler, **likely) as signals,
     ):
         source = signals.source
-        read_files = [*filling.not_to_replace(source, inputs, output, mask), coords, gaps, noise]
+        read_files = filling.not_to_replace(source, inputs, output, reading.mask)
+        read_files += [reading.coords, reading.gaps, noise]
         # Whether there will be an interval is open until validation has chosen the transform.
-        chosen = learning.get("transform") if model is None else model.transform
+        chosen = settings.get("transform") if model is None else model.transform
         suffixes = list(outputs(chosen if isinstance(chosen, str) else None, robust))
         check = partial(check_outputs, force=force, model=model_file, inputs=read_files)
         if at is None:
@@ -154,7 +132,7 @@ def fill(
             raise ValueError("--scheduler needs an output that ends in .nc or .zarr.")
         # New places are kriged in memory, and a model of several variables matches them by name.
         streams &= at is None and (model is None or len(parts_of(model).catalogue.names) == 1)
-        sites = signals.site_arguments(mask, coords) if model is None else {}
+        sites = signals.site_arguments() if model is None else {}
         data = signals.lazy_or_read() if streams else signals.read()
         targets = signals.targets(sites) if model is None else None
         if at is not None:
@@ -163,10 +141,10 @@ def fill(
         of_variables = targets is not None or (model is not None and not parts_of(model).grid.dims)
         rebuilding["noise"] = signals.noise_for(data, of_variables)
         if model is None:
-            result = ck.fill(data, targets=targets, **sites, **learning, **rebuilding)
+            result = ck.fill(data, targets=targets, **sites, **settings, **rebuilding)
         else:
             result = model.reconstruct(data, dim=signals.dim, **rebuilding)
-        blocks, files = fill_of(result), [*inputs, model_file, coords, gaps, at]
+        blocks, files = fill_of(result), [*inputs, model_file, reading.coords, reading.gaps, at]
         made = provenance_of(result).of_command(command_line(), files, flags)
         if report.path:  # while a streamed input is still open, and before it may be replaced
             from corrkernel._cli import sections

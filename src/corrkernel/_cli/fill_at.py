@@ -10,10 +10,10 @@ from corrkernel._api.new_places import outline_at
 from corrkernel._api.saving import save
 from corrkernel._io.formats import NETCDF_SUFFIXES, TABLE_SUFFIXES, Output, open_source, plan_output
 from corrkernel._io.provenance import Provenance
+from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import ReadOptions, by_variable
 from corrkernel._io.stored import open_stored
 from corrkernel._io.table_text import table_ending
-from corrkernel._io.tables import read_site_table
 from corrkernel._run.bundle import archive_bundle
 from corrkernel._run.fields import output_fields
 from corrkernel._run.output import Tally

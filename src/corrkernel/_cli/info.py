@@ -7,28 +7,20 @@ import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import print_facts, progress_bars, say
 from corrkernel._cli.encode import code_facts
+from corrkernel._cli.flag_groups import Reading
 
 
 def info(
     inputs: options.Inputs,
-    var: options.Var = None,
+    *,
+    reading: Reading,
     helper: options.Helper = None,
-    site: options.Site = None,
-    time: options.Time = None,
-    dim: options.Dim = None,
-    keep: options.Keep = None,
-    mask: options.Mask = None,
-    coords: options.Coords = None,
-    missing: options.Missing = None,
-    gaps: options.Gaps = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
 ) -> None:
     """Explain a data, model or code file.
 
     For data, it shows how the other commands would read them with the same flags.
     """
-    from corrkernel._cli.inputs import given, opened
+    from corrkernel._cli.inputs import opened
     from corrkernel._io.container import container_kind
     from corrkernel._io.source import SeveralVariablesError
     from corrkernel._io.survey import survey
@@ -56,12 +48,9 @@ def info(
         say(f"\n{model!r}\n\n{model.validation}")
         return
 
-    reading = given(dim=dim, missing=missing, decimal=decimal, date_order=date_order)
-    reading |= given(helpers=helper, site=site, time=time, keep=keep)
-
     def explain(names: list[str] | None) -> None:
-        with progress_bars(), opened(inputs, var=names, mask=mask, gaps=gaps, **reading) as data:
-            sites, parts = data.site_arguments(mask, coords), [data]
+        with progress_bars(), opened(inputs, replace(reading, var=names), helper) as data:
+            sites, parts = data.site_arguments(), [data]
             if isinstance(data.source, MultiSource):
                 parts = [replace(data, source=part) for part in data.source.parts.values()]
             facts = [
@@ -73,7 +62,7 @@ def info(
             print_facts(own)
 
     try:
-        explain(var)
+        explain(reading.var)
     except SeveralVariablesError as several:
         say(f"Other commands need --var to choose among {', '.join(several.names)}.")
         for name in several.names:

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,13 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import archive_layout
 from corrkernel._base import limits
 from corrkernel._base.extras import installed, require
+from corrkernel._cli.flag_groups import Reading, given
 from corrkernel._io.formats import open_source
 from corrkernel._io.long_tables import LongTable
 from corrkernel._io.masks import hide_gaps, read_mask, split_mask_option
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rules import parse_rule
+from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import (
     ReadOptions,
     SeveralVariablesError,
@@ -27,7 +28,6 @@ from corrkernel._io.source import (
     file_and_name,
     warn_of_quality,
 )
-from corrkernel._io.tables import read_site_table
 from corrkernel._io.variables import MultiSource, first_of
 from corrkernel._io.wide_tables import WideTable
 from corrkernel._run.cluster import connected
@@ -39,7 +39,7 @@ class Input:
 
     source: Source
     options: ReadOptions
-    gaps: Path | None
+    flags: Reading
     on_cluster: bool = False
     noise: str | None = None
 
@@ -83,7 +83,7 @@ class Input:
     def lazy_or_read(self) -> Any:
         """The source itself, which the library streams, if it is large; else its signals."""
         source = self.source
-        if not isinstance(source, NetcdfSource) or self.gaps is not None:
+        if not isinstance(source, NetcdfSource) or self.flags.gaps is not None:
             if self.on_cluster:
                 self.check_one_variable("--scheduler")
                 raise ValueError("--scheduler needs NetCDF or Zarr input. Leave it out.")
@@ -107,7 +107,7 @@ class Input:
                     title = f"{name} {number}" if number or name in table.read() else name
                     signals[title] = column
         signals = self._without_noise(signals)
-        return signals if self.gaps is None else hide_gaps(signals, self.gaps)
+        return signals if self.flags.gaps is None else hide_gaps(signals, self.flags.gaps)
 
     def noise_for(self, signals: Any, of_variables: bool) -> Any:
         """The argument `noise` for what `read` or `lazy_or_read` gave, from the flag of that name.
@@ -146,9 +146,10 @@ class Input:
         is_column = isinstance(signals, pd.DataFrame) and self.noise in signals
         return signals.drop(columns=self.noise) if is_column else signals
 
-    def site_arguments(self, mask: str | None, coords: Path | None) -> dict[str, Any]:
+    def site_arguments(self) -> dict[str, Any]:
         """The arguments `dim`, `mask` and `coords` of ``fit``, from the flags of those names."""
         arguments: dict[str, Any] = {"dim": self.dim}
+        mask, coords = self.flags.mask, self.flags.coords
         if coords is not None:
             if not coords.is_file():
                 raise ValueError(f"There is no file {coords}. Check the name after --coords.")
@@ -162,42 +163,34 @@ class Input:
 @contextmanager
 def opened(
     inputs: Sequence[str],
-    *,
-    missing: Sequence[str] | None = None,
-    keep: Sequence[str] = (),
-    mask: str | None = None,
-    gaps: Path | None = None,
-    scheduler: str | None = None,
+    reading: Reading,
+    helpers: Sequence[str] | None = None,
     noise: str | None = None,
-    **reading: Any,
+    scheduler: str | None = None,
+    **more: Any,
 ) -> Iterator[Input]:
-    """Open the input without loading it. `reading` are further fields of `ReadOptions`."""
-    mask_var = None if mask is None else split_mask_option(mask)[0]
-    rules = [parse_rule(rule) for rule in keep]
-    if noise in (*(reading.get("var") or ()), *reading.get("helpers", ())):
+    """Open the input without loading it. `more` are further fields of `ReadOptions`."""
+    if noise in (*(reading.var or ()), *(helpers or ())):
         raise ValueError(f"{noise!r} cannot be both the noise and a variable to fill or to help.")
     options = ReadOptions(
-        missing=tuple(missing or ()), mask_var=mask_var, keep=rules, noise_var=noise, **reading
+        missing=tuple(reading.missing or ()),
+        mask_var=None if reading.mask is None else split_mask_option(reading.mask)[0],
+        keep=[parse_rule(rule) for rule in reading.keep or ()],
+        noise_var=noise,
+        **given(var=reading.var, helpers=helpers, site=reading.site, time=reading.time),
+        **given(dim=reading.dim, decimal=reading.decimal, date_order=reading.date_order),
+        **more,
     )
     with closing(open_source(inputs, options)) as source, connected(scheduler):
         warn_of_quality(source, options)
-        yield Input(source, options, gaps, scheduler is not None, noise)
+        yield Input(source, options, reading, scheduler is not None, noise)
 
 
-def check_settled(model: Model, learning: dict[str, Any], sites: dict[str, Any]) -> None:
+def check_settled(model: Model, learning: dict[str, Any], reading: Reading) -> None:
     """Flags that shape a model cannot change one that is already fitted."""
     for name, value in learning.items():
         if name != "transform" or value not in ("auto", model.transform):
             raise ValueError(f"--{name} cannot change a fitted model. Pass it to `fit` instead.")
-    for name in sites:
+    for name in given(mask=reading.mask, coords=reading.coords):
         hint = " To mark the gaps in images, use --gaps." if name == "mask" else ""
         warnings.warn(f"--{name} is ignored: the model keeps those of its fit.{hint}", stacklevel=1)
-
-
-def given(**flags: Any) -> dict[str, Any]:
-    """The flags that the user set, so that the library's defaults hold for the rest."""
-    return {
-        name: value.value if isinstance(value, Enum) else value
-        for name, value in flags.items()
-        if value is not None and value is not False
-    }

@@ -8,6 +8,7 @@ import typer
 import corrkernel as ck
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars, say
+from corrkernel._cli.flag_groups import given
 from corrkernel._cli.outputs import check_outputs
 from corrkernel._cli.report import Report, ReportFile
 
@@ -80,7 +81,6 @@ def place(
     report = Report(report_file, force)
 
     from corrkernel._api.model import parts_of
-    from corrkernel._cli.inputs import given
     from corrkernel._io.atomic import atomic_output
     from corrkernel._io.places import read_sites, read_values
     from corrkernel._io.source import ReadOptions

@@ -8,15 +8,12 @@ import numpy as np
 
 from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.station_names import hints_at_a_station, surely_names_a_station
 from corrkernel._archive.times import is_time_name
 from corrkernel._io import cells, columns, dates
 from corrkernel._io.sheet import Sheet
 from corrkernel._io.source import ReadOptions
 
-_THING = r"sensor|buoy|gau?ge|well|location|monitor|plot|tower|device|logger|sta"
-_NUMBERED = r"[_ .]?(id|name|code|no|nr|num|number)"
-_SITE = re.compile(rf"(stations?|site|stn)({_NUMBERED})?|({_THING}){_NUMBERED}", re.IGNORECASE)
-_PERHAPS_SITE = re.compile(rf"{_THING}|id|name|code|wmo|wban|icao|usaf|stid", re.IGNORECASE)
 _VARIABLE = re.compile(
     r"(element|param(eter)?|variable|pollutant|species|datatype|characteristic|analyte|metric)"
     r"([_ ]?(name|code|id|cd))?",
@@ -35,11 +32,6 @@ class Keys(NamedTuple):
     variable: list[int]
 
 
-def names_a_site(name: str) -> bool:
-    """True for a name such as station or Site ID."""
-    return bool(_SITE.fullmatch(name))
-
-
 def find_keys(sheet: Sheet, timed: list[int], options: ReadOptions) -> Keys | None:
     """The keys of a long table, or None for a wide one. `timed` are the columns of times."""
     if options.site is None and (options.dim is not None or not any(sheet.header)):
@@ -56,7 +48,7 @@ def find_keys(sheet: Sheet, timed: list[int], options: ReadOptions) -> Keys | No
             raise _unclear(sheet, "no column gives the times")
         return Keys(timed, [site], [column for column in variable if column != site])
     others = [c for c in others if c not in variable and not columns.is_remark(names[c])]
-    named = [c for c in others if names_a_site(names[c]) and _is_label(sheet, c)]
+    named = [c for c in others if surely_names_a_station(names[c]) and _is_label(sheet, c)]
     # Two stations may share a name, so the column that tells the most apart is the key.
     counts = {column: _count(sheet, [column]) for column in named}
     named = sorted(named, key=lambda column: -counts[column])[:1]
@@ -88,7 +80,7 @@ def _unnamed_site(
     if _count(sheet, key) > _MOST_TIMES_PER_ROW * len(sheet):
         return []
     fitting = [column for column in others if _completes(sheet, key, column)]
-    likely = [c for c in fitting if _PERHAPS_SITE.fullmatch(sheet.header[c])] or [
+    likely = [c for c in fitting if hints_at_a_station(sheet.header[c])] or [
         column for column in fitting if columns.holds_only_words(sheet, column, options)
     ]
     if likely and _count(sheet, likely) == _count(sheet, likely[:1]):  # they all say the same

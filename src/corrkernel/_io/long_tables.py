@@ -13,13 +13,14 @@ import xarray as xr
 
 from corrkernel._archive.labels import is_bearing, is_elevation, listing, natural_key
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.station_names import surely_names_a_station
 from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import check_values
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._io import cells, columns
 from corrkernel._io.clock import missing_times
-from corrkernel._io.long_keys import Keys, names_a_site
+from corrkernel._io.long_keys import Keys
 from corrkernel._io.row_times import row_times
 from corrkernel._io.sheet import SAMPLE_ROWS, Sheet, cell_text
 from corrkernel._io.source import RESULT_SUFFIXES, Facts, ReadOptions, Source
@@ -140,7 +141,7 @@ class LongTable(Source):
     def is_reading(self, column: int) -> bool:
         """Whether a column holds measurements, as opposed to words, codes and flags."""
         sheet, name = self.sheet, self.sheet.header[column]
-        if _CODE.fullmatch(name) or names_a_site(name) or columns.is_remark(name):
+        if _CODE.fullmatch(name) or surely_names_a_station(name) or columns.is_remark(name):
             return False
         if columns.IDENTIFIER.fullmatch(name) or name.lower() == "record":
             steps = np.diff(columns.rough_numbers(sheet.cells(slice(SAMPLE_ROWS), column)))

@@ -17,9 +17,9 @@ from corrkernel._io.images import ImageSource
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rasters import RasterSource
 from corrkernel._io.rules import Rule
+from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source, file_and_name
 from corrkernel._io.table_text import table_ending
-from corrkernel._io.tables import read_site_table
 from corrkernel._io.variables import MultiSource, first_of
 
 

@@ -12,26 +12,15 @@ from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import plain
 from corrkernel._archive.points import holds_names, place_columns
 from corrkernel._io import cells
-from corrkernel._io.columns import with_subheaders, without_footnotes
 from corrkernel._io.formats import TABLE_SUFFIXES
 from corrkernel._io.masks import read_field
-from corrkernel._io.sheet import Sheet, cell_text, read_sheet
+from corrkernel._io.sheet import Sheet, cell_text
+from corrkernel._io.site_tables import open_sheet
 from corrkernel._io.source import ReadOptions, file_and_name
 from corrkernel._io.table_text import table_ending
 
 _RANGE = re.compile(r"\s*([^=]+?)\s*=\s*([-+\d.eE]+)\s*:\s*([-+\d.eE]+)\s*")
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-
-
-def open_sheet(path: Path, options: ReadOptions) -> Sheet:
-    """The cells of a table whose columns go by their names."""
-    if not path.is_file():
-        raise ValueError(f"There is no file {path}. Check the name.")
-    sheet = without_footnotes(with_subheaders(read_sheet(path, options), options))
-    if not len(sheet):
-        raise ValueError(f"{path} needs a header and at least one row under it.")
-    sheet.check_names(range(1, len(sheet.header)))
-    return sheet
 
 
 def table_of(sheet: Sheet, grid: Grid, measures: list[int], options: ReadOptions) -> pd.DataFrame:

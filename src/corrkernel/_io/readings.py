@@ -8,11 +8,12 @@ import pandas as pd
 from corrkernel._archive.grid import Grid
 from corrkernel._archive.labels import listing, plain
 from corrkernel._archive.matching import find_labels
-from corrkernel._archive.points import names_a_station
 from corrkernel._archive.readings import roles
+from corrkernel._archive.station_names import names_a_station
 from corrkernel._io import cells, dates
-from corrkernel._io.places import open_sheet, table_of
+from corrkernel._io.places import table_of
 from corrkernel._io.sheet import Sheet
+from corrkernel._io.site_tables import open_sheet
 from corrkernel._io.source import ReadOptions
 from corrkernel._io.wide_tables import row_labels
 

@@ -218,6 +218,12 @@ class SeveralVariablesError(ValueError):
         self.names = names
 
 
+def file_names(data: Any) -> list[Any]:
+    """The names of files that `data` is, or none."""
+    names = list(data) if isinstance(data, list | tuple) else [data]
+    return names if all(isinstance(name, str | os.PathLike) for name in names) else []
+
+
 def file_and_name(option: str) -> tuple[str, str]:
     """The parts of FILE or FILE:NAME. The file is empty if `option` is a name alone."""
     file, _, name = (option, "", "") if Path(option).exists() else option.rpartition(":")

@@ -9,12 +9,12 @@ import pandas as pd
 
 from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.station_names import surely_names_a_station
 from corrkernel._archive.times import is_time_name
 from corrkernel._base.arrays import Floats
 from corrkernel._base.limits import check_count
 from corrkernel._io import cells, columns
 from corrkernel._io.clock import missing_times
-from corrkernel._io.long_keys import names_a_site
 from corrkernel._io.row_times import row_times
 from corrkernel._io.sheet import Sheet, cell_text
 from corrkernel._io.source import Facts, ReadOptions, Source
@@ -189,10 +189,12 @@ def _carried(sheet: Sheet, among: list[int], options: ReadOptions) -> list[int]:
 
     def describes_station(column: int) -> bool:
         name, codes = sheet.header[column], sheet.codes[:, column]
-        named = names_a_site(name) or columns.is_position(name)
+        named = surely_names_a_station(name) or columns.is_position(name)
         return named and len(codes) > 2 and bool((codes == codes[0]).all() and codes[0])
 
-    located = any(names_a_site(n) or is_bearing(b, n) for n in sheet.header for b in BEARINGS)
+    located = any(
+        surely_names_a_station(n) or is_bearing(b, n) for n in sheet.header for b in BEARINGS
+    )
     return [
         column
         for column in among

@@ -51,15 +51,19 @@ def generator(*stream: int) -> np.random.Generator:
     return np.random.default_rng([SEED, *stream])
 
 
-def sample_rows(count: int, sites: int, times: Floats | None = None) -> Ints:
-    """The signals to learn from: all, or stretches if they would not fit the budget.
-
-    Evenly spaced stretches can all fall in one season,
-    so each starts anywhere in its share of the archive, and of several such samples the one most
-    even over the year and the day is taken. `times` are in seconds.
-    """
+def sample_size(sites: int) -> int:
+    """The most signals from which one model of so many `sites` learns."""
     affordable = np.clip(1.8e10 / sites**2, 2000, 50_000)  # by the work of the spectrum
-    most = int(np.clip(SAMPLE_CELLS // sites, FEWEST_SAMPLED, affordable))
+    return int(np.clip(SAMPLE_CELLS // sites, FEWEST_SAMPLED, affordable))
+
+
+def sample_rows(count: int, most: int, times: Floats | None = None) -> Ints:
+    """The signals to learn from: all, or stretches that hold the `most` between them.
+
+    Evenly spaced stretches can all fall in one season, so each starts anywhere in its share of the
+    archive, and of several such samples the one most even over the year and the day is taken.
+    `times` are in seconds.
+    """
     if count <= most:
         return np.arange(count)
     stretches = int(np.clip(most // 4, 1, 24))

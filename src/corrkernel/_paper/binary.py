@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn.learning import Options, learn
-from corrkernel._learn.policy import sample_rows
+from corrkernel._learn.policy import sample_rows, sample_size
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.fitted import Fitted
@@ -31,7 +31,7 @@ def pixel_probabilities(
 ) -> Floats:
     """P(pixel = 1) at the gaps of `signals`. Both arrays are (signals, sites), with NaN gaps."""
     archive = archive[~np.isnan(archive).all(axis=1)]
-    archive = archive[sample_rows(*archive.shape)]
+    archive = archive[sample_rows(len(archive), sample_size(archive.shape[1]))]
     if len(archive) < _FEWEST_SIGNALS:
         raise ValueError(
             f"The archive has {len(archive)} signals with data. Give at least {_FEWEST_SIGNALS}, "

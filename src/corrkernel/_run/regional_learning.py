@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from corrkernel._base import limits
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
 from corrkernel._base.progress import report, track
 from corrkernel._base.shelf import Shelf
@@ -50,7 +49,7 @@ def regions_of(census: Census, positions: Floats, groups: Ints, options: Options
         return []
     # A complete archive is there for other signals, which may have so few readings that they
     # need the correlations between far places.
-    sampled = max(limits.FEWEST_SAMPLED, limits.SAMPLE_CELLS // len(varies))
+    sampled = policy.sample_size(len(varies))
     complete = census.counts[census.inside][varies].mean() > _COMPLETE * signals
     if complete and sampled >= min(signals, _COMPLETE_SIGNALS):
         return []
@@ -111,11 +110,10 @@ def _cut_sample(
     census: Census,
     regions: Sequence[Region],
     variables: Variables,
-    options: Options,
     noise: Reader | None,
 ) -> _CutSample:
     """The sample. If it misses a variable in some region, one more pass finds steps with that."""
-    rows, order = sample_signals(census, limits.SAMPLE_CELLS // _SIGNALS, options), census.order
+    rows, order = sample_signals(census, _SIGNALS), census.order
     sample = _CutSample(archive, census, rows, regions, noise)
     if len(rows) == len(order):
         return sample
@@ -156,7 +154,7 @@ def learn_regions(
         if stated and transforms.outside(variable.base, lows).any():
             raise transforms.refusal(variable.base, "some", np.nanmin(lows))
     regions = sorted(regions, key=lambda region: -counts[region.sites].sum())
-    sample, models = _cut_sample(archive, census, regions, variables, options, noise), Shelf()
+    sample, models = _cut_sample(archive, census, regions, variables, noise), Shelf()
     rows = sample.rows
     times = None if census.times is None else census.times[rows]
     window = _WINDOW if options.window is None and times is not None else options.window
@@ -182,8 +180,7 @@ def learn_regions(
         models.append(packed)
         report(_LABEL, len(models), len(regions))
     with_data = np.flatnonzero(np.isfinite(census.lows[rows]).any(axis=1))
-    affordable = max(limits.FEWEST_SAMPLED, limits.SAMPLE_CELLS // len(positions))
-    rank = options.rank or min(policy.DEFAULT_RANK, affordable)
+    rank = options.rank or min(policy.DEFAULT_RANK, policy.sample_size(len(positions)))
     return _joined(regions, models, sample, variables, positions, with_data, times, rank)
 
 

@@ -13,7 +13,7 @@ from corrkernel._archive.stack import check_positions
 from corrkernel._base import limits
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn.learning import Options
-from corrkernel._learn.policy import sample_rows
+from corrkernel._learn.policy import sample_rows, sample_size
 from corrkernel._run.blocks import compute, spans
 from corrkernel._run.bundle import Bundle, Reader
 from corrkernel._run.fill import checked_noise
@@ -76,23 +76,29 @@ def take_sample(
 ) -> TrainingSample:
     """The signals from which one model of the whole domain learns."""
     sites = int(census.inside.sum())
-    rows = sample_signals(census, sites, options)
-    limits.check_memory(
-        len(rows) * sites * limits.LEARNING_BYTES_PER_CELL, "The sample to learn from"
-    )
+    paper, each = options.d is not None, sites * limits.LEARNING_BYTES_PER_CELL
+    whole = paper and census.signals * each <= limits.memory()
+    rows = sample_signals(census, len(census.order) if whole else sample_size(sites))
+    if paper and not whole and len(rows) < census.signals:
+        warnings.warn(
+            f"The archive does not fit in memory, so the kernel is that of {len(rows):,} of "
+            f"its {census.signals:,} signals.",
+            stacklevel=4,
+        )
+    limits.check_memory(len(rows) * each, "The sample to learn from")
     values, deviations = read_sample(archive, rows, census.inside, noise)
     _check_varies(values, census.image)
     return TrainingSample(values, None if census.times is None else census.times[rows], deviations)
 
 
-def sample_signals(census: Census, sites: int, options: Options) -> Ints:
-    """As many signals, in time order, as a model of so many `sites` can afford."""
+def sample_signals(census: Census, most: int) -> Ints:
+    """The signals to learn from, in time order: about the `most`, or all if they are fewer."""
     rows, lows, times = census.order, census.lows, census.times
     with_data = np.flatnonzero(np.isfinite(lows[rows]).any(axis=1))
     # In a series the empty steps are kept, to show what its outages are like.
     kept = with_data if times is None else np.arange(with_data[0], with_data[-1] + 1)
     idle, among = np.delete(np.arange(len(rows)), kept), rows[kept]
-    taken = _chosen(lows[among], None if times is None else times[among], sites, options)
+    taken = _chosen(lows[among], None if times is None else times[among], most)
     # The other empty signals teach nothing, but their share counts in the expected error.
     idle = idle[: min(len(taken), len(idle) * len(taken) // len(kept))]
     return rows[np.union1d(kept[taken], idle)]
@@ -111,7 +117,7 @@ def topped_up(chosen: Ints, present: Bools) -> Ints:
     for part in present.T:
         if scarce(part[chosen]):
             own = np.flatnonzero(part)
-            more = sample_rows(len(own), limits.SAMPLE_CELLS // _LEAST_STEPS)
+            more = sample_rows(len(own), _LEAST_STEPS)
             chosen = np.union1d(chosen, own[more])
     return chosen
 
@@ -191,18 +197,9 @@ def _domain(mask: Bools | None, ever_seen: Bools) -> Bools:
     return mask
 
 
-def _chosen(lows: Floats, times: Floats | None, sites: int, options: Options) -> Ints:
+def _chosen(lows: Floats, times: Floats | None, most: int) -> Ints:
     """Which signals to learn from, given the least value of each variable in each."""
-    count, paper, each = len(lows), options.d is not None, sites * limits.LEARNING_BYTES_PER_CELL
-    if paper and count * each <= limits.memory():
-        return np.arange(count)
-    chosen = topped_up(sample_rows(count, sites, times), np.isfinite(lows))
-    if paper and len(chosen) < count:
-        warnings.warn(
-            f"The archive does not fit in memory, so the kernel is that of {len(chosen):,} of "
-            f"its {count:,} signals.",
-            stacklevel=5,
-        )
+    chosen = topped_up(sample_rows(len(lows), most, times), np.isfinite(lows))
     # A transform and a floor must suit every signal, so learning has to see a zero or a negative.
     for signs in np.nan_to_num(np.sign(lows.T), nan=1.0):
         if signs.min() < signs[chosen].min():

@@ -1,6 +1,5 @@
 """Any input as a matrix (signals, grid.size), of which some rows are read at a time."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -22,7 +21,7 @@ from corrkernel._base.limits import BYTES_PER_CELL, check_memory, check_stored
 from corrkernel._base.progress import track
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.rows import Rows
-from corrkernel._io.source import ReadOptions, SeveralVariablesError
+from corrkernel._io.source import ReadOptions, SeveralVariablesError, file_names
 from corrkernel._run.blocks import compute, compute_anywhere, map_chunks, shared, spans
 
 T = TypeVar("T")
@@ -165,7 +164,7 @@ def _renumbered(signals: Signals, numbers: Ints, rows: Ints) -> Floats:
 
 def _is_lazy(data: Any) -> bool:
     """True for Dask-backed arrays, and for files and their names."""
-    if isinstance(data, NetcdfSource) or _paths(data):
+    if isinstance(data, NetcdfSource) or file_names(data):
         return True
     array = data.chunks and data.data if isinstance(data, xr.DataArray) else data
     return hasattr(array, "dask") and hasattr(array, "numblocks")
@@ -183,7 +182,7 @@ def _signals(
         data = as_data(data, what)
         layout = layout_of(data, dim=dim)
         return Signals(layout, checked_matrix(layout, numbers(data, what), what), what, {})
-    if paths := _paths(data):
+    if paths := file_names(data):
         options = ReadOptions(dim=None if dim is None else str(dim), likely_var=likely_var)
         with closing(_open(paths, options, what)) as source:
             return _of_source(source, with_dates(source.outline()), layout_of, what)
@@ -196,12 +195,6 @@ def _signals(
         return Signals(layout_of(data, dim=dim), data, what, {})
     encoding = {key: data.encoding[key] for key in _PACKING if key in data.encoding}
     return Signals(layout_of(data, dim=dim), data.data, what, encoding)
-
-
-def _paths(data: Any) -> list[Any]:
-    """The names of files that `data` is, or none."""
-    names = list(data) if isinstance(data, list | tuple) else [data]
-    return names if all(isinstance(name, str | os.PathLike) for name in names) else []
 
 
 def _open(paths: list[Any], options: ReadOptions, what: str) -> NetcdfSource:
