@@ -235,6 +235,17 @@ def test_a_cut_or_turned_raster_is_written_in_its_place(change, tmp_path):
     assert_array_equal(written, expected)
 
 
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None), slice(None, None, -2)])
+def test_a_cut_of_a_rotated_raster_keeps_each_cell_in_its_place(rows, tmp_path):
+    stored = Affine(24, 18, 500_000, 18, -24, 4_000_000)
+    data = ck.read(save(tmp_path / "in.tif", LEVELS.astype("f4"), **PLACE | {"transform": stored}))
+    cut = data.isel(y=rows, x=slice(2, None))
+    plan_output(tmp_path / "out.tif", cut, [""]).write({"": cut})
+    with rasterio.open(tmp_path / "out.tif") as file:
+        for row, original in enumerate(np.arange(data.sizes["y"])[rows]):
+            assert_allclose(file.xy(row, 1), rasterio.transform.xy(stored, original, 3))
+
+
 def test_the_name_of_a_folder_may_have_a_dot(tmp_path):
     for number, band in enumerate(LEVELS.astype("u1")):
         save(tmp_path / "in" / f"{number}.tif", band[None], **PLACE)

@@ -109,6 +109,12 @@ def test_the_models_fields_are_datasets(result, truth):
     assert "'heat', 'pressure' with the help of 'sun'" in repr(model)
 
 
+def test_a_model_of_several_variables_says_how_to_pass_a_file(result, given, tmp_path):
+    given.to_netcdf(tmp_path / "weather.nc")
+    with pytest.raises(ValueError, match=r"as a Dataset, from corrkernel\.read"):
+        result.model.reconstruct(tmp_path / "weather.nc")
+
+
 def test_validation_is_in_each_targets_units(result):
     validation = result.model.validation
     assert list(validation.rmse) == ["heat", "pressure"]

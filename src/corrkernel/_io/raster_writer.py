@@ -17,7 +17,7 @@ from corrkernel._io.atomic import atomic_output
 from corrkernel._io.images import check_folders, safe_names
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.source import FLAG_SUFFIXES, Fields, Source, sibling, sibling_folder
-from corrkernel._io.tiff import MAPPING, TIFF_SUFFIXES, opened_tiff
+from corrkernel._io.tiff import MAPPING, PIXELS, TIFF_SUFFIXES, opened_tiff
 
 _MOST_BANDS = 65_535
 _UNEVEN = 0.05  # the share of a cell by which a centre may miss an evenly spaced grid
@@ -150,7 +150,13 @@ def _placement(steps: xr.DataArray, path: Path) -> dict[str, Any]:
         if "GeoTransform" not in attrs:
             return {}
         stored = Affine.from_gdal(*map(float, attrs["GeoTransform"].split()))
-        transform = stored if _still_fits(stored, steps) else _transform(steps, path)
+        if set(PIXELS.values()) <= set(steps.coords):
+            cut = _evenly({dim: steps[name] + 0.5 for dim, name in PIXELS.items()}, path)
+            # Versions of Affine differ in their operator for this product.
+            outer, inner = np.reshape([tuple(stored), tuple(cut)], (2, 3, 3))
+            transform = Affine(*(outer @ inner)[:2].ravel())
+        else:
+            transform = stored if _still_fits(stored, steps) else _transform(steps, path)
         return {"crs": attrs.get("crs_wkt"), "transform": transform}
     transform = _transform(steps, path)
     crs = "EPSG:4326" if labels_of(steps).bearing_axis("lon") else None
@@ -176,13 +182,21 @@ def _still_fits(stored: Any, steps: xr.DataArray) -> bool:
 
 def _transform(steps: xr.DataArray, path: Path) -> Any:
     """The affine transform that gives the centres of the cells."""
-    from rasterio.transform import Affine
-
-    labels, edges = labels_of(steps), []
+    labels, axes = labels_of(steps), {}
     for dim in steps.dims[1:3]:
         centres = steps[dim].to_numpy().astype(np.float64)
         centres = np.unwrap(centres, period=360) if dim == labels.bearing_axis("lon") else centres
-        centres *= 1000 if steps[dim].attrs.get("units") == "km" else 1
+        axes[dim] = centres * (1000 if steps[dim].attrs.get("units") == "km" else 1)
+    return _evenly(axes, path)
+
+
+def _evenly(axes: dict[Any, Any], path: Path) -> Any:
+    """The transform for cells with these centres along the vertical and the horizontal axis."""
+    from rasterio.transform import Affine
+
+    edges = []
+    for dim, given in axes.items():
+        centres = np.asarray(given)
         size = (centres[-1] - centres[0]) / max(len(centres) - 1, 1)
         even = centres[0] + size * np.arange(len(centres))
         if not size or np.abs(even - centres).max() > _UNEVEN * abs(size):

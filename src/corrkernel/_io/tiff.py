@@ -15,6 +15,8 @@ from corrkernel._io.images import CHANNELS
 from corrkernel._io.name_dates import dates_in
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+# A rotated grid has no x for a whole column. These coordinates tell where a cut part of it lies.
+PIXELS = {"y": "tiff_row", "x": "tiff_column"}
 MAPPING = "spatial_ref"  # the name that GDAL and rioxarray give it
 
 # The last of these often says when the file was made, and then is alike in all files.
@@ -197,7 +199,10 @@ def georeference(header: Header) -> dict[str, Any]:
             attrs |= crs.to_cf() | {"crs_wkt": header.crs.to_wkt()}
         axes = {axis.get("axis"): axis for axis in crs.cs_to_cf()}
     coords: dict[str, Any] = {MAPPING: ((), np.int32(0), attrs)}
-    if not transform.b and not transform.d:  # a turned grid has no x for a whole column
+    if transform.b or transform.d:
+        for (dim, name), length in zip(PIXELS.items(), header.shape, strict=True):
+            coords[name] = dim, np.arange(length, dtype=np.int32)
+    else:
         y, x = (np.arange(length) + 0.5 for length in header.shape)
         coords["y"] = "y", transform.f + transform.e * y, axes.get("Y", {"axis": "Y"})
         coords["x"] = "x", transform.c + transform.a * x, axes.get("X", {"axis": "X"})

@@ -15,6 +15,7 @@ from corrkernel._archive.datasets import contents, named_targets, roles
 from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import Layout
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._io.source import file_names
 from corrkernel._run.blocks import spans
 from corrkernel._run.signals import Signals, archive_signals, noise_reader, signals_on
 
@@ -151,6 +152,11 @@ def bundle_on(catalogue: Catalogue, data: Any, dim: str | int | None, times: Any
         variables, container, dim, times = contents(data, dim, times)
     elif len(names) == 1:
         return Bundle(catalogue, (signals_on(grid, data, dim, times),), Container())
+    elif file_names(data):
+        raise ValueError(
+            f"A file given by name yields one variable, and the model takes {listing(names, 30)}. "
+            "Pass them as a Dataset, from corrkernel.read or xarray.open_mfdataset."
+        )
     else:
         variables, container = {_name(data): data}, Container()
     _check_targets(names[: catalogue.targets], variables)
