@@ -127,7 +127,8 @@ def learned(monkeypatch):
 @pytest.mark.usefixtures("learned")
 @pytest.mark.parametrize("held", [np.asarray, da.from_array])
 def test_the_sample_is_bounded_but_the_domain_and_the_signs_are_those_of_all(monkeypatch, held):
-    monkeypatch.setattr(sample, "sample_rows", lambda count, *_: np.arange(count - 288, count))
+    monkeypatch.setattr(sample, "sample_size", lambda _: 288)
+    monkeypatch.setattr(sample, "sample_rows", lambda count, most, *_: np.arange(count)[-most:])
     monkeypatch.setattr(blocks, "BLOCK_CELLS", 2**18)
     values = 1 + np.random.default_rng(0).random((3000, 700))
     values[:, :2] = np.nan
