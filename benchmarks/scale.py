@@ -1,8 +1,7 @@
 """Time, memory and error of `corrkernel fill` on synthetic daily archives, one file a day.
 
-Parts: daily (240 x 400 x 400), release (the same beside the first release, which takes an hour),
-billion (1,000 x 1,000 x 1,000; 25 GB of disk), growth (ten times the steps, and the sites),
-workers, and rate (of the hot loop).
+Parts: release (240 x 400 x 400, beside the first release), billion (1,000 x 1,000 x 1,000; 25 GB of
+disk), growth (ten times the steps, and the sites), workers, and rate (of the hot loop).
 """
 
 import os
@@ -163,7 +162,6 @@ def rate(folder: Path) -> None:
 
 
 PARTS = {
-    "daily": lambda folder: sizes("scale-daily", folder, (240, 400)),
     "release": release,
     "billion": lambda folder: sizes("scale-billion", folder, (1000, 1000)),
     "growth": lambda folder: sizes("scale-growth", folder, (120, 300), (1200, 300), (120, 949)),
