@@ -167,3 +167,9 @@ def test_an_npz_output_keeps_no_result_of_an_earlier_fill(tmp_path):
     source = open_source([tmp_path / "in.npz"], ReadOptions(var="x"))
     plan_output(tmp_path / "out.npz", source.outline(), [""]).write({"": source.read()}, source)
     assert set(np.load(tmp_path / "out.npz")) == {"x", "other"}
+
+
+def test_one_series_takes_its_times_from_an_npz_file(tmp_path):
+    days = np.datetime64("2024-01-01", "ns") + np.arange(5) * np.timedelta64(1, "D")
+    np.savez(tmp_path / "a.npz", flow=np.arange(5.0), time=days)
+    assert_array_equal(read(tmp_path / "a.npz")["time"], days)

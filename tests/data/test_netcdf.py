@@ -255,3 +255,39 @@ def test_a_file_cut_short_is_refused(version, unlimited, tmp_path):
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match="truncated"):
             read(path)
+
+
+def test_a_packed_step_may_lie_wholly_at_the_end_of_the_range(tmp_path):
+    stored = np.random.default_rng(0).integers(-32766, 32767, VALUES.shape).astype("i2")
+    stored[2] = -32766  # a dry hour
+    content = dataset(stored, scale_factor=0.5, add_offset=16383.0, _FillValue=np.int16(-32767))
+    with closing(open_source([save(content, tmp_path / "a.nc")])) as source:
+        assert_array_equal(source.rows("time").read(np.array([2])), 0)
+
+
+def test_what_each_file_holds_once_is_repeated_for_its_steps(tmp_path):
+    later, earlier = dataset().isel(time=[1, 2, 3]), dataset().isel(time=[0])
+    paths = [
+        save(later.assign(n=5), tmp_path / "a.nc"),
+        save(earlier.assign(n=7), tmp_path / "b.nc"),
+    ]
+    assert_array_equal(rewrite(paths, tmp_path / "out.nc")["n"], [7, 5, 5, 5])
+
+
+def test_a_helper_is_matched_at_its_own_times_and_in_one_calendar(tmp_path):
+    path, helper = save(dataset(), tmp_path / "a.nc"), dataset().rename(sst="wind")
+    save(helper.isel(time=[2]), tmp_path / "one.nc")
+    found = read(path, helpers=[f"{tmp_path}/one.nc:wind"])["wind"]
+    assert_array_equal(found.notnull().any(["lat", "lon"]), [False, False, True, False])
+    helper["time"].attrs["calendar"] = "noleap"
+    with pytest.raises(ValueError, match="another calendar"):
+        read(path, helpers=[f"{save(helper, tmp_path / 'noleap.nc')}:wind"])
+
+
+def test_a_mask_may_be_in_a_zarr_store(tmp_path):
+    mask = xr.Dataset({"sea": (DIMS[1:], GAPS[0].astype("i1"))}, dataset().drop_dims("time").coords)
+    mask.to_zarr(tmp_path / "m.zarr", zarr_format=2)
+    with closing(open_source([save(dataset(), tmp_path / "a.nc")])) as source:
+        layout = archive_layout(source.outline())
+        found = read_mask(f"{tmp_path}/m.zarr:sea", source, layout, ReadOptions())
+    assert_array_equal(np.ravel(found), GAPS[0].ravel())

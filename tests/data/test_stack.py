@@ -300,3 +300,11 @@ def test_a_value_for_each_signal_takes_no_room_at_every_site(labelled):
     )
     assert_array_equal(aligned, np.repeat(np.arange(5.0), 12).reshape(5, 12))
     assert aligned.strides[1] == 0
+
+
+def test_stations_with_long_numbers_match_exactly():
+    known = pd.DataFrame(np.eye(3), columns=[6191500, 6214500, 6295000])
+    grid = stack_archive(known).grid
+    assert_array_equal(stack_signals(known.iloc[:, ::-1].rename(columns=float), grid).values, known)
+    with pytest.raises(ValueError, match="Unknown columns.*6191700"):
+        stack_signals(known.set_axis([6191700.0, 6214500.0, 6295000.0], axis=1), grid)

@@ -1,5 +1,7 @@
 """Wide tables as loggers and agencies write them."""
 
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -228,3 +230,66 @@ def test_an_added_row_keeps_a_decimal_day_of_the_year(write, tmp_path):
 def test_comments_among_spaces(text, write):
     frame = ck.read(write(text))
     assert frame.to_dict() == {"a": {2000: 1, 2002: 3}, "b": {2000: 2, 2002: 4}}
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_table_without_a_header_keeps_its_gappy_first_rows_and_its_repeats(write, dated):
+    values = np.random.default_rng(0).gamma(1, 2, (30, 6)).round(1)
+    values[:3, 2:], values[[3, 9, 20]] = np.nan, 0
+    table = pd.DataFrame(values, pd.date_range("2024-01-01", periods=30))
+    with pytest.warns(UserWarning, match="Row 1 of .* looks like data"):
+        found = ck.read(write(table.to_csv(header=False, index=dated)))
+    assert_array_equal(found, values)
+
+
+def test_an_empty_row_among_rows_without_labels_is_pointed_out(write):
+    with pytest.warns(UserWarning, match="Row 3 of .* is skipped.* write NA"):
+        assert len(ck.read(write("a,b\n1.5,2\n,\n3,4\n5,7\n"))) == 3
+    assert len(ck.read(write("a,b\n1.5,2\nNA,NA\n3,4\n5,7\n"))) == 4
+
+
+def test_a_last_row_of_gaps_is_no_footnote(write):
+    text = "lake,a,b\nLake Erie,1,2\nLake Ontario,3,4\nLake Huron,,\nFrom the yearly survey,,\n"
+    assert list(ck.read(write(text)).index) == ["Lake Erie", "Lake Ontario", "Lake Huron"]
+
+
+@pytest.mark.parametrize("clock", ["3:75", "3:15:99"])
+def test_a_time_that_no_clock_shows_is_refused(write, clock):
+    rows = "".join(f"2024-01-01,{time},1.5,2\n" for time in ("1:00", "2:00", clock))
+    with pytest.raises(ValueError, match=f"'{clock}' is not a time"):
+        ck.read(write("date,time,a,b\n" + rows))
+
+
+def test_a_formula_that_gave_empty_text_is_a_gap(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["a", "b"], [1.5, 2], [3, '=IFERROR(1/0,"")'], [5, 7]:
+        book.active.append(row)
+    book.save(tmp_path / "draft.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "draft.xlsx") as draft,
+        zipfile.ZipFile(tmp_path / "in.xlsx", "w") as computed,
+    ):
+        for name in draft.namelist():  # Excel marks the type of a formula's result
+            computed.writestr(name, draft.read(name).replace(b'r="B3"', b'r="B3" t="str"'))
+    assert_array_equal(ck.read(tmp_path / "in.xlsx")["b"], [2, np.nan, 7])
+    with pytest.raises(ValueError, match="IFERROR.* is not a number"):
+        ck.read(tmp_path / "draft.xlsx")
+
+
+def test_a_zipped_table_may_come_with_notes_but_not_with_another_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in "a.csv", ".DS_Store", "README.txt", "terms.pdf":
+            archive.writestr(name, "a,b\n1.5,2\n3,4\n" if name == "a.csv" else "Some words")
+    assert_array_equal(ck.read(tmp_path / "a.zip"), [[1.5, 2], [3, 4]])
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("b.csv", "a,b\n1,2\n")
+    with pytest.raises(ValueError, match=r"a\.zip holds .*b\.csv.* one at a time"):
+        ck.read(tmp_path / "a.zip")
+
+
+def test_a_table_keeps_its_labels_in_an_npz_file(write, tmp_path):
+    output = refill(write("date,a,b\n2024-01-01,1.5,\n2024-01-02,3,4\n"), tmp_path / "out.npz")
+    with np.load(output) as arrays:
+        assert list(arrays["site"]) == ["a", "b"]
+        assert_array_equal(arrays["time"], pd.date_range("2024-01-01", periods=2))
+    assert_array_equal(ck.read(output, helper=None, keep=None, missing=None), [[1.5, 5.5], [3, 4]])

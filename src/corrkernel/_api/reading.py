@@ -92,4 +92,4 @@ def read(
 
 def _texts(given: object) -> list[str]:
     """One value or several, as they would stand on the command line."""
-    return [str(value) for value in np.ravel(np.array(given, object))]
+    return [] if given is None else [str(value) for value in np.ravel(np.array(given, object))]

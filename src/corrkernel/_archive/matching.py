@@ -69,7 +69,7 @@ def find_labels(wanted: Array, known: Array, period: float | None = None) -> Int
     reads the same: 850 finds "850.0", and 1001 finds "001001".
     """
     if {wanted.dtype.kind, known.dtype.kind} in ({"f"}, {"f", "i"}, {"f", "u"}) or period:
-        return _find_numbers(wanted.astype(np.float64), known.astype(np.float64), period)
+        return _find_numbers(wanted, known, period)
     exact = {label: index for index, label in enumerate(known)}
     found = np.array([exact.get(label, -1) for label in wanted], np.intp)
     if (found < 0).any():
@@ -94,14 +94,20 @@ def on_sphere(latitudes: Floats, longitudes: Floats) -> Floats:
 
 
 def _reading(label: Any) -> float | str:
-    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
     number = label_number(text)
     if number is not None and abs(number) < 2**53:  # longer identifiers would be rounded
         return number
     return unicodedata.normalize("NFC", text.strip())
 
 
-def _find_numbers(wanted: Floats, known: Floats, period: float | None) -> Ints:
+def _find_numbers(wanted: Array, known: Array, period: float | None) -> Ints:
+    precision = max(
+        np.finfo(a.dtype if a.dtype.kind == "f" else float).eps for a in (wanted, known)
+    )
+    wanted, known = wanted.astype(np.float64), known.astype(np.float64)
+    # Whole numbers, such as those of stations, have lost no decimals in print.
+    whole = not (wanted % 1 > 0).any() and not (known % 1 > 0).any()
     if period:
         wanted, known = wanted % period, known % period
     order = np.argsort(known)[: max(1, np.isfinite(known).sum())]  # NaN sorts last
@@ -109,7 +115,8 @@ def _find_numbers(wanted: Floats, known: Floats, period: float | None) -> Ints:
     steps = np.diff(np.unique(ranked))
     step = steps.min() if steps.size else np.inf
     # Wide enough for float32 or a few printed decimals, and never near a neighbour.
-    tolerance = min(0.02 * step, 1e-4 * (period or np.nanmax(np.abs(ranked))))
+    rounding = float(precision) if whole else 1e-4
+    tolerance = min(0.02 * step, rounding * (period or np.nanmax(np.abs(ranked))))
     after = np.searchsorted(ranked, wanted)
     candidates = np.stack([after - 1, after]) % len(ranked)
     misses = np.abs(ranked[candidates] - wanted)

@@ -24,7 +24,7 @@ from corrkernel._archive.layout import Layout
 from corrkernel._archive.matching import BEARINGS, on_sphere
 from corrkernel._archive.points import column_numbers, valid_degrees
 from corrkernel._archive.positions import is_plane, named_positions, on_globe
-from corrkernel._archive.references import grid_mapping
+from corrkernel._archive.references import grid_mapping, is_map_axis, map_scale
 from corrkernel._archive.station_names import names_a_station
 from corrkernel._archive.times import holds_dates
 from corrkernel._base.arrays import Bools, Floats, Ints
@@ -234,18 +234,16 @@ def _degrees(places: Grid) -> tuple[Floats, Floats] | None:
         return lat, valid_degrees("lon", lon)
     mapping = grid_mapping(places.coords)
     axes = [
-        name
+        coord
         for letter in "xy"
         for name, coord in places.coords.items()
-        if plain(name) == letter
-        or coord.attrs.get("standard_name") == f"projection_{letter}_coordinate"
+        if is_map_axis(letter, name, coord.attrs)
     ]
     if not mapping or len(axes) != 2:
         return None
     import pyproj
 
     crs = pyproj.CRS.from_cf(places.coords[mapping].attrs)
-    metres = [1000 if places.coords[name].attrs.get("units") == "km" else 1 for name in axes]
-    x, y = (m * places.spread(places.coords[name]) for m, name in zip(metres, axes, strict=True))
+    x, y = (map_scale(axis.attrs) * places.spread(axis) for axis in axes)
     east, north = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(x, y)
     return north, east

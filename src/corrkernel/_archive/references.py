@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from corrkernel._archive.labels import Labels
+from corrkernel._archive.labels import Labels, plain
 from corrkernel._archive.units import parse_unit
 
 _LEVEL = re.compile(r"z|z?lev(el)?|plev|depth[tuvw]?|height|alt(itude)?|pressure(_level)?", re.I)
@@ -20,6 +20,17 @@ def grid_mapping(coords: Mapping[Any, Any]) -> Any:
     """The name of the coordinate whose attributes describe the map projection, or None."""
     described = (n for n, c in coords.items() if {"grid_mapping_name", *_WKT} & set(c.attrs))
     return next(described, None)
+
+
+def is_map_axis(letter: str, name: Any, attrs: Mapping[Any, Any]) -> bool:
+    """Whether a coordinate is the "x" or the "y" of a map."""
+    stated = attrs.get("standard_name") == f"projection_{letter}_coordinate"
+    return stated or letter in (plain(name), str(attrs.get("axis")).lower())
+
+
+def map_scale(attrs: Mapping[Any, Any]) -> int:
+    """What brings the x or the y of a map to the units of its projection."""
+    return 1000 if attrs.get("units") == "km" else 1
 
 
 def reference_difference(one: Labels, other: Labels) -> tuple[str, str] | None:

@@ -109,12 +109,10 @@ def check_positions(grid: Grid, seen: Bools) -> None:
             )
 
 
-def stack_signals(
-    signals: Any, grid: Grid, dim: str | int | None = None, times: Any = None
-) -> Stack:
+def stack_signals(signals: Any, grid: Grid, dim: str | int | None = None) -> Stack:
     """Stack one signal or many on a model's grid."""
     data = as_data(signals, "input")
-    return _stack(data, signal_layout(data, grid, dim, times), "input")
+    return _stack(data, signal_layout(data, grid, dim), "input")
 
 
 def _stack(data: Any, layout: Layout, what: str) -> Stack:

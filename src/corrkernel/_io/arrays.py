@@ -16,6 +16,7 @@ import xarray as xr
 from corrkernel._archive.labels import is_bearing
 from corrkernel._archive.layout import archive_layout
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._archive.times import with_dates
 from corrkernel._archive.values import unpack, unpacked_dtype
 from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, check_memory
@@ -33,7 +34,7 @@ from corrkernel._io.source import (
     kept,
     sibling,
 )
-from corrkernel._io.variables import first_of
+from corrkernel._io.variables import as_data_array, first_of
 
 _LONE = "values"
 
@@ -117,6 +118,8 @@ class ArraySource(Source):
         lone = extents in ({values.shape}, {(length,) for length in values.shape}) and (
             values.ndim <= 2 and len(extents) == (1 if values.shape in extents else values.ndim)
         )
+        if values.ndim == 1 and not places and self.headers["time"][0] == values.shape:
+            return xr.DataArray(values, {"time": self.load("time")}, "time", self.name)
         layout = archive_layout(values[None] if lone else values, self.dim, coords=places)
         dims, coords = list(layout.grid.dims), dict(layout.grid.coords)
         if not lone:
@@ -143,8 +146,9 @@ def write_npz(path: Path, fields: Fields, source: Source | None = None) -> None:
         plain = [other for other, (_, dtype) in source.headers.items() if not dtype.hasobject]
         stale = {name + suffix for name in results for suffix in ("", *RESULT_SUFFIXES)}
         arrays = {other: source.load(other) for other in plain if other not in stale}
-    elif isinstance(main, xr.DataArray):
-        arrays = {str(k): c.to_numpy() for k, c in main.coords.items() if c.dtype != object}
+    else:
+        labels = {str(k): c.to_numpy() for k, c in with_dates(as_data_array(main)).coords.items()}
+        arrays = {name: a.astype(str) if a.dtype.hasobject else a for name, a in labels.items()}
     for name, own in results.items():
         arrays |= {name + suffix: np.asarray(field) for suffix, field in own.items()}
     # np.savez takes names as keywords, and so cannot store an array called "file".

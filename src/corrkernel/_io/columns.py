@@ -94,16 +94,24 @@ def rough_numbers(content: Any) -> Floats:
 
 def without_footnotes(sheet: Sheet) -> Sheet:
     """Drop last rows that hold a remark and nothing else, such as "Source: ..."."""
-    end = len(sheet)
+    end, top = len(sheet), sheet.rows(slice(SAMPLE_ROWS))
+    # A row of gaps has a label like those of the rows with values, such as "Lake Huron".
+    labels = top.cells(top.codes[:, 1:].any(axis=1), 0)
+    longest_label = max(
+        (_count_words(cell) for cell in labels if not dates.is_date(cell)), default=0
+    )
     while end and len(sheet.header) > 1:
         first, *rest = sheet.cells(end - 1)
-        words = re.findall(r"[^\W\d]{2,}", str(first))
-        many = len(words) > (2 if dates.is_date(first) else 1)
+        many = _count_words(first) > max(2 if dates.is_date(first) else 1, longest_label)
         remark = many or re.match(r"[^\W\d]+:", str(first))
         if not remark or " " not in str(first) or any(cell != "" for cell in rest):
             break
         end -= 1
     return sheet.rows(slice(end))
+
+
+def _count_words(cell: Any) -> int:
+    return len(re.findall(r"[^\W\d]{2,}", str(cell)))
 
 
 def with_subheaders(sheet: Sheet, options: ReadOptions) -> Sheet:

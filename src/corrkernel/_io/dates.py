@@ -74,7 +74,7 @@ def parse_clock(sheet: Sheet, column: int) -> Any:
     found = []
     for row, cell in zip(first, sheet.cells(first, column), strict=True):
         parts = _CLOCK.fullmatch(str(cell))
-        if parts is None or len(parts[1]) > 6:
+        if parts is None or len(parts[1]) > 6 or int(parts[2]) > 59 or float(parts[3] or 0) > 60:
             raise ValueError(f"{sheet.place(row, column)}: {cell!r} is not a time such as 13:30.")
         hour, minute, second, half = parts.groups()
         hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)

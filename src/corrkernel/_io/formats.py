@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from corrkernel._archive.labels import listing
 from corrkernel._base.limits import MAX_ZIP_BYTES, MAX_ZIP_FILES, check_count
 from corrkernel._io.arrays import ArraySource, write_npy, write_npz
 from corrkernel._io.atomic import PathLike
@@ -58,6 +59,11 @@ NETCDF_SUFFIXES = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".rdb")
 TABLE_SUFFIXES = (*_TEXT_SUFFIXES, *WORKBOOK_SUFFIXES)
 ARRAY_SUFFIXES = (".npy", ".npz")
+_STACKED_SUFFIXES = (
+    *IMAGE_SUFFIXES,
+    *NETCDF_SUFFIXES,
+    *GRIB_SUFFIXES,
+)  # of which many make one input
 
 _REMEDIES = {
     **dict.fromkeys((".gz", ".bz2", ".xz", ".tar", ".7z"), "Unpack it first."),
@@ -73,7 +79,10 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
     If `options` or a long table call for several variables, it is a `MultiSource`.
     """
     options = options or ReadOptions()
-    elsewhere = [helper for helper in options.helpers if _names_a_file(helper.rpartition(":")[0])]
+    split = {helper: helper.rpartition(":")[::2] for helper in options.helpers}
+    elsewhere = {
+        helper: (file, name) for helper, (file, name) in split.items() if _names_a_file(file)
+    }
     own = [helper for helper in options.helpers if helper not in elsewhere]
     with ExitStack() as opened:
         first = _open_input(inputs, replace(options, helpers=own))
@@ -85,7 +94,7 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
             parts |= {part.name: part for part in more}
             targets = list(parts)
             parts |= {part.name: part for part in map(first.select, own)}
-            given = {*parts, *(helper.rpartition(":")[2] for helper in elsewhere)}
+            given = {*parts, *(name for _, name in elsewhere.values())}
             for name in (name for name in options.likely_others if name not in given):
                 try:
                     parts[name] = first.select(name)
@@ -95,8 +104,7 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
                     )
                 else:
                     targets += [name] * (options.likely_others[name] and not options.variables)
-        for helper in elsewhere:
-            file, _, name = helper.rpartition(":")
+        for helper, (file, name) in elsewhere.items():
             title = helper if name in (*parts, *guests) else name
             plain = ReadOptions(
                 name,
@@ -240,10 +248,25 @@ def _open_zip(path: Path, options: ReadOptions) -> Source:
         scratch = tempfile.mkdtemp(prefix="corrkernel-")
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         files = _unzip(path, folder := Path(scratch, path.name))
-        source = _open_file(files[0], options) if len(files) == 1 else _open_many([folder], options)
+        data = [file for file in files if _holds_data(file)] if files[1:] else files
+        if len(data) == 1 and (len(files) == 1 or data[0].suffix.lower() not in IMAGE_SUFFIXES):
+            source = _open_file(data[0], options)
+        elif any(file.suffix.lower() in _STACKED_SUFFIXES for file in data):
+            source = _open_many([folder], options)
+        else:
+            raise ValueError(
+                f"{path} holds {listing([file.name for file in files])}. Tables and arrays are "
+                "read one at a time: unpack it, and name the file with the data."
+            )
         source.is_unpacked = True
         weakref.finalize(source, cleanup.pop_all().close)
     return source
+
+
+def _holds_data(path: Path) -> bool:
+    """Whether a file is in a format that is read, and is neither hidden nor a note on the rest."""
+    known = table_ending(path) in (*_STACKED_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES)
+    return known and not path.name.lower().startswith((".", "readme", "licen"))
 
 
 def _unzip(path: Path, folder: Path) -> list[Path]:

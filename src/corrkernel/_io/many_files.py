@@ -17,12 +17,12 @@ from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import unpack
 from corrkernel._base.arrays import Array
 
-# A daily composite starts with the first orbit that touches its day, up to some hours early.
 _SAME_CALENDAR = {
     "gregorian": "standard", "proleptic_gregorian": "standard", "365_day": "noleap",
     "366_day": "all_leap",
 }  # fmt: skip
 _NEAR_MIDNIGHT = 3600.0  # seconds: a day's file starts with the orbit that is under way then
+# A daily composite starts with the first orbit that touches its day, up to some hours early.
 _EARLIEST_START = 4 * 3600.0
 _START = re.compile(r"time_coverage_start|(start|begin)_?(time|date)", re.IGNORECASE)
 _END = re.compile(r"time_coverage_end|(stop|end)_?(time|date)", re.IGNORECASE)

@@ -19,6 +19,7 @@ from corrkernel._io.rasters import RasterSource
 from corrkernel._io.rules import Rule
 from corrkernel._io.site_tables import read_site_table
 from corrkernel._io.source import ReadOptions, SeveralVariablesError, Source, file_and_name
+from corrkernel._io.stored import is_zarr
 from corrkernel._io.table_text import table_ending
 from corrkernel._io.variables import MultiSource, first_of
 
@@ -121,7 +122,7 @@ def read_field(name: str, options: ReadOptions) -> Any:
     """One value per site, from FILE or FILE:NAME."""
     file, variable = file_and_name(name)
     path = Path(file)
-    if not path.is_file():
+    if not (path.is_file() or is_zarr(path)):
         raise ValueError(
             f"The mask {name!r} is neither a variable of the input nor a file. "
             "`corrkernel info` lists the variables."

@@ -200,7 +200,8 @@ class NetcdfSource(Source):
             elif self.changes(name, dim):
                 check_memory(variable.nbytes * len(self.parts), self.paths[0])
                 pieces = many_files.comparable(self.parts, name)
-                joined[name] = xr.Variable.concat(pieces, dim)[{dim: self.order}]  # type: ignore[no-untyped-call]
+                steps = self.order if dim in variable.dims else self.rows_of(str(name), dim).owners
+                joined[name] = xr.Variable.concat(pieces, dim)[{dim: steps}]  # type: ignore[no-untyped-call]
             else:
                 joined[name] = variable.compute()
         later = {name for part in self.parts for name in part.variables}

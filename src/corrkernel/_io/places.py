@@ -17,6 +17,7 @@ from corrkernel._io.masks import read_field
 from corrkernel._io.sheet import Sheet, cell_text
 from corrkernel._io.site_tables import open_sheet
 from corrkernel._io.source import ReadOptions, file_and_name
+from corrkernel._io.stored import is_zarr
 from corrkernel._io.table_text import table_ending
 
 _RANGE = re.compile(r"\s*([^=]+?)\s*=\s*([-+\d.eE]+)\s*:\s*([-+\d.eE]+)\s*")
@@ -84,7 +85,7 @@ def read_values(option: str, grid: Grid, options: ReadOptions, name: str) -> Any
 
 def _split(option: str) -> tuple[Path, str]:
     file, name = file_and_name(option)
-    if not Path(file).is_file():
+    if not (Path(file).is_file() or is_zarr(Path(file))):
         raise ValueError(
             f"There is no file {option}. Give FILE or FILE:NAME; sites may also be ranges such as "
             "lat=-5:5,lon=190:240."

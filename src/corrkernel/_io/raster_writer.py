@@ -10,7 +10,7 @@ import xarray as xr
 
 from corrkernel._archive.labels import labels_of
 from corrkernel._archive.matching import BEARINGS
-from corrkernel._archive.references import grid_mapping
+from corrkernel._archive.references import grid_mapping, is_map_axis, map_scale
 from corrkernel._archive.times import with_dates
 from corrkernel._base.progress import track
 from corrkernel._io.atomic import atomic_output
@@ -119,12 +119,7 @@ def _as_steps(field: xr.DataArray, path: Path) -> xr.DataArray:
         marked = [
             dim
             for dim in labels.dims
-            if dim in labels.coords
-            and (
-                letter in (dim.lower(), str(labels.coords[dim].attrs.get("axis")).lower())
-                or labels.coords[dim].attrs.get("standard_name")
-                == f"projection_{letter}_coordinate"
-            )
+            if dim in labels.coords and is_map_axis(letter, dim, labels.coords[dim].attrs)
         ]
         axes.append(labels.bearing_axis(which) or next(iter(marked), None))
     y, x = axes
@@ -186,7 +181,7 @@ def _transform(steps: xr.DataArray, path: Path) -> Any:
     for dim in steps.dims[1:3]:
         centres = steps[dim].to_numpy().astype(np.float64)
         centres = np.unwrap(centres, period=360) if dim == labels.bearing_axis("lon") else centres
-        axes[dim] = centres * (1000 if steps[dim].attrs.get("units") == "km" else 1)
+        axes[dim] = centres * map_scale(steps[dim].attrs)
     return _evenly(axes, path)
 
 

@@ -85,8 +85,10 @@ def runs(indices: Ints) -> Iterator[tuple[Ints, slice]]:
 def _decode(stored: Array, attrs: dict[Any, Any], missing: Sequence[float], path: Path) -> Array:
     """Unpack the numbers of one file."""
     values = unpack(stored, attrs, missing)
-    if stored.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(attrs):
-        # Unpacking would disguise an undeclared -32767 as an ordinary number.
+    packed = stored.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(attrs)
+    if packed and "_FillValue" not in attrs:
+        # Unpacking would disguise an undeclared -32767 as an ordinary number. Beside a declared
+        # fill value, the ends of the range are data: a dry hour may be -32766 in every cell.
         check_values(np.where(np.isnan(values), np.nan, stored), f"packed data of {path}")
     return values
 

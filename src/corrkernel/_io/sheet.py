@@ -37,6 +37,7 @@ class Sheet:
     delimiter : None for a workbook
     subheaders : rows under the header that describe the columns, such as their units
     comments : the lines that start with #, by their row in the file
+    unless_headed : the codes and lines of the rows that are data only if the header is data too
     """
 
     path: Path
@@ -46,6 +47,7 @@ class Sheet:
     lines: Ints
     header_codes: Ints
     header_line: int
+    unless_headed: tuple[Ints, Ints]
     delimiter: str | None
     worksheet: str | None = None
     subheaders: list[list[Any]] = field(default_factory=list)
@@ -107,12 +109,10 @@ class Sheet:
 
     def without_header(self) -> "Sheet":
         """The same table if its first row turns out to be data."""
-        return replace(
-            self,
-            header=[""] * len(self.header),
-            codes=np.vstack([self.header_codes, self.codes]),
-            lines=np.append(self.header_line, self.lines),
-        )
+        codes, lines = self.unless_headed
+        codes, lines = np.vstack([codes, self.codes]), np.append(lines, self.lines)
+        whole = replace(self, header=[""] * len(self.header), codes=codes, lines=lines)
+        return whole.rows(np.argsort(lines))
 
     def check_names(self, columns: Iterable[int]) -> None:
         """Refuse columns that have no name, or the name of another."""
@@ -148,7 +148,8 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     comments = [r for r in np.flatnonzero(hashed) if r < start or _is_comment(contents[codes[r]])]
     used[comments] = used[: start + 1] = False
     alike = np.flatnonzero(used & (codes[:, 0] == codes[start, 0]))
-    used[alike[(codes[alike] == codes[start]).all(axis=1)]] = False  # the header once more
+    repeats = alike[(codes[alike] == codes[start]).all(axis=1)]  # the header once more
+    used[repeats] = False
     body = np.flatnonzero(used)
     if raw.delimiter:
         _check_lengths(path, raw, start, body)
@@ -156,6 +157,8 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     table = codes[start + 1 :] if len(body) == len(codes) - start - 1 else codes[body]
     columns = (codes[start] != 0) | table.any(axis=0)
     header_codes = codes[start, columns]
+    above = [row for row in rows[rows < start] if _could_be_signal(raw, row, start, columns)]
+    aside = np.array([*above, start, *repeats])
     names = [cell_text(cell) for cell in contents[header_codes]]
     names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
     return Sheet(
@@ -166,6 +169,7 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
         raw.lines[body],
         header_codes,
         int(raw.lines[start]),
+        (codes[aside][:, columns], raw.lines[aside]),
         raw.delimiter,
         raw.worksheet,
         comments={
@@ -190,6 +194,14 @@ def _starts_with_hash(raw: RawTable) -> Bools:
 
 def _is_comment(cells: Any) -> bool:
     return str(cells[0]).startswith("#") and not any(map(is_figure, cells[1:]))
+
+
+def _could_be_signal(raw: RawTable, row: int, start: int, columns: Bools) -> bool:
+    """Whether a row above the table is a signal with many gaps rather than a title."""
+    given = raw.codes[row] != 0
+    as_wide = raw.delimiter is None or raw.lengths[row] == raw.lengths[start]
+    figures = all(map(is_figure, raw.contents[raw.codes[row, given]]))
+    return bool(as_wide and figures and columns[given].all())
 
 
 def is_time_header(cell: Any) -> bool:

@@ -18,12 +18,12 @@ def open_table(path: Path, options: ReadOptions) -> WideTable | LongTable:
     """The signals of a table, in whichever form it has."""
     sheet = read_sheet(path, options)
     if columns.starts_with_data(sheet):
+        sheet = sheet.without_header()
         warnings.warn(
-            f"Row {sheet.header_line} of {path} looks like data, so the table is read as having "
+            f"Row {sheet.lines[0]} of {path} looks like data, so the table is read as having "
             "no header, and its columns are known by position.",
             stacklevel=2,
         )
-        sheet = sheet.without_header()
     else:
         sheet = columns.with_subheaders(sheet, options)
     sheet = columns.without_footnotes(sheet)

@@ -10,7 +10,7 @@ import xarray as xr
 from corrkernel._archive.labels import labels_of
 from corrkernel._archive.layout import archive_layout, signal_layout
 from corrkernel._archive.matching import find_labels, likely_signal_axis, named_axis
-from corrkernel._archive.times import seconds
+from corrkernel._archive.times import calendar_of, seconds
 from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._io.source import Facts, Source
@@ -147,7 +147,16 @@ def _matching_steps(
                 f"{target.sizes[dim]:,}, and one of them has no times to match them by."
             )
         return np.arange(target.sizes[dim])
-    steps = find_labels(seconds(wanted), seconds(known))
+    if len({calendar_of(wanted).year, calendar_of(known).year} - {None}) > 1:
+        raise ValueError(
+            f"The helper {name!r} has another calendar than the input. Convert it, as xarray's "
+            "convert_calendar does."
+        )
+    times, own_times = seconds(wanted), seconds(known)
+    steps = find_labels(times, own_times)
+    # A rounded time may match, but not one that lies nearer to another of the input's steps.
+    rounding = np.diff(np.unique(times)).min(initial=np.inf) / 2
+    steps[np.abs(own_times[steps] - times) >= rounding] = -1
     if (steps < 0).all():
         raise ValueError(
             f"The helper {name!r} has no time in common with the input. Resample it to match."

@@ -67,6 +67,8 @@ class WideTable(Source):
                 f"The columns {listing(names)} hold no readings, and are carried through unfilled.",
                 stacklevel=2,
             )
+        if not self.labels:
+            _warn_of_skipped_rows(sheet)
 
     def outline(self) -> pd.DataFrame:
         return self._frame
@@ -155,6 +157,17 @@ def row_labels(sheet: Sheet, labels: list[int], options: ReadOptions) -> Any:
         place = sheet.place(len(names) - 1, labels[0])
         raise ValueError(f"{place}: {names[-1]!r} looks like a summary. Remove or rename the row.")
     return pd.Index(names, name=sheet.header[labels[0]] or None)
+
+
+def _warn_of_skipped_rows(sheet: Sheet) -> None:
+    """Where rows go by their position alone, an empty one may have been a signal of gaps."""
+    before = sheet.lines[:-1][np.diff(sheet.lines) > 1]
+    if skipped := [line + 1 for line in before if line + 1 not in sheet.comments]:
+        warnings.warn(
+            f"Row {skipped[0]} of {sheet.path} holds no data and is skipped, like all such rows, "
+            "so the later signals move up. If it is a signal, write NA in its cells.",
+            stacklevel=3,
+        )
 
 
 def _label_columns(sheet: Sheet, timed: list[int], options: ReadOptions) -> list[int]:

@@ -79,10 +79,10 @@ def _worksheets(
             n_cells, most = 0, most_cells()
             for sheet in [s for s in book.worksheets if s.title in wanted] or book.worksheets:
                 sheet.reset_dimensions()  # what a sheet declares is often wrong
-                for line, row in enumerate(sheet.iter_rows(values_only=True), 1):
+                for line, row in enumerate(sheet.iter_rows(), 1):
                     n_cells += len(row) + 1
                     check_count(n_cells, most, "cells or more", path)
-                    cells = [blank if cell is None else _plain(cell) for cell in row]
+                    cells = [_plain(cell, blank) for cell in row]
                     if cells.count(blank) < len(cells):
                         sheets[sheet.title].append((line, cells))
         finally:
@@ -90,6 +90,9 @@ def _worksheets(
     return sheets
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: Any, blank: str | None) -> Any:
+    value = cell.value
+    if value is None:
+        return "" if cell.data_type == "str" else blank  # "str" marks a formula that gave text
     # As text, TRUE is reported in a column of numbers instead of counting as 1.
-    return str(cell).strip() if isinstance(cell, str | bool) else cell
+    return str(value).strip() if isinstance(value, str | bool) else value
