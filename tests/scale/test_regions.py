@@ -219,3 +219,11 @@ def test_a_stated_transform_is_refused_before_any_region_learns(monkeypatch):
     values[3, 5, -1] = 0.0
     with regional_sizes(120), pytest.raises(ValueError, match="log transform needs positive"):
         ck.fit(values, transform="log")
+
+
+def test_the_overview_keeps_its_variance_at_a_rank_too_small_for_members():
+    truth = fields(70, (6, 16))
+    with regional_sizes(50):
+        model = ck.fit(hide(truth, 0.5), rank=3)
+    exact = np.linalg.eigvalsh(np.cov(truth.reshape(70, -1).T))[-3:]
+    assert model.eigenvalues.sum() == pytest.approx(exact.sum(), rel=0.15)

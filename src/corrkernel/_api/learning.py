@@ -234,10 +234,11 @@ def _learned(
         for name in catalogue.each(transform, "transform", AUTO)
     ]
     periods = _periods(cycles, layout)
-    if periods and (options.d is not None or options.window == 0 or layout.n_signals == 1):
+    timeless = layout.n_signals == 1 or (layout.times is not None and not np.ptp(layout.times))
+    if periods and (options.d is not None or options.window == 0 or timeless):
         raise ValueError(
-            "Cycles need time, which the paper's kernel, window=0 and one image alone do not use. "
-            "Leave the cycles out."
+            "Cycles need time, which the paper's kernel, window=0 and signals of one moment do not "
+            "use. Leave the cycles out."
         )
     options = replace(options, cycles=periods, year=layout.calendar.year)
     read_noise, census = archive.noise_reader(noise), take_census(archive, mask, options)

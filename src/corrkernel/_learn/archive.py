@@ -105,8 +105,9 @@ class Archive:
     def finish(self, predictor: LocalisedPredictor | None) -> Moments:
         """Give the hidden cells back, fill the gaps afresh, and trade the folds for final moments.
 
-        So the choice of hidden cells reaches the model through the tuned numbers alone. Without
-        a `predictor` the gaps keep their fill, which will do where hidden cells are a small share.
+        So the choice of hidden cells reaches the model only through the tuned numbers, the sites'
+        scales and the choice of cycles. Without a `predictor` the gaps keep their fill, which will
+        do where hidden cells are a small share.
         """
         self.task = replace(self.task, seen=self.observed)
         if predictor is None:

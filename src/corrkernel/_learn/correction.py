@@ -1,8 +1,9 @@
 """Learn the correction, and keep it if held-out cells show a gain.
 
-Its trees learn from fresh gaps, borrowed again and again among the cells that neither calibrate nor
-report. Each of a few forests lacks some stretches of time, which say how many trees to grow and
-what they gain. The correction is the mean of those forests.
+Its trees learn from fresh gaps, borrowed again and again among all cells but the hidden ones that
+calibrate or report, on which alone it is scored. Each of a few forests lacks some stretches of
+time, which say how many trees to grow and what they gain. The correction is the mean of those
+forests.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import thread_map
@@ -27,6 +27,7 @@ from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.forest import Forest, predict
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.surroundings import Surroundings
+from corrkernel._solve.tiling import neighbours
 
 _PEERS, _CANDIDATES = 10, 150  # a site's peers are chosen among this many nearest sites
 _PEER_RANK = 128  # components that tell how they correlate
@@ -178,9 +179,7 @@ def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
     spectrum, sites = archive.seasonal.moments.spectrum.truncated(_PEER_RANK), len(archive.places)
     spread = np.sqrt(spectrum.variance + 1e-6 * archive.sites.variance)
     factor, variable = spectrum.kernel().factor / spread[:, None], archive.sites.variables
-    apart, near = cKDTree(archive.places).query(
-        archive.places, np.arange(min(sites, _CANDIDATES)) + 1
-    )
+    apart, near = neighbours(archive.places, archive.places, _CANDIDATES)
     correlations = np.column_stack(
         [np.einsum("ik,ik->i", factor, factor[column]) for column in near.T]
     )

@@ -90,13 +90,13 @@ def _answers(
     """
 
     def of_set(trials: TrialSet) -> list[Floats]:
-        found = []
+        found, moments = [], cache(trials.moments)
         for trial in trials.trials():
             task, times = trial.task, trial.task.times
             assert times is not None
             wanted = task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
             if trial.main and wanted.any():
-                mean = predictor.estimate(trials.moments(), replace(task, wanted=wanted)).mean
+                mean = predictor.estimate(moments(), replace(task, wanted=wanted)).mean
                 step, site = np.nonzero(wanted)
                 found.append(np.array([site, times[step], task.values[wanted], mean]))
         return found

@@ -12,10 +12,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
-from scipy.spatial import cKDTree
 from scipy.special import expit, gamma, logit
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._solve.tiling import neighbours
 
 _CHUNK = 1000  # targets at a time
 _POWERS = 0.1, 1.9  # the range of p: it is a variogram only between 0 and 2
@@ -156,12 +156,6 @@ class Variogram:
             out[:, part] += scores @ missed.T
             variance[part] += (missed**2).sum(axis=1)
         return np.asarray(out / np.sqrt(variance))
-
-
-def neighbours(known: Floats, targets: Floats, most: int, skip: int = 0) -> tuple[Floats, Ints]:
-    """The distances and numbers of the nearest known points, but for the first `skip`."""
-    distance, nearest = cKDTree(known).query(targets, np.arange(skip, len(known))[:most] + 1)
-    return distance, nearest
 
 
 def others_nearest(known: Floats, most: int) -> tuple[Floats, Ints]:

@@ -16,10 +16,11 @@ from corrkernel._learn.forecast import forecasts
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.scales import spikes
 from corrkernel._learn.series import learn_series
-from corrkernel._learn.transform import open_archive
+from corrkernel._learn.transform import AUTO, open_archive
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.tuning import tune
 from corrkernel._prior.parameters import KernelParameters
+from corrkernel._prior.transforms import outside
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
@@ -69,16 +70,24 @@ def learn(
         return _learned(values, times, positions, groups, options, variables, noise)
 
     if options.robust:  # a first model, which finds the suspects, does without the wildest values
-        rough = learned(_tamed(values), replace(options, correction=False))
+        rough = learned(_tamed(values, variables), replace(options, correction=False))
         values = np.where(suspects(rough, values, times, noise), np.nan, values)
     fitted = learned(values, options)
     return replace(fitted, forecasts=forecasts(fitted, fitted.task(values, times, noise)))
 
 
-def _tamed(values: Floats) -> Floats:
-    """Without the values that stand far apart from all others."""
+def _tamed(values: Floats, variables: Variables) -> Floats:
+    """Without the values that stand far apart from all others, or that a transform cannot take.
+
+    If most of a variable's values are impossible, its transform is at fault, and they stay.
+    """
     wild, known = np.zeros(values.shape, bool), np.isfinite(values).any(axis=0)
     wild[:, known] = spikes(values[:, known]) & (len(values) > 1)
+    for number, variable in enumerate(variables.each):
+        if variable.transform != AUTO:
+            own = variables.of_site == number
+            impossible = outside(variable.base, values[:, own])
+            wild[:, own] |= impossible & (2 * impossible.sum() < np.isfinite(values[:, own]).sum())
     return np.where(wild, np.nan, values)
 
 

@@ -13,10 +13,10 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn.kriging import (
     Variogram,
     Weights,
-    neighbours,
     others_nearest,
     squared_errors,
 )
+from corrkernel._solve.tiling import neighbours
 
 _FEWEST_STATIONS = 4  # one to leave out, and enough others to show a variogram
 _NEIGHBOURS = 20  # of a station that is left out

@@ -34,12 +34,17 @@ RegionModels = Callable[[], Iterable[tuple[Region, Fitted, Floats]]]
 
 def signal_scores(fitted: Fitted, values: Floats) -> Floats:
     """The coefficients of the signals that a model learned from, with their gaps filled."""
-    signals = fitted.variables.forward(values)
-    seen = np.isfinite(signals)
-    # A signal that is no member has no gaps, or no data, or weighs next to nothing.
-    scores = np.where(seen, signals - fitted.mean.level, 0.0) @ fitted.spectrum.basis
+    task = fitted.task(values, None)
+    marks = fingerprints(task.values)
+    # The model holds the coefficients of its members. The others with any data are filled here.
+    others = ~np.isin(marks, fitted.fingerprints) & task.seen.any(axis=1)
+    gaps = ~task.seen & others[:, None]
+    signals = np.where(task.seen, task.values, fitted.mean.level)
+    if gaps.any():
+        signals[gaps] = fitted.fill(replace(task, wanted=gaps)).mean[gaps]
+    scores = (signals - fitted.mean.level) @ fitted.spectrum.basis
     members = dict(zip(fitted.fingerprints.tolist(), fitted.folds.scores, strict=True))
-    for row, mark in enumerate(fingerprints(signals).tolist()):
+    for row, mark in enumerate(marks.tolist()):
         scores[row] = members.get(mark, scores[row])
     return np.asarray(scores)
 

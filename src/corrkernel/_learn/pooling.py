@@ -26,7 +26,7 @@ def pooled_scores(scores: Iterable[GapScore]) -> list[GapScore]:
                 mae=_mean(rows, [row.mae for row in rows]),
                 coverage=_mean(rows, [row.coverage for row in rows]),
                 baselines=baselines,
-                by_distance=_pooled_bands(band for row in rows for band in row.by_distance),
+                by_distance=pooled_bands(band for row in rows for band in row.by_distance),
             )
         )
     return pooled
@@ -45,7 +45,8 @@ def pooled_forecasts(forecasts: Iterable[Forecast]) -> tuple[Forecast, ...]:
     )
 
 
-def _pooled_bands(bands: Iterable[Band]) -> tuple[Band, ...]:
+def pooled_bands(bands: Iterable[Band]) -> tuple[Band, ...]:
+    """One band for each direction and octave of distance."""
     ordered = sorted(bands, key=lambda band: (band.direction, band.distance))
     return tuple(
         Band(

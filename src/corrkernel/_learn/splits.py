@@ -11,7 +11,7 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn import policy
 from corrkernel._learn.unseen import kept_apart
 from corrkernel._prior.variables import Variables
-from corrkernel._solve.tiling import compact_parts
+from corrkernel._solve.tiling import part_numbers
 
 Roles = NDArray[np.int8]
 _STRETCHES = 60  # of steps, each of which borrows the gaps of another
@@ -46,7 +46,7 @@ class Split:
         """Hide `precise` cells of the targets, the more the more gaps they have."""
         (count, sites), scored = seen.shape, seen[:, variables.targets]
         budget = policy.own_gap_share(scored) * policy.hidden_cells(count, sites, int(scored.sum()))
-        part = _labels(compact_parts(places, policy.role_parts(min(count, _STRETCHES), sites)))
+        part = part_numbers(places, policy.role_parts(min(count, _STRETCHES), sites))
         hidden = borrowed_gaps(seen, places, variables, budget) & precise
         # Roles turn with the stretches that have hidden cells, so that each gets its share.
         stretch = _stretches(count)
@@ -91,7 +91,7 @@ def borrowed_gaps(
     start = np.searchsorted(stretch, stretch)  # blocks begin anew with every stretch
     block = np.cumsum((np.arange(count) - start) % length == 0) + draw
     chance = (block[:, None] * _PLASTIC[0] + np.arange(parts) * _PLASTIC[1]) % 1
-    gaps &= (chance < cells / max(1, gaps.sum()))[:, _labels(compact_parts(apart, parts))]
+    gaps &= (chance < cells / max(1, gaps.sum()))[:, part_numbers(apart, parts)]
     # Every site keeps an observation, or its mean could not be learned at all.
     return np.asarray(gaps & ((seen & ~gaps).any(axis=0) | (count == 1)))
 
@@ -113,11 +113,6 @@ def _extent(here: Bools, beside: Bools) -> int:
 
 def _stretches(count: int) -> Ints:
     return np.arange(count) * min(count, _STRETCHES) // count
-
-
-def _labels(parts: list[Ints]) -> Ints:
-    """For each site, the number of the part that holds it."""
-    return np.repeat(np.arange(len(parts)), list(map(len, parts)))[np.concatenate(parts).argsort()]
 
 
 def observed_pattern(

@@ -85,7 +85,7 @@ def _measured(variables: Variables, names: list[str], values: Floats) -> Variabl
             least = -variable.turn / 2 if np.any(own < 0) else 0.0
             variable = variable._replace(bearing=bearing, least=least)
         elif name == INTERMITTENT:
-            variable = variable._replace(dry=_dry_root(transforms.forward("sqrt", own)))
+            variable = variable._replace(dry=_dry_root(transforms.forward(name, own)))
         if len(names) > 1:
             own = variable.forward(own, bearings[sites])
             if (own := own[:, np.isfinite(own).any(axis=0)]).size:

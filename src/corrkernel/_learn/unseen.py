@@ -9,11 +9,12 @@ from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._learn.first_fill import regress_rows
-from corrkernel._learn.kriging import Variogram, neighbours
+from corrkernel._learn.kriging import Variogram
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
+from corrkernel._solve.tiling import neighbours
 
 _NEIGHBOURS = 12
 _NUGGET = 0.01  # of the variogram at a usual distance: it keeps coinciding stations apart

@@ -5,7 +5,7 @@ import numpy as np
 from corrkernel._base.arrays import Bools, Floats
 
 CIRCULAR, INTERMITTENT = "circular", "intermittent"
-# The formula of each, which is all that the functions here know of it.
+# The formula of each. `forward` takes any name, and the other functions that of a formula.
 BASES = {"none": "none", "log": "log", "sqrt": "sqrt", CIRCULAR: "none", INTERMITTENT: "sqrt"}
 
 
@@ -14,23 +14,24 @@ def outside(name: str, values: Floats) -> Bools:
     return values <= 0 if name == "log" else values < (0 if name == "sqrt" else -np.inf)
 
 
-def refusal(name: str, how_many: str, least: float) -> ValueError:
+def refusal(name: str, finding: str, least: float) -> ValueError:
     """The error for values `outside` a transform."""
     needed, other = (
         ("positive", "'sqrt' or 'none'") if name == "log" else ("non-negative", "'none'")
     )
     return ValueError(
-        f"The {name} transform needs {needed} values, but {how_many} are not, the least being "
+        f"The {name} transform needs {needed} values, but {finding}, the least being "
         f"{least:g}. Mark them as missing, or fit with the transform {other}."
     )
 
 
 def forward(name: str, values: Floats) -> Floats:
     """Transform `values`, refusing any outside the transform's domain."""
-    if name == "none":
+    if BASES[name] == "none":
         return values
-    if (refused := outside(name, values)).any():
-        raise refusal(name, f"{refused.sum():,}", values[refused].min())
+    if count := (refused := outside(BASES[name], values)).sum():
+        finding = f"{count:,} {'is' if count == 1 else 'are'} not"
+        raise refusal(name, finding, values[refused].min())
     return np.log(values) if name == "log" else np.sqrt(values)
 
 

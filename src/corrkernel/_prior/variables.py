@@ -41,7 +41,7 @@ class Variable(NamedTuple):
 
     def forward(self, values: Floats, bearings: Floats) -> Floats:
         """To the model's units. A direction is put within half a turn of its site's bearing."""
-        found = transforms.forward(self.base, values)
+        found = transforms.forward(self.transform, values)
         if self.transform == CIRCULAR:
             found = bearings + wrapped(found - bearings, self.turn)
         elif self.transform == INTERMITTENT:

@@ -152,7 +152,7 @@ def learn_regions(
         # The region that holds such a value may be the last to learn.
         stated = variable.transform != AUTO and not options.robust
         if stated and transforms.outside(variable.base, lows).any():
-            raise transforms.refusal(variable.base, "some", np.nanmin(lows))
+            raise transforms.refusal(variable.transform, "some are not", np.nanmin(lows))
     regions = sorted(regions, key=lambda region: -counts[region.sites].sum())
     sample, models = _cut_sample(archive, census, regions, variables, noise), Shelf()
     rows = sample.rows

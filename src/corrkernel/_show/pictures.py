@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
-from corrkernel._learn.distances import IN_SPACE, IN_TIME, octaves
+from corrkernel._learn.distances import IN_SPACE, IN_TIME
+from corrkernel._learn.pooling import pooled_bands
 from corrkernel._run.parts import ModelParts
 from corrkernel._show import charts
 from corrkernel._show.canvas import Scale
@@ -72,13 +73,7 @@ def of_validation(
 
 def _pooled(bands: Sequence[Band]) -> Floats:
     """The distance, RMSE and coverage of each octave of distance, over all kinds of gap."""
-    distance, cells, coverage, rmse = np.array([band[1:] for band in bands]).T
-    octave = np.unique(octaves(distance), return_inverse=True)[1]
-    means = [
-        np.bincount(octave, cells * v) / np.bincount(octave, cells)
-        for v in (distance, rmse**2, coverage)
-    ]
-    return np.array([means[0], np.sqrt(means[1]), means[2]])
+    return np.array([(band.distance, band.rmse, band.coverage) for band in pooled_bands(bands)]).T
 
 
 def of_code(code: Encoded, signal: int, values: Floats, marks: Ints, counts: Ints) -> list[Panel]:

@@ -82,6 +82,10 @@ class Timing:
     corrected: Calibrated | None  # the better of those with a learned correction, if that gains
     helps: bool  # if not, time is used for nearly empty steps alone
 
+    def informs(self, times: Floats) -> bool:
+        """Whether these times tell anything. One alone still has its place in the cycles."""
+        return len(times) > (0 if self.folds.moments.mean.parts else 1)
+
     def method(self, times: Floats, causal: bool) -> Calibrated:
         """The best method that can take these times. The correction looks at later steps."""
         usual = self.autoregressive or self.layered
@@ -103,6 +107,9 @@ class Timing:
     def in_steps(self, times: Floats) -> Floats | None:
         """Increasing times as `counted`, or None if they cannot be of the archive's kind."""
         lags = np.diff(times) / self.step
+        if len(times) == 1:  # it has no spacing, so its distance from the archive must tell
+            near = abs(self.counted(times)[0]) < _FOREIGN * self.folds.count
+            return self.counted(times) if near else None
         if not lags.any() or 1 / _FOREIGN < np.median(lags[lags > 0]) < _FOREIGN:
             return self.counted(times)
         warnings.warn(
@@ -267,7 +274,7 @@ class Fitted:
         """Group the signals by the predictor that suits them and the moments that they need."""
         needed = np.count_nonzero(task.wanted, axis=1) > 0
         methods = [(self.alone, self.folds, needed)]
-        if (timing := self.timing) and task.times is not None and len(task.times) > 1:
+        if (timing := self.timing) and task.times is not None and timing.informs(task.times):
             method = timing.method(task.times, causal)
             in_time = needed & (timing.helps | (task.seen.mean(axis=1) < _NEARLY_EMPTY))
             methods = [(self.alone, self.folds, needed & ~in_time), (method, timing.folds, in_time)]

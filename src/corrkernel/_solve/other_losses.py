@@ -38,7 +38,7 @@ def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
     held[:, order] = task.seen[:, order] & (rank % _FOLDS == 2)
     kept = task.seen & ~held
     rows = np.argsort(-held.sum(axis=1), kind="stable")[:_TRIAL_SIGNALS]
-    method, tried = _components(fitted, task) if name == "pca" else _machines(fitted, task, rows)
+    method, tried = (_components if name == "pca" else _machines)(fitted, task, rows)
 
     def estimates(values: Floats, seen: Bools, parameters: Sequence[float]) -> Floats:
         out = np.empty((len(parameters), *values.shape))
@@ -73,8 +73,14 @@ def _scaled(filled: Filled, scale: float, count: int, rng: np.random.Generator) 
     return scale * filled.errors(count, rng)
 
 
-def _components(fitted: Fitted, task: Task) -> tuple[Estimator, list[float]]:
-    """Least squares on the components (eq. 18): all of the paper's, or a number to be chosen."""
+def _components(fitted: Fitted, task: Task, rows: Ints) -> tuple[Estimator, list[float]]:
+    """Least squares on the components (eq. 18): all of the paper's, or a number to be chosen.
+
+    That number suits the trial signals in `rows`. One with fewer observations gets fewer.
+    """
+    paper = isinstance(fitted.alone.predictor, CorrelationPredictor)
+    counts = task.seen[rows].sum(axis=1)
+    usual = float(np.median(counts[counts > 0])) if counts.any() else 1.0
 
     def method(spectrum: Spectrum, anomalies: Floats, ranks: Sequence[float]) -> list[Floats]:
         out, seen = [np.zeros_like(anomalies) for _ in ranks], np.isfinite(anomalies)
@@ -82,18 +88,18 @@ def _components(fitted: Fitted, task: Task) -> tuple[Estimator, list[float]]:
         def solve(rows: Ints) -> None:
             sites = np.flatnonzero(seen[rows[0]])
             values = anomalies[np.ix_(rows, sites)].T
+            share = 1.0 if paper else min(1.0, len(sites) / (usual * (1 - 1 / _FOLDS)))
             for estimate, rank in zip(out, ranks, strict=True):
-                basis = spectrum.basis[:, : int(rank)]
+                basis = spectrum.basis[:, : max(1, round(share * rank))]
                 estimate[rows] = (basis @ ridge(basis[sites], values, np.zeros(len(sites)))[0]).T
 
         groups = [rows for rows, _ in patterns(anomalies)]
         list(thread_map(solve, groups))
         return out
 
-    if isinstance(fitted.alone.predictor, CorrelationPredictor):
+    if paper:
         return method, [fitted.spectrum.rank]
-    counts = task.seen.sum(axis=1)
-    most = max(1, min(fitted.spectrum.rank, int(counts[counts > 0].min() * (1 - 2 / _FOLDS))))
+    most = max(1, min(fitted.spectrum.rank, int(usual * (1 - 2 / _FOLDS))))
     return method, np.unique(np.geomspace(1, most, 10).round()).tolist()
 
 

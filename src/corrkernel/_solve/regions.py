@@ -7,7 +7,7 @@ from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._prior.parameters import Sites, rounded, untuned_places
-from corrkernel._solve.tiling import compact_parts
+from corrkernel._solve.tiling import neighbours, part_numbers
 
 _HALO = 0.25  # the places that a region takes in around its core, as a share of the core's
 _BAND = 0.5  # the share of the halo's depth in which it blends. The rest only informs it
@@ -32,7 +32,7 @@ def cover(positions: Floats, groups: Ints, informative: Bools, count: int) -> li
     home = _homes(places, np.bincount(of_site, informative) > 0, count)
     cores = _members(home)
     centres = np.array([places[core].mean(axis=0) for core in cores])
-    adjacent = cKDTree(centres).query(centres, np.arange(min(len(cores), _ADJACENT)) + 1)[1]
+    adjacent = neighbours(centres, centres, _ADJACENT)[1]
     at_place, total, found = of_site.argsort(kind="stable"), np.zeros(len(of_site)), []
     for number, core in enumerate(cores):
         near = [cores[other] for other in adjacent[number] if other != number]
@@ -50,8 +50,7 @@ def cover(positions: Floats, groups: Ints, informative: Bools, count: int) -> li
 def _homes(places: Floats, informative: Bools, count: int) -> Ints:
     """The core that holds each place. One that teaches nothing joins the nearest that does."""
     home, known = np.empty(len(places), np.intp), np.flatnonzero(informative)
-    for number, part in enumerate(compact_parts(places[known], min(count, len(known)))):
-        home[known[part]] = number
+    home[known] = part_numbers(places[known], min(count, len(known)))
     if not informative.all():
         home[~informative] = home[known[cKDTree(places[known]).query(places[~informative])[1]]]
     return home

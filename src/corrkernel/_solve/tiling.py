@@ -59,7 +59,7 @@ class Tiling:
         leaves = compact_parts(positions, -(-len(positions) // size))
         centres = np.array([positions[leaf].mean(axis=0) for leaf in leaves])
         radii = np.array([np.sqrt(positions[leaf].var(axis=0).sum()) for leaf in leaves])
-        distance, tile = cKDTree(centres).query(positions, np.arange(min(4, len(leaves))) + 1)
+        distance, tile = neighbours(centres, positions, 4)
         band = 2 * _OVERLAP * radii[tile[:, :1]] + 1e-300
         weight = np.maximum(0, 1 - np.minimum(distance - distance[:, :1], band) / band) ** 2
         weight[weight < 0.04] = 0
@@ -85,8 +85,8 @@ class Tiling:
     @cached_property
     def _adjacent(self) -> Ints:
         """Each site and those nearest to it: (few, sites). Ties go by the walk's order."""
-        tree, count = cKDTree(self.positions[self.order]), min(_ADJACENT, len(self.order))
-        return np.asarray(self.order[tree.query(self.positions, np.arange(count) + 1)[1].T.copy()])
+        found = neighbours(self.positions[self.order], self.positions, _ADJACENT)[1]
+        return np.asarray(self.order[found.T.copy()])
 
     def neighbours(
         self, seen: Bools, count: int, tiles: Ints, first: Bools | None = None
@@ -115,9 +115,21 @@ class Tiling:
         return chosen
 
 
+def neighbours(known: Floats, targets: Floats, most: int, skip: int = 0) -> tuple[Floats, Ints]:
+    """The distances and numbers of the nearest known points, but for the first `skip`."""
+    distance, numbers = cKDTree(known).query(targets, np.arange(skip, len(known))[:most] + 1)
+    return distance, numbers
+
+
 def compact_parts(positions: Floats, parts: int) -> list[Ints]:
     """Cut the sites into equal, compact parts, always across the widest axis."""
     return _split(positions, np.arange(len(positions)), parts)
+
+
+def part_numbers(positions: Floats, count: int) -> Ints:
+    """For each site, which of `count` compact parts holds it."""
+    parts = compact_parts(positions, count)
+    return np.repeat(np.arange(len(parts)), list(map(len, parts)))[np.concatenate(parts).argsort()]
 
 
 def _split(positions: Floats, sites: Ints, parts: int) -> list[Ints]:
