@@ -258,3 +258,26 @@ def test_an_output_for_new_places_is_refused_before_learning(run, data, monkeypa
     line = "fill grid.nc --var a --at places.csv -o"
     assert "End the name" in run(f"{line} out.json", 1).stderr
     assert "out_std.csv exists" in run(f"{line} out.csv", 1).stderr
+
+
+def test_a_number_after_noise_is_never_a_columns_name(run):
+    pd.DataFrame(GAPPY[:, 0, :4], pd.date_range("2024-01-01", periods=12), [0.5, 1, 2, 5]).to_csv(
+        "depths.csv", index_label="date"
+    )
+    run(f"fill depths.csv -o out.csv --noise 0.5 {QUICK}")
+    assert pd.read_csv("out.csv").notna().all(axis=None)
+    assert pd.read_csv("out_std.csv").notna().all(axis=None)
+
+
+def test_fitting_a_filled_file_warns(run, data):
+    run(f"fill in.nc --var a -o out.nc {QUICK}")
+    assert "a_filled==0" in run(f"fit out.nc --var a -o model.nc {QUICK}").stderr
+
+
+@pytest.mark.parametrize("name", ["in.nc", "i*.nc"])
+def test_a_lazy_result_does_not_replace_what_it_reads(data, name):
+    data[["a"]].to_netcdf("in.nc")
+    result = ck.fit(data["a"], kernel="correlation").reconstruct(name)
+    with pytest.raises(ValueError, match="reads from in.nc"):
+        result.save("in.nc")
+    assert_array_equal(result.filled, np.isnan(GAPPY))

@@ -157,3 +157,11 @@ def test_weights_by_name_may_be_whole_numbers_and_name_a_dead_station():
     expected = (3 * result.mean["a"] + result.mean["b"]) / 4
     np.testing.assert_allclose(result.average(weights)["mean"], expected)
     assert len(result.model.place(2, allowed=result.model.mask).indices) == 2
+
+
+def test_several_regions_may_span_only_some_axes():
+    coords = {"lat": np.arange(4.0), "lon": np.arange(5.0)}
+    data = xr.DataArray(hide(fields(12, (4, 5)), 0.2), coords, ("time", "lat", "lon"))
+    result = ck.fill(data, kernel="correlation")
+    bands = result.average(xr.concat([data.lat > 1.5, data.lat < 1.5], "band"))
+    np.testing.assert_allclose(bands["mean"].isel(band=0), result.average(data.lat > 1.5)["mean"])

@@ -76,3 +76,14 @@ def test_the_picture_is_of_the_target_that_had_cells_hidden():
     validation = ck.validate(both, hide={"b": HIDDEN}, **QUICK)
     bars = validation.plot(figure=Figure()).axes[0].patches
     assert validation.rmse["b"] in [bar.get_width() for bar in bars]
+
+
+def test_a_later_target_is_reported_like_the_first():
+    dims, values = ("time", "site"), fields(30, (6,))
+    data = xr.Dataset({"v": (dims, values), "w": (dims, np.exp(0.3 * values[::-1]))})
+    cells, options = np.isnan(hide(values, 0.2)), {"transform": {"w": "log"}, "window": 0}
+    with pytest.warns(UserWarning, match=f"{cells[:, 0].sum()} hidden cells are outside the mask"):
+        found = ck.validate(data, hide={"w": cells}, mask=np.arange(6) > 0, **options)
+    assert "nan" not in repr(found)
+    assert "Held-out RMSE of w" in found._repr_html_()
+    assert "log of w" in ck.fit(data, **options)._repr_html_()

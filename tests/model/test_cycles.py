@@ -93,3 +93,22 @@ def test_one_image_of_two_variables():
     given = hide(truth, 0.2)
     image = xr.Dataset({"a": (("y", "x"), given[0]), "b": (("y", "x"), 1000 * given[1])})
     assert rmse(ck.fill(image).mean["b"] / 1000, truth[1], given[1]) < 0.2 * truth[1].std()
+
+
+def test_one_dated_step_is_filled_with_its_season():
+    times = pd.date_range("2010-01-01", periods=108, freq="MS")
+    truth = 0.3 * fields(108, (12,)) + 3 * np.sin(2 * np.pi * np.arange(108) / 12)[:, None]
+    data = xr.DataArray(truth, {"time": times}, ("time", "site"))
+    model = ck.fit(data[:96], correction="none")
+    given = xr.full_like(data[99], np.nan)
+    given[0] = truth[99, 0]
+    timeless = model.reconstruct(given.drop_vars("time"))
+    assert model.reconstruct(given).std.mean() < timeless.std.mean()
+    assert rmse(model.reconstruct(given).mean, truth[99], given) < 0.6
+    # A bare number says nothing of the season.
+    np.testing.assert_allclose(model.reconstruct(given.assign_coords(time=3)).mean, timeless.mean)
+
+
+def test_cycles_are_refused_where_time_stands_still():
+    with pytest.raises(ValueError, match="Cycles need time"):
+        ck.fit(fields(8, (5,)), times=np.zeros(8), cycles=[4])

@@ -193,3 +193,32 @@ def test_a_wind_that_goes_round_keeps_its_own_range_of_radians():
 )
 def test_directions_are_known_by_their_attributes(attrs, expected):
     assert is_direction(attrs) is expected
+
+
+def test_a_gap_in_a_frost_is_not_held_at_zero():
+    hours = pd.date_range("2024-01-01", periods=300, freq="h")
+    mild = pd.Series(10 + fields(300, (3,), memory=0.95)[:, 1], hours)
+    model, frost = ck.fit(mild, correction="none"), (mild - 15).where(hours != hours[100])
+    assert mild.min() > 0
+    assert model.reconstruct(frost).mean.iloc[100] < -2
+
+
+def test_a_robust_fit_sets_aside_a_mild_value_that_its_transform_cannot_take():
+    values = np.exp(0.3 * fields(40, (8,)))
+    values[5, 3] = -0.1
+    assert ck.fill(values, robust=True, transform="log").suspect[5, 3]
+    with pytest.raises(ValueError, match="log transform needs positive"):
+        ck.fill(-values, robust=True, transform="log")
+    with pytest.raises(ValueError, match="intermittent transform needs non-negative.*1 is not"):
+        ck.fill(values, transform="intermittent")
+
+
+def test_decoded_directions_keep_to_their_circle_and_their_bound():
+    wind = 50 * fields(40, (8,)) % 360
+    model = ck.fit(wind, transform="circular")
+    for options in {}, {"method": "compact"}:
+        decoded = model.decode(model.encode(wind, 20, **options))
+        assert 0 <= decoded.min() <= decoded.max() <= 360
+        assert np.abs(decoded - wind).max() <= 20
+        turned = wind[:3] - 180
+        assert np.abs(model.decode(model.encode(turned, 20, **options)) - turned).max() <= 20

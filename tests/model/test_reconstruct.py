@@ -193,3 +193,22 @@ def test_bad_archives_are_refused(archive, options, message):
 def test_bad_signals_are_refused(model, signals, options, message):
     with pytest.raises(ValueError, match=message):
         model.reconstruct(signals, **options)
+
+
+def test_a_sparse_signal_does_not_spoil_the_components_of_the_others():
+    model, truth = ck.fit(fields(60, (6, 8))), fields(11, (6, 8), seed=1)
+    given = hide(truth, 0.3)
+    given[-1].flat[2:], given[-1].flat[:2] = np.nan, truth[-1].flat[:2]
+    alone, together = (
+        rmse(model.reconstruct(given[:count], method="pca").mean[:10], truth[:10], given[:10])
+        for count in (10, 11)
+    )
+    assert together < 1.05 * alone
+
+
+def test_the_kernel_takes_an_index_as_numpy_does():
+    kernel = ck.fit(fields(20, (9,))).kernel
+    whole, chosen = np.asarray(kernel), np.arange(9) % 4 == 0
+    np.testing.assert_allclose(kernel.block([-1], chosen), whole[np.ix_([-1], chosen)])
+    with pytest.raises(IndexError):
+        kernel.block([9], [0])

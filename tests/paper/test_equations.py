@@ -238,3 +238,8 @@ def test_equation_15_holds_at_the_chosen_sites_alone():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_sparse_scales_take_components_that_are_not_orthonormal():
+    found = methods.sparse_scales([3.0, 0.5], [4.0, 1.0], 2 * np.eye(2), [0], epsilon=1.0)
+    np.testing.assert_allclose(found.parts, [[2.0, 0.0]], atol=1e-4)

@@ -142,3 +142,12 @@ def test_a_misspelt_name_does_not_put_the_coordinates_in_order():
     coords = pd.DataFrame({"x": [4.0, 3, 2, 1]}, index=["d", "c", "b", "aa"])
     with pytest.raises(ValueError, match="no row for 'a'"):
         CorrelationImputer(coords=coords).fit(table)
+
+
+def test_one_number_weighs_every_sample():
+    points, targets = np.arange(6.0)[:, None], np.sin(np.arange(6.0))
+    one, each = (
+        SparseKernelRegressor(C=0.1).fit(points, targets, weight).predict(points)
+        for weight in (2.0, np.full(6, 2.0))
+    )
+    np.testing.assert_allclose(one, each)

@@ -178,3 +178,13 @@ def test_beside_parsed_dates_t_is_a_temperature():
         {"time": pd.Timestamp("2024-01-01"), "station": ["a", "b"], "T": [1.0, 2]}
     )
     assert_allclose(model.assimilate(readings).mean.iloc[0, :2], [1, 2], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*unlike the archive")
+def test_negative_readings_lift_the_floor_of_an_archive_that_had_none():
+    model = ck.fit(6 + 0.5 * fields(30, (8,)), transform="none")
+    readings = pd.DataFrame({"index": np.arange(0, 8, 2), "value": -3.0})
+    result = model.assimilate(readings, noise=0.01)
+    assert (result.mean[::2] < -2).all()
+    assert list(result.filled) == [False, True] * 4
+    assert (model.upsample(np.full(4, -3.0), 2).mean < 0).all()

@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist
 
 import corrkernel as ck
 from corrkernel._api.model import parts_of
+from corrkernel._api.placement import unobserved_rmse
 from corrkernel._archive.site_sets import area_shares
 
 
@@ -186,3 +187,9 @@ def test_rain_is_forecast_and_rebuilt_from_sensors_as_intermittent():
     signal, index = np.nonzero(np.isfinite(given))
     readings = pd.DataFrame({"signal": signal, "index": index, "value": given[signal, index]})
     np.testing.assert_allclose(model.assimilate(readings).mean, expected.mean, atol=1e-6)
+
+
+def test_the_error_without_sensors_does_not_depend_on_how_many_follow():
+    model = ck.fit(hide(fields(40, (6, 8)), 0.2))
+    one, many = (unobserved_rmse(model.place(count)) for count in (1, 30))
+    assert one == pytest.approx(many, rel=1e-6)

@@ -38,7 +38,9 @@ def average(fill: Fill, region: Any) -> xr.Dataset:
             [area_shares(grid, domain, own if grid.dims else None) for own in regions]
         )
         used = shares.any(axis=1)
-        weights.append(SiteShares(columns[used], shares[used], _transform(fill, target) == "none"))
+        weights.append(
+            SiteShares(columns[used], shares[used], fill.model.transform_of(target.name) == "none")
+        )
     found, each = averages(fill, weights), []
     for target, mean, std in zip(fill.targets, *found, strict=True):
         fields = {
@@ -86,7 +88,7 @@ def _axis_of_regions(region: Any, dims: Sequence[str], signal_dim: str | None) -
             "Select one step of it."
         )
     others = [str(dim) for dim in region.dims if dim not in (*dims, signal_dim)]
-    several = len(others) == 1 and (region.ndim > len(dims) or others == [_REGION])
+    several = len(others) == 1 and (others == [_REGION] or not set(dims).isdisjoint(region.dims))
     return others[0] if several else None
 
 
@@ -101,13 +103,8 @@ def _domain(fill: Fill, target: Target) -> tuple[Bools, Ints]:
     return domain, np.arange(len(inside))[target.columns][domain]
 
 
-def _transform(fill: Fill, target: Target) -> str:
-    model = fill.model
-    return model.fitted.variables.each[model.catalogue.names.index(target.name)].transform
-
-
 def _refuse_directions(fill: Fill, job: str) -> None:
-    if any(_transform(fill, target) == "circular" for target in fill.targets):
+    if any(fill.model.transform_of(target.name) == "circular" for target in fill.targets):
         raise ValueError(
             f"Directions cannot be added up, as `{job}` would: 350° and 10° do not make 180°. Fill "
             "their sine and cosine, or the two components of the vector, instead."

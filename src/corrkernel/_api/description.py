@@ -3,6 +3,7 @@
 from corrkernel._api.validation import Validation, first_figures
 from corrkernel._archive.labels import listing
 from corrkernel._prior.mean import Cycle
+from corrkernel._prior.variables import Variable
 from corrkernel._run.parts import ModelParts
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor
@@ -16,11 +17,7 @@ def describe(model: ModelParts, validation: Validation) -> str:
     if isinstance(predictor, CorrelationPredictor):
         parts = [f"correlation kernel, d={predictor.d:g}, gamma={predictor.gamma:.3g}"]
     parts.append(f"rank {fitted.spectrum.rank}")
-    parts += [
-        f"{variable.transform} transform" + f" of {variable.name}" * bool(variable.name)
-        for variable in fitted.variables.each
-        if variable.transform != "none" and variable.target
-    ]
+    parts += [f"{each.transform} transform{of}" for each, of in transformed_targets(fitted)]
     parts += [f"window {fitted.window}"] * (fitted.window > 0)
     parts += [f"cycles ({', '.join(cycles)})"] * bool(cycles)
     parts += ["learned correction"] * bool(fitted.timing and fitted.timing.corrected)
@@ -34,6 +31,15 @@ def describe(model: ModelParts, validation: Validation) -> str:
         error += f" in {names[0]!r}"
     signals = f"{fitted.signals:,} signal{'s' * (fitted.signals != 1)}"
     return f"<Model of {signals} {where}: {', '.join(parts)}; held-out RMSE {error}>"
+
+
+def transformed_targets(fitted: Fitted) -> list[tuple[Variable, str]]:
+    """The targets that have a transform, each with the words that name it among several."""
+    return [
+        (variable, f" of {variable.name}" * bool(variable.name))
+        for variable in fitted.variables.each
+        if variable.transform != "none" and variable.target
+    ]
 
 
 def cycle_names(fitted: Fitted) -> list[str]:

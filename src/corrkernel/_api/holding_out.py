@@ -135,13 +135,12 @@ def _domain(archive: Bundle, truth: Floats, left: Floats) -> Bools | None:
 
 def _scores(solved: SolvedFill, truth: Floats) -> list[GapScore]:
     """A score for each target that has hidden cells. `truth` is in time order, as the block is."""
-    block, (fitted, catalogue, inside, _) = solved.block, solved.model
+    block, (fitted, _, inside, _) = solved.block, solved.model
     hidden = np.isfinite(truth) & np.isnan(block.given)
     scored = (hidden & block.filled())[:, inside]
     if not scored.any():
         raise ValueError("No hidden cell lies inside the mask, so nothing can be scored.")
-    targets = np.arange(len(inside))[catalogue.columns(0)]
-    if lost := int((hidden & ~inside)[:, targets].sum()):
+    if lost := sum((hidden & ~inside)[:, target.columns].sum() for target in solved.targets):
         warnings.warn(f"{lost:,} hidden cells are outside the mask, and not scored.", stacklevel=3)
     limits = (block.limit(0.95, side) for side in (-1, 1))
     truth, mean, lower, upper = (v[:, inside][scored] for v in (truth, block.mean(), *limits))

@@ -80,14 +80,16 @@ def _observe(
     if not averages:
         variance = variance + observer.interpolation_variance(operator)[place]
     # An exact reading of one site is that site's value, and comes back unchanged.
-    exact = (np.diff(operator.indptr)[place] == 1) & (noise == 0)
-    sites = operator.indices[operator.indptr[place[exact]]]
+    direct = np.diff(operator.indptr)[place] == 1
+    exact, sites = direct & (noise == 0), operator.indices[operator.indptr[place]]
     given = np.full((layout.n_signals, model.grid.size), np.nan)
-    given[signal[exact], np.flatnonzero(model.inside)[sites]] = values[exact]
-    wanted, rows = np.isnan(given[:, model.inside]), np.arange(len(given))
+    for kept in direct, exact:
+        given[signal[kept], np.flatnonzero(model.inside)[sites[kept]]] = values[kept]
+    wanted, rows = np.ones((len(given), model.inside.sum()), bool), np.arange(len(given))
+    wanted[signal[exact], sites[exact]] = False
     groups = by_pattern(operator, signal, place, transformed, variance)
     filled = observer.fill(groups, wanted, averages)
-    warn_of_misfits(filled.misfit_ratio, rows, stacklevel=5)
-    variables = model.fitted.variables
-    block = FilledBlock(rows, given, None, wanted, filled, model.inside, variables, model.bounds)
+    warn_of_misfits(filled.misfit_ratio, rows, "leave those out", stacklevel=5)
+    rules = model.fitted.variables, model.bounds, np.isin(rows, signal[values < 0])[:, None]
+    block = FilledBlock(rows, given, None, wanted, filled, model.inside, *rules)
     return SolvedFill(model, (Target(model.grid.name, layout, slice(None)),), Container(), block)

@@ -1,5 +1,7 @@
 """A result as a Dataset or a file, by the writers of the command line."""
 
+import glob
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,8 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     """`Reconstruction.save`."""
     fields, dim = _fields(fill), fill.layout.signal_dim
     planned = plan_output(path, fields[""], list(fields))
+    if isinstance(fill, LazyFill):
+        _check_not_read(planned.paths, provenance.inputs)
     if planned.writer is write_netcdf:
         fields = _columns_as_variables(fill, fields)
         if isinstance(fill, LazyFill) and dim is not None:
@@ -41,6 +45,18 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
         check_memory(cells * BYTES_PER_CELL, f"{path}, which only .nc and .zarr could stream,")
         fields = dict(zip(fields, compute("Filling", cells, *fields.values()), strict=True))
     return planned.write(fields, None, provenance)
+
+
+def _check_not_read(outputs: list[Path], inputs: Sequence[str]) -> None:
+    """A lazy result reads its input again and again, and would take estimates for readings."""
+    for output in outputs:
+        for pattern in (str(Path(name).expanduser()) for name in inputs):
+            read = (Path(name).resolve() for name in [pattern, *glob.glob(pattern)])  # noqa: PTH207
+            if output.exists() and output.resolve() in read:
+                raise ValueError(
+                    f"This lazy result reads from {output}, and cannot replace it. Save it under "
+                    "another name."
+                )
 
 
 def _fields(fill: Fill) -> dict[str, Any]:

@@ -149,8 +149,7 @@ class Validation:
 
     def __repr__(self) -> str:
         texts = []
-        for name, rows in self._rows.items():
-            rmse, _, coverage, baselines = _figures(_headline(rows))
+        for name, (rmse, _, coverage, baselines) in _scored(self).items():
             others = ", ".join(f"{method} {error:.4g}" for method, error in baselines.items())
             start = f"{name}: " * (len(self._rows) > 1)
             texts.append(f"{start}RMSE {rmse:.4g} ({others}), 95% coverage {coverage:.1%}")
@@ -162,14 +161,21 @@ def figures_of(validation: Validation) -> dict[Hashable, Figures]:
     return {name: _figures(rows) for name, rows in _headlines(validation).items()}
 
 
+def _scored(validation: Validation) -> dict[Hashable, Figures]:
+    """The figures of the targets that had held-out cells, or else of all."""
+    figures = figures_of(validation)
+    return {name: own for name, own in figures.items() if not np.isnan(own.rmse)} or figures
+
+
 def first_figures(validation: Validation) -> Figures:
     """The figures of the first target, for the places that show one variable."""
     return next(iter(figures_of(validation).values()))
 
 
 def headline_facts(validation: Validation, units: str | None = None) -> dict[str, str]:
-    """The first target's figures, as a notebook and the report show them."""
-    name, figures = next(iter(figures_of(validation).items()))
+    """The first scored target's figures, as a notebook and the report show them."""
+    name, figures = next(iter(_scored(validation).items()))
+    units = units if name == next(iter(figures_of(validation))) else None
     if np.isnan(figures.rmse):
         return {}
     expected, (rival, rival_rmse), of = validation.expected_rmse, figures.best_baseline, ""

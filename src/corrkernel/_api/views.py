@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from corrkernel._api.description import cycle_names
+from corrkernel._api.description import cycle_names, transformed_targets
 from corrkernel._api.validation import Validation, headline_facts
 from corrkernel._io.provenance import Provenance
 from corrkernel._run.parts import ModelParts
@@ -13,11 +13,12 @@ from corrkernel._run.results import Fill, SolvedFill
 def model_facts(model: ModelParts) -> dict[str, str]:
     """What it learned from, and what it chose."""
     fitted, catalogue, inside, _ = model
+    transforms = [variable.transform + of for variable, of in transformed_targets(fitted)]
     facts = {
         "Signals learned from": f"{fitted.signals:,}",
         "Sites": f"{inside.sum():,}",
         "Components": f"{fitted.spectrum.rank:,}",
-        "Transform": fitted.variables.each[0].transform,
+        "Transform": ", ".join(transforms) or "none",
         "Cycles": ", ".join(cycle_names(fitted)) or "none",
         "Steps that inform a step": f"{fitted.window} on either side" if fitted.window else "none",
     }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,12 @@ class Layout:
     @property
     def signal_axis(self) -> int | None:
         return None if self.signal_dim is None else self.labels.dims.index(self.signal_dim)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The signals in time order."""
+        times = self.times
+        return np.arange(self.n_signals) if times is None else times.argsort(kind="stable")
 
     def part(self, rows: Ints) -> "Layout":
         """The layout of some of the signals."""

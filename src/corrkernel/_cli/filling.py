@@ -63,15 +63,13 @@ def _within_domain(fields: dict[str, Any], source: Source, layout: Layout) -> di
 
 def check_not_filled(signals: Input, inputs: list[str], output: Path) -> None:
     """Estimates must not pass for observations: they would lose their flags and error bars."""
-    source, ruled = signals.source, [rule.name for rule in signals.options.keep]
-    several = isinstance(source, MultiSource)
-    for part in [source.select(name) for name in source.targets or ()] if several else [source]:
-        if (flag := part.earlier_flag()) and flag not in ruled:
-            raise ValueError(
-                f"{part.paths[0]} has been filled already, and filling it again would lose {flag} "
-                "and the error bars. Fill the original, or estimate the same cells anew with "
-                f"--keep '{flag}==0'."
-            )
+    source = signals.source
+    if flag := signals.earlier_flag():
+        raise ValueError(
+            f"{source.paths[0]} has been filled already, and filling it again would lose {flag} "
+            "and the error bars. Fill the original, or estimate the same cells anew with "
+            f"--keep '{flag}==0'."
+        )
     given = Path(inputs[0]).expanduser()
     if len(inputs) > 1 or not given.exists():
         return

@@ -1,5 +1,6 @@
 """``corrkernel fit``."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -47,6 +48,12 @@ def fit(
         opened(inputs, reading, helper, noise, scheduler) as archive,
     ):
         check_outputs([output], force, inputs=archive.source.paths)  # those in a folder too
+        if flag := archive.earlier_flag():
+            warnings.warn(
+                f"{archive.source.paths[0]} has been filled already, so its estimates count as "
+                f"readings. To learn from the readings alone, pass --keep '{flag}==0'.",
+                stacklevel=1,
+            )
         sites = archive.site_arguments()
         data, targets = archive.lazy_or_read(), archive.targets(sites)
         deviations = archive.noise_for(data, targets is not None)

@@ -35,13 +35,14 @@ def info(
         from corrkernel._run.coder import Coder
 
         model = ck.load(inputs[0])
-        grid = parts_of(model).grid
+        grid, catalogue = parts_of(model).grid, parts_of(model).catalogue
+        targets = catalogue.names[: catalogue.targets]
         print_facts(
             [
                 ("Format", "corrkernel model"),
-                ("Variable", "unnamed" if grid.name is None else str(grid.name)),
+                ("Variable", "unnamed" if grid.name is None else ", ".join(map(str, targets))),
                 ("Units", grid.units or "not stated"),
-                ("Sites", f"{grid.size:,} {grid.summary()}"),
+                ("Sites", f"{grid.size:,} {grid.summary()}" if grid.dims else "one place"),
                 ("Model", Coder(parts_of(model)).fingerprint[:12]),
             ]
         )

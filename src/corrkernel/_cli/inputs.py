@@ -41,7 +41,7 @@ class Input:
     options: ReadOptions
     flags: Reading
     on_cluster: bool = False
-    noise: str | None = None
+    noise: str | float | None = None  # a name, or a standard deviation
 
     def check_one_variable(self, purpose: str) -> None:
         """Refuse several variables."""
@@ -50,6 +50,14 @@ class Input:
             raise SeveralVariablesError(
                 f"{purpose} takes one variable. Choose it with --var: {listing(names, 30)}.", names
             )
+
+    def earlier_flag(self) -> str | None:
+        """The variable that marks a target's estimates from an earlier fill, if no rule uses it."""
+        source, ruled = self.source, [rule.name for rule in self.options.keep]
+        several = isinstance(source, MultiSource)
+        parts = [source.select(name) for name in source.targets or ()] if several else [source]
+        flags = (part.earlier_flag() for part in parts)
+        return next((flag for flag in flags if flag and flag not in ruled), None)
 
     def targets(self, sites: dict[str, Any]) -> list[str] | None:
         """The argument `targets` of ``fit``, beside the `site_arguments`.
@@ -115,10 +123,8 @@ class Input:
         A table's columns are sites that all share a column of noise, unless they are variables.
         """
         name, first = self.noise, self._first
-        if name is None:
-            return None
-        with suppress(ValueError):
-            return float(name.replace(",", "."))
+        if not isinstance(name, str):
+            return name
         if isinstance(first, WideTable) and name in first.read():
             column = first.read()[name].to_numpy()
             return column if of_variables else column[:, None]
@@ -143,7 +149,8 @@ class Input:
         return first.select(name).read()
 
     def _without_noise(self, signals: Any) -> Any:
-        is_column = isinstance(signals, pd.DataFrame) and self.noise in signals
+        named = isinstance(self.noise, str) and isinstance(signals, pd.DataFrame)
+        is_column = named and self.noise in signals
         return signals.drop(columns=self.noise) if is_column else signals
 
     def site_arguments(self) -> dict[str, Any]:
@@ -170,6 +177,9 @@ def opened(
     **more: Any,
 ) -> Iterator[Input]:
     """Open the input without loading it. `more` are further fields of `ReadOptions`."""
+    deviation = None
+    with suppress(ValueError):  # a number is never a name, though a column may have it as its own
+        deviation, noise = float((noise or "").replace(",", ".")), None
     if noise in (*(reading.var or ()), *(helpers or ())):
         raise ValueError(f"{noise!r} cannot be both the noise and a variable to fill or to help.")
     options = ReadOptions(
@@ -183,7 +193,7 @@ def opened(
     )
     with closing(open_source(inputs, options)) as source, connected(scheduler):
         warn_of_quality(source, options)
-        yield Input(source, options, reading, scheduler is not None, noise)
+        yield Input(source, options, reading, scheduler is not None, noise or deviation)
 
 
 def check_settled(model: Model, learning: dict[str, Any], reading: Reading) -> None:

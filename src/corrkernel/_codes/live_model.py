@@ -1,4 +1,8 @@
-"""The one place where codes read a fitted model: as plain arrays, a recipe and an identity."""
+"""A fitted model as its codes read it: as plain arrays, a recipe and an identity.
+
+A code in bytes stores none of these, and its reader derives them again. So what they come to for a
+released model must never change, the sizes of tiles included.
+"""
 
 import hashlib
 import json

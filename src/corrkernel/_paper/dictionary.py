@@ -11,7 +11,7 @@ from corrkernel._base.checks import number, reals
 from corrkernel._paper import arguments
 from corrkernel._prior.kernel import FactorKernel
 from corrkernel._prior.spectrum import relative_powers
-from corrkernel._sparse.solver import SparseSolver
+from corrkernel._sparse import SparseSolver
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def sparse_scales(
         With the archive's mean subtracted. NaN means missing.
     eigenvalues : array of shape (rank,)
     components : array of shape (rank, *grid)
-        Orthonormal, with NaN outside the domain, as a model gives them.
+        With NaN outside the domain, as a model gives them.
     scales : sequence of float
         The powers d.
     epsilon : float
@@ -80,11 +80,12 @@ def sparse_scales(
     # An atom is Φ times a row of `atoms`, so all the work is done in `rank` dimensions.
     weights, logs = zip(*(relative_powers(spectrum, d) for d in powers), strict=True)
     atoms = basis * np.array(weights)[:, None]
-    lengths = np.linalg.norm(atoms, axis=2)
+    metric = np.linalg.qr(basis).R.T  # components that were cropped are not orthonormal
+    lengths = np.linalg.norm(atoms @ metric, axis=2)
     lengths[lengths <= 1e-12 * lengths.max(axis=1, keepdims=True)] = np.inf  # a constant site
     atoms /= lengths[..., None]
     flat = atoms.reshape(-1, len(spectrum))
-    complete = SparseSolver(FactorKernel(flat))
+    complete = SparseSolver(FactorKernel(flat @ metric))
 
     batch = np.atleast_2d(values)
     coef, parts = np.full((2, len(batch), len(powers), inside.size), np.nan)

@@ -71,14 +71,15 @@ class ExpectedErrors:
         def explained(white: Floats) -> Floats:
             return np.cumsum(np.vstack([np.zeros(white.shape[1]), white**2]), axis=0)
 
-        squared = self._pooled(sensors, explained)
+        counts = np.arange(len(sensors) + 1)
+        squared = self._pooled(sensors, explained, counts)
         least, most = self._rehearsal.squared_errors(sensors, self.noise[sensors])
         # The rehearsal misses what neighbours in time share, and how a class drifts, so it errs
         # low, but not by much. The calibration knows of those, but can be far out either way.
         blended = np.clip(np.sqrt(squared * np.minimum(squared, most)), least, _OPTIMISM**2 * most)
         scale = blended / np.maximum(squared, 1e-300)
         if self._fitted.transform != "none":
-            blended = self._pooled(sensors, explained, scale)
+            blended = self._pooled(sensors, explained, counts, scale)
         # An estimate can ripple where the error itself cannot.
         return np.sqrt(np.maximum.accumulate(blended[::-1])[::-1]), scale
 
@@ -93,18 +94,23 @@ class ExpectedErrors:
         curve, scales = self._curve(sensors)
         # The curve holds the answer for the last sensor, and lends its correction to the others.
         scale = np.full(len(sensors), scales[-2])
-        return np.clip(np.sqrt(self._pooled(sensors, explained, scale)), curve[-1], curve[0])
+        squared = self._pooled(sensors, explained, np.full(len(sensors), len(sensors) - 1), scale)
+        return np.clip(np.sqrt(squared), curve[-1], curve[0])
 
     def _factor(self, sensors: Ints) -> Floats:
         return np.triu(factorise(self.kernel.block(sensors, sensors), self.noise[sensors]))
 
     def _pooled(
-        self, sensors: Ints, explained: Callable[[Floats], Floats], scale: Floats | None = None
+        self,
+        sensors: Ints,
+        explained: Callable[[Floats], Floats],
+        counts: Ints,
+        scale: Floats | None = None,
     ) -> Floats:
         """The squared error for each row of the variance `explained` by whitened covariances.
 
-        With a `scale` for each row's variances it is exact in the user's units. Without, it is
-        linear in them.
+        Each row stands for its own number of sensors, in `counts`. With a `scale` for each row's
+        variances it is exact in the user's units. Without, it is linear in them.
         """
         upper, parts = self._factor(sensors), []
         step = max(64, _BLOCK_ENTRIES // len(sensors))
@@ -114,7 +120,7 @@ class ExpectedErrors:
             left = np.maximum(self.prior[sites] - explained(white), 0.0)
             prior, ones = np.tile(self.prior[sites], len(left)), np.ones(left.size)
             level = np.tile(self._fitted.mean.level[sites], len(left))
-            empty = emptiness(ones * len(sensors) / len(self.prior))
+            empty = emptiness(np.repeat(counts, len(sites)) / len(self.prior))
             std = self._fitted.alone.calibration.std(
                 Estimate(level, left.ravel(), prior, ones, empty)
             )

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,14 @@ class Kernel(ABC):
         return np.concatenate(
             [self.block(sites[at : at + step], columns) @ coef for at in range(0, self.size, step)]
         )
+
+    def checked(self, sites: Ints) -> Ints:
+        """The numbers of `sites` as NumPy reads an index. Compiled loops check no bounds."""
+        return self._numbers[sites,]
+
+    @cached_property
+    def _numbers(self) -> Ints:
+        return np.arange(self.size)
 
     def densified(self) -> "DenseKernel":
         """The whole matrix, formed once, for many lookups among few sites."""
@@ -119,6 +128,7 @@ class NoisyKernel(Kernel):
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
         block = self.signal.block(rows, columns)
+        rows, columns = self.checked(rows), self.checked(columns)
         row, column = np.divmod(np.flatnonzero(np.equal.outer(rows, columns)), len(columns) or 1)
-        block[row, column] += self.noise[np.asarray(rows, np.intp)[row]]
+        block[row, column] += self.noise[rows[row]]
         return block

@@ -2,8 +2,9 @@
 
     K(x, t; y, t') = Σ (constant + Σₖ wₖ φₖ(x) φₖ(y)) · T(|x − y|) · C(t − t')
 
-The formula stands here alone, in `_add_term`, and its derivatives in
-`gradient.py`. Tuning, solving and placing all come here for it.
+The formula stands in `_add_term`, and tuning, solving and placing all come here for it.
+`gradient.py` has its derivatives, and `draws.py` the random fields that have it as their
+covariance. `_solve/systems.py` takes the sum over terms itself where steps share their sites.
 """
 
 from dataclasses import dataclass
@@ -67,7 +68,7 @@ class SumKernel(Kernel):
 
     def _within_signal(self, rows: Ints, columns: Ints, sums: int) -> Floats:
         symmetric = rows is columns
-        rows, columns = np.array(rows, np.intp), np.array(columns, np.intp)
+        rows, columns = self.checked(rows), self.checked(columns)
         out, ones = np.zeros((sums, len(rows), len(columns))), np.ones((len(self.terms), 1))
         lags = Lags.none(max(len(rows), len(columns)))
         add_covariances(self.terms, self.positions, rows, columns, ones, lags, symmetric, out)

@@ -53,9 +53,11 @@ class Coder:
         return live_model.recipe_for(self.model.fitted, scales, not METHODS[method].in_kernel_norm)
 
     def output(self, dtype: str, whole: bool) -> OutputRule:
-        """How decoded values of this type are limited and rounded."""
+        """How decoded values of this type are limited and rounded. Stored bytes rely on it."""
         transform, (lower, upper) = self.model.fitted.transform, self.model.limits
         lower = lower if transform == "none" else max(lower, 0)
+        if (variable := self.model.fitted.variables.each[0]).turn:  # a direction keeps its circle
+            lower, upper = max(lower, variable.least), min(upper, variable.least + variable.turn)
         return OutputRule(transform, float(lower), float(upper), dtype, whole)
 
     def compact_codec(self, recipe: Recipe, output: OutputRule, epsilon: float) -> CompactCodec:

@@ -15,6 +15,7 @@ from corrkernel._codes.compact import encode_compactly
 from corrkernel._codes.encoder import Encoder
 from corrkernel._run.blocks import map_chunks
 from corrkernel._run.coder import Coder
+from corrkernel._run.fill import NOTHING_OBSERVED
 from corrkernel._run.signals import Signals
 from corrkernel._sparse.pursuits import METHODS
 from corrkernel._store.code_file import (
@@ -29,7 +30,6 @@ from corrkernel._store.format1.codec import Codec, SignalCode
 from corrkernel._store.format2.codec import CompactCodec, join_streams
 
 _MOST_SCALES = 16
-_NOTHING_OBSERVED = "The input has no observed cell inside the model's domain."
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def encode(coder: Coder, plan: EncodingPlan, signals: Signals) -> Encoded:
         blocks = signals.map(partial(_sparse_block, codec, plan), "Encoding")
         coded = SparseSignals(list(chain.from_iterable(blocks)))
         if all(code.gap_edges.tolist() == [0] for code in coded.codes):
-            raise ValueError(_NOTHING_OBSERVED)
+            raise ValueError(NOTHING_OBSERVED)
     rules = codec.recipe, codec.output
     return Encoded(
         plan.method, coded, signals.layout, coder.model.inside, *rules, coder.fingerprint
@@ -111,7 +111,7 @@ def _compact(codec: CompactCodec, signals: Signals) -> CompactSignals:
     blocks = map_chunks(partial(encode_compactly, codec, label="Encoding"), matrix, "Encoding")
     streams = [stream for block in blocks for stream in block.streams]
     if not any(any(streams[tile :: len(codec.cells)]) for tile in range(len(codec.tiles))):
-        raise ValueError(_NOTHING_OBSERVED)
+        raise ValueError(NOTHING_OBSERVED)
     error = np.concatenate([block.error for block in blocks])
     parts = np.ceil(error / codec.epsilon * ERROR_PARTS).astype(np.uint8)
     counts = np.concatenate([block.n_support for block in blocks])

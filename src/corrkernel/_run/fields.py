@@ -21,8 +21,7 @@ def outputs(transform: str | None, robust: bool = False) -> dict[str, Getter]:
 
 def outputs_of(fill: Fill) -> dict[str, Getter]:
     """The `outputs` that a fill calls for."""
-    names, variables = fill.model.catalogue.names, fill.model.fitted.variables.each
-    used = {variables[names.index(target.name)].transform for target in fill.targets}
+    used = {fill.model.transform_of(target.name) for target in fill.targets}
     robust = fill.block.set_aside is not None if isinstance(fill, SolvedFill) else fill.job.robust
     return outputs("none" if used == {"none"} else None, robust)
 

@@ -19,6 +19,7 @@ from corrkernel._solve.fitted import Filled
 from corrkernel._solve.other_losses import fill_by
 from corrkernel._solve.suspects import suspects
 
+NOTHING_OBSERVED = "The input has no observed cell inside the model's domain."
 METHODS = ("ridge", "svr", "pca")
 _UNUSUAL_MISFIT = 9.0  # observations three times as far out as those of nearly any held-out signal
 _DRAWN_CELLS = 2**23  # samples are drawn in batches of this size, which bounds their workspace
@@ -39,6 +40,7 @@ class FilledBlock:
     inside: Bools
     variables: Variables
     bounds: tuple[tuple[float, float], ...]  # of each variable
+    negative: Bools  # (signals, variables): where readings show that values may be negative
     set_aside: Bools | None = None  # like `wanted`: the suspect readings, if they were looked for
 
     def mean(self) -> Floats:
@@ -101,10 +103,7 @@ class FilledBlock:
         """
         (lower, upper), count = np.array(self.bounds).T, len(self.bounds)
         natural = np.array([-np.inf if v.turn else v.least for v in self.variables.each])
-        negative = (
-            ((self.given < 0) & ~self.suspect()).reshape(len(self.rows), count, -1).any(axis=2)
-        )
-        lower = np.where(negative | np.isfinite(lower) | (upper <= natural), lower, natural)
+        lower = np.where(self.negative | np.isfinite(lower) | (upper <= natural), lower, natural)
         columns = len(self.inside) // count
         return np.repeat(lower, columns, axis=1), np.repeat(upper, columns)
 
@@ -156,7 +155,7 @@ class FillJob:
     def solve(self, number: int, values: Floats | None = None) -> FilledBlock:
         """Fill one block. `values` are its padded steps, if they have been read already."""
         fitted, _, inside, bounds = self.model
-        span, times = self.spans[number], self.signals.layout.times
+        span, times = self.spans[number], self._times
         steps, values = self._with_neighbours(number, values)
         rows = self.signals.order[steps]
         own = slice(*np.searchsorted(steps, [span.start, span.stop]))
@@ -165,7 +164,7 @@ class FillJob:
         # One block looks for data on behalf of all, so that the input is read once more at most.
         later = (self._informative(self._read(other)).any() for other in self.spans[1:])
         if number == 0 and not seen.any() and not any(later):
-            raise ValueError("The input has no observed cell inside the model's domain.")
+            raise ValueError(NOTHING_OBSERVED)
         wanted = np.zeros_like(seen)
         wanted[own] = self._asked & (True if self.denoise else ~seen[own])
         if self.max_gap:
@@ -185,7 +184,32 @@ class FillJob:
         else:
             filled = fill_by(self.method, fitted, task)
         found = rows[own], values[own], noise, wanted[own], _without_halo(filled, own)
-        return FilledBlock(*found, inside, fitted.variables, bounds, aside)
+        negative = self._negative(raw)[own]
+        return FilledBlock(*found, inside, fitted.variables, bounds, negative, aside)
+
+    @property
+    def _times(self) -> Floats | None:
+        """The signals' times. One number alone does not show whether its unit is the archive's."""
+        layout = self.signals.layout
+        return layout.times if layout.n_signals > 1 or layout.calendar.year else None
+
+    def _negative(self, readings: Floats) -> Bools:
+        """For each step and variable: whether it has a negative reading.
+
+        A step with no reading of the variable goes by those of the steps that inform it.
+        """
+        variables = self.model.fitted.variables
+        members = variables.of_site[:, None] == np.arange(len(variables.each))
+        negative, seen = (
+            np.column_stack([(cells & sites).any(axis=1) for sites in members.T])
+            for cells in (readings < 0, np.isfinite(readings))
+        )
+        informative = seen.any(axis=1)
+        totals = np.pad(negative[informative].cumsum(axis=0), ((1, 0), (0, 0)))
+        so_far = informative.cumsum()
+        first = np.maximum(so_far - informative - self.halo, 0)
+        last = np.minimum(so_far + (0 if self.causal else self.halo), informative.sum())
+        return np.where(seen, negative, totals[last] > totals[first])
 
     @cached_property
     def _asked(self) -> Bools:
@@ -234,7 +258,12 @@ def checked_noise(noise: Floats, seen: Bools) -> Floats:
     return np.where(seen, noise, 0.0)
 
 
-def warn_of_misfits(misfit_ratio: Floats, rows: Ints, stacklevel: int = 4) -> None:
+def warn_of_misfits(
+    misfit_ratio: Floats,
+    rows: Ints,
+    remedy: str = "use robust=True (--robust)",
+    stacklevel: int = 4,
+) -> None:
     """Warn of signals whose observations are very unlikely under the model."""
     unusual = np.sort(rows[misfit_ratio > _UNUSUAL_MISFIT])
     if len(unusual):
@@ -242,7 +271,7 @@ def warn_of_misfits(misfit_ratio: Floats, rows: Ints, stacklevel: int = 4) -> No
         warnings.warn(
             f"{len(unusual)} of {len(rows)} signals (number {listed}, counting from 0) are "
             "unlike the archive, so their estimates may be poor. Check their units and "
-            "alignment; if they hold outliers, use robust=True (--robust).",
+            f"alignment; if they hold outliers, {remedy}.",
             stacklevel=stacklevel,
         )
 

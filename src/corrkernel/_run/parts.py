@@ -1,5 +1,6 @@
 """What a model consists of, for the code beneath the public `Model`."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ class ModelParts(NamedTuple):
     def limits(self) -> tuple[float, float]:
         """The bounds of the first variable."""
         return self.bounds[0]
+
+    def transform_of(self, name: Hashable) -> str:
+        """The transform of one variable."""
+        return self.fitted.variables.each[self.catalogue.names.index(name)].transform
 
     def on_grid(self, values: Floats) -> Floats:
         """(..., sites of the domain) as (..., catalogue.width), with NaN outside the domain."""

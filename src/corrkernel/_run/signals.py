@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,12 +47,6 @@ class Signals:
     @property
     def lazy(self) -> bool:
         return not isinstance(self.stored, np.ndarray)
-
-    @cached_property
-    def order(self) -> Ints:
-        """The signals in time order."""
-        times = self.layout.times
-        return np.arange(self.layout.n_signals) if times is None else times.argsort(kind="stable")
 
     def spans(self) -> list[range]:
         """The blocks into which a job cuts the signals. Those in memory are one block."""

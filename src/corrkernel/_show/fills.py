@@ -90,7 +90,7 @@ def _maps(own: _Drawn, source: _Drawn, signal: int, name: str) -> list[Panel]:
 
 def _series(own: _Drawn, signal: int, name: str) -> Panel:
     layout, count = own.layout, len(own.gaps)
-    order = np.arange(count) if layout.times is None else layout.times.argsort(kind="stable")
+    order = layout.order
     at = int(np.flatnonzero(order == signal)[0])
     near = own.gaps[order[_stretch(at, _DRAWN_STEPS[0], count)]].mean(axis=0)
     balance = np.where(own.gaps[signal], np.abs(near - _TELLING_GAPS), np.inf)

@@ -7,7 +7,7 @@ feeds. Each round solves a small `working` set by pairwise `descent`, and by `ne
 that is slow. `pursuits` chooses the atoms of codes.
 """
 
-from corrkernel._sparse.outcome import Outcome, SolverError, Status
+from corrkernel._sparse.outcome import Status
 from corrkernel._sparse.solver import SparseSolver
 
-__all__ = ["Outcome", "SolverError", "SparseSolver", "Status"]
+__all__ = ["SparseSolver", "Status"]

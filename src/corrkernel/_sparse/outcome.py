@@ -16,10 +16,6 @@ class Status(IntEnum):
     NOT_FINITE = 4
 
 
-class SolverError(ValueError):
-    """A sparse problem that has no solution, or none that the solver could certify."""
-
-
 _MESSAGES = {
     Status.STALLED: (
         "The solver did not converge: optimality is violated by {violation:.3g}, and tol is "
@@ -73,8 +69,8 @@ class Outcome:
         return self.status == Status.CONVERGED
 
     def require(self, prefix: str = "") -> "Outcome":
-        """Return a converged outcome; raise `SolverError` for any other."""
+        """Return a converged outcome; raise `ValueError` for any other."""
         if self.converged:
             return self
         message = _MESSAGES[self.status].format(violation=self.violation, tol=self.tol)
-        raise SolverError(prefix + message)
+        raise ValueError(prefix + message)

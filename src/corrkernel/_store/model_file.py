@@ -6,7 +6,8 @@ a field that is renamed needs a table like `_KERNEL`.
 
 Some stored numbers take their meaning from the code, and a change to any of these needs a new
 format: the order of a `Band`'s fields, `KNOTS`, the correlations of `memory.py`, `NORMAL_WIDTHS`,
-the features of a calibration, and the columns that the trees of a correction see.
+the features of a calibration, the columns that the trees of a correction see, the order of the
+functions of a `Cycle` and a `Trend`, and the hash of `members.fingerprints`.
 """
 
 import json

@@ -166,8 +166,8 @@ class SparseKernelRegressor(RegressorMixin, BaseEstimator):
 
 
 def _weights(sample_weight: Any, count: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(count)
+    if sample_weight is None or np.isscalar(sample_weight):
+        sample_weight = np.full(count, 1.0 if sample_weight is None else sample_weight)
     weights: Floats = check_array(sample_weight, dtype=float, ensure_2d=False)
     if weights.shape != (count,) or (weights < 0).any() or not weights.any():
         raise ValueError(f"Give {count} sample weights, none negative and not all zero.")
