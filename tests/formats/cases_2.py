@@ -67,7 +67,42 @@ def _regions():
         return data, ck.fit(data, correction="none", rank=8)
 
 
-MAKERS = {f.__name__[1:]: f for f in (_tower, _weather, _network, _grid, _image, _paper, _regions)}
+def _traffic():
+    """A trend, days and weekends that echo in the kernel, under a root, bounds and a mask."""
+    hours = pd.date_range("2020-01-06", periods=24 * 35, freq="h")
+    rush = np.sin(2 * np.pi * hours.hour / 24) * np.where(hours.day_of_week < 5, 2, -1)
+    roots = 8 + np.c_[rush + np.linspace(0, 3, len(hours))] + 0.3 * fields(len(hours), (5,))
+    data = xr.DataArray(hide(roots**2, 0.2), {"time": hours}, ("time", "station"))
+    settings = {"transform": "sqrt", "bounds": (4, 170), "mask": np.arange(5) > 0, "window": 25}
+    return data[:72], ck.fit(data, correction="none", **settings)
+
+
+def _stations():
+    """Travelling weather: an autoregression of several tiles, with trees on top of it."""
+    latent = np.random.default_rng(0).normal(size=(450, 56))
+    for step in range(1, len(latent)):
+        latent[step] = 0.97 * np.roll(latent[step - 1], 1) + 0.25 * latent[step]
+    times = {"time": pd.date_range("2020-01-01", periods=len(latent))}
+    data = xr.DataArray(hide(latent.clip(-0.5), 0.3), times, ("time", "station"))
+    return data[:30], ck.fit(data, transform="none", rank=8)
+
+
+def _seasons():
+    """Regions with a cycle and a transform, which know their members again."""
+    wave = np.sin(2 * np.pi * np.arange(36) / 6)[:, None, None]
+    data = labelled(hide(np.exp(0.2 * fields(36, (5, 12)) + wave), 0.3))
+    with regional_sizes(30):
+        return data, ck.fit(data, correction="none", rank=6, cycles=[6], transform="log")
+
+
+def _pixels():
+    """More sites than one tile of a compact code holds, as whole numbers."""
+    data = np.rint(120 + 15 * fields(4, (40, 56))).astype("u1")
+    return hide(data[:1], 0.3), ck.fit(data, kernel="correlation")
+
+
+_KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions
+MAKERS = {f.__name__[1:]: f for f in (*_KINDS, _traffic, _stations, _seasons, _pixels)}
 
 
 def stored_input(name):
@@ -76,7 +111,7 @@ def stored_input(name):
         return data.to_dataframe()
     if name == "weather":
         return data
-    return data["sst"].to_numpy() if name == "paper" else data["sst"]
+    return data["sst"].to_numpy() if name in ("paper", "pixels") else data["sst"]
 
 
 def summary(model, given):

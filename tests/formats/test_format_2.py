@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from formats import bytes_cases
 from formats.cases_2 import CODES, EPSILON, FOLDER, MAKERS, stored_input, summary
 from numpy.testing import assert_allclose
 
@@ -22,14 +23,19 @@ def test_a_model_fills_as_it_did(name):
 
 
 def test_the_models_hold_the_parts_that_they_stand_for():
-    tower, network, regions = (
+    tower, network, regions, traffic, stations, seasons = (
         parts_of(ck.load(FOLDER / f"{name}_model.nc")).fitted
-        for name in ("tower", "network", "regions")
+        for name in ("tower", "network", "regions", "traffic", "stations", "seasons")
     )
     assert tower.timing.corrected
     assert tower.timing.folds.moments.mean.periods
     assert isinstance(network.timing.autoregressive.predictor, BlendedPredictor)
-    assert len(regions.regions) == 2
+    assert len(regions.regions) == len(seasons.regions) == 2
+    assert len(seasons.timing.folds.scores)
+    parts = traffic.timing.folds.moments.mean.parts
+    assert [getattr(part, "name", "trend") for part in parts] == ["day", "weekend", "week", "trend"]
+    assert traffic.timing.layered.predictor.parameters.periods
+    assert len(stations.timing.corrected.predictor.gaussian.tiles) == 2
 
 
 @pytest.mark.parametrize("kind", CODES)
@@ -37,3 +43,14 @@ def test_a_code_decodes_as_it_did(kind):
     decoded = ck.load(FOLDER / "grid_model.nc").decode(ck.load_code(FOLDER / f"{kind}_code.nc"))
     assert_allclose(decoded, expected("grid", kind), atol=1e-6)
     assert_allclose(decoded, stored_input("grid")[:3], rtol=0, atol=EPSILON)
+
+
+@pytest.mark.parametrize("case", bytes_cases.CASES)
+def test_bytes_decode_as_they_did(case):
+    *_, epsilon, options = bytes_cases.CASES[case]
+    with np.load(bytes_cases.RECORD) as record:
+        data, recorded = record[case].tobytes(), record[f"{case}_decoded"]
+    decoded = bytes_cases.decoded(case, data)
+    assert decoded.dtype == recorded.dtype
+    assert_allclose(decoded, recorded, rtol=0 if options == bytes_cases.COMPACT else 1e-5)
+    assert np.nanmax(np.abs(decoded - bytes_cases.signals_of(case).astype(float))) <= epsilon
