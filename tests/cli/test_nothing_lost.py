@@ -274,7 +274,7 @@ def test_fitting_a_filled_file_warns(run, data):
     assert "a_filled==0" in run(f"fit out.nc --var a -o model.nc {QUICK}").stderr
 
 
-@pytest.mark.parametrize("name", ["in.nc", "i*.nc"])
+@pytest.mark.parametrize("name", ["in.nc", "i*.nc", "."])
 def test_a_lazy_result_does_not_replace_what_it_reads(data, name):
     data[["a"]].to_netcdf("in.nc")
     result = ck.fit(data["a"], kernel="correlation").reconstruct(name)

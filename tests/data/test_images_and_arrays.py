@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 from PIL import Image
 
@@ -173,3 +174,11 @@ def test_one_series_takes_its_times_from_an_npz_file(tmp_path):
     days = np.datetime64("2024-01-01", "ns") + np.arange(5) * np.timedelta64(1, "D")
     np.savez(tmp_path / "a.npz", flow=np.arange(5.0), time=days)
     assert_array_equal(read(tmp_path / "a.npz")["time"], days)
+
+
+def test_labels_that_need_pickle_stay_out_of_an_npz_file(tmp_path):
+    days = xr.date_range("2000-02-28", periods=4, calendar="360_day", use_cftime=True)
+    field = xr.DataArray(COLOUR, {"time": days}, ("time", "y", "x")).stack(site=("y", "x"))
+    plan_output(tmp_path / "a.npz", field, [""]).write({"": field})
+    with np.load(tmp_path / "a.npz") as arrays:
+        assert set(arrays) == {"values", "y", "x"}

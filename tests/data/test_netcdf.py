@@ -263,6 +263,10 @@ def test_a_packed_step_may_lie_wholly_at_the_end_of_the_range(tmp_path):
     content = dataset(stored, scale_factor=0.5, add_offset=16383.0, _FillValue=np.int16(-32767))
     with closing(open_source([save(content, tmp_path / "a.nc")])) as source:
         assert_array_equal(source.rows("time").read(np.array([2])), 0)
+    stored = np.where(GAPS, -32767, stored // 100).astype("i2")
+    content = dataset(stored, scale_factor=0.5, _FillValue=np.int16(-32768))
+    with pytest.raises(ValueError, match="--missing -32767"):
+        read(save(content, tmp_path / "undeclared.nc"))
 
 
 def test_what_each_file_holds_once_is_repeated_for_its_steps(tmp_path):
@@ -279,6 +283,9 @@ def test_a_helper_is_matched_at_its_own_times_and_in_one_calendar(tmp_path):
     save(helper.isel(time=[2]), tmp_path / "one.nc")
     found = read(path, helpers=[f"{tmp_path}/one.nc:wind"])["wind"]
     assert_array_equal(found.notnull().any(["lat", "lon"]), [False, False, True, False])
+    late = helper.assign_coords(time=helper["time"].copy(data=np.arange(4) + 1 / 86400))
+    found = read(path, helpers=[f"{save(late, tmp_path / 'late.nc')}:wind"])["wind"]
+    assert_array_equal(found, VALUES)
     helper["time"].attrs["calendar"] = "noleap"
     with pytest.raises(ValueError, match="another calendar"):
         read(path, helpers=[f"{save(helper, tmp_path / 'noleap.nc')}:wind"])

@@ -162,7 +162,7 @@ def test_pgm_keeps_its_own_numbers(maxval, tmp_path):
 def test_a_zip_file_is_read_like_a_folder(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for n, band in enumerate(LEVELS.astype("u1")):
-            archive.writestr(f"s/{n}.pgm", b"P5 48 32 255 " + band.tobytes())
+            archive.writestr(f"s/license_plate_{n}.pgm", b"P5 48 32 255 " + band.tobytes())
     assert_array_equal(ck.read(tmp_path / "a.zip"), LEVELS)
     monkeypatch.setattr("corrkernel._io.formats.MAX_ZIP_BYTES", 1000)
     with pytest.raises(ValueError, match="once unpacked, past the limit"):

@@ -238,8 +238,10 @@ def test_a_table_without_a_header_keeps_its_gappy_first_rows_and_its_repeats(wri
     values[:3, 2:], values[[3, 9, 20]] = np.nan, 0
     table = pd.DataFrame(values, pd.date_range("2024-01-01", periods=30))
     with pytest.warns(UserWarning, match="Row 1 of .* looks like data"):
-        found = ck.read(write(table.to_csv(header=False, index=dated)))
+        found = ck.read(write(text := table.to_csv(header=False, index=dated)))
     assert_array_equal(found, values)
+    with pytest.warns(UserWarning, match="Row 2 of .* looks like data"):
+        assert_array_equal(ck.read(write("2024" + "," * (5 + dated) + "\n" + text)), values)
 
 
 def test_an_empty_row_among_rows_without_labels_is_pointed_out(write):
@@ -248,9 +250,11 @@ def test_an_empty_row_among_rows_without_labels_is_pointed_out(write):
     assert len(ck.read(write("a,b\n1.5,2\nNA,NA\n3,4\n5,7\n"))) == 4
 
 
-def test_a_last_row_of_gaps_is_no_footnote(write):
+def test_a_last_row_that_may_be_gaps_or_a_footnote_is_pointed_out(write):
     text = "lake,a,b\nLake Erie,1,2\nLake Ontario,3,4\nLake Huron,,\nFrom the yearly survey,,\n"
-    assert list(ck.read(write(text)).index) == ["Lake Erie", "Lake Ontario", "Lake Huron"]
+    with pytest.warns(UserWarning, match="'Lake Huron' is taken for a footnote"):
+        assert len(ck.read(write(text))) == 2
+    assert len(ck.read(write(text.replace("Huron,,", "Huron,NA,NA")))) == 3
 
 
 @pytest.mark.parametrize("clock", ["3:75", "3:15:99"])

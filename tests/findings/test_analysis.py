@@ -165,3 +165,6 @@ def test_several_regions_may_span_only_some_axes():
     result = ck.fill(data, kernel="correlation")
     bands = result.average(xr.concat([data.lat > 1.5, data.lat < 1.5], "band"))
     np.testing.assert_allclose(bands["mean"].isel(band=0), result.average(data.lat > 1.5)["mean"])
+    mask = (data.lat > 1.5) & (data.lon > 0.5)
+    renamed = result.average(mask.rename(lon="longitude"))
+    np.testing.assert_allclose(renamed["mean"], result.average(mask)["mean"])

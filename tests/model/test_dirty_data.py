@@ -208,7 +208,7 @@ def test_a_robust_fit_sets_aside_a_mild_value_that_its_transform_cannot_take():
     values[5, 3] = -0.1
     assert ck.fill(values, robust=True, transform="log").suspect[5, 3]
     with pytest.raises(ValueError, match="log transform needs positive"):
-        ck.fill(-values, robust=True, transform="log")
+        ck.fill(np.where(values < 1, 0, values), robust=True, transform="log")
     with pytest.raises(ValueError, match="intermittent transform needs non-negative.*1 is not"):
         ck.fill(values, transform="intermittent")
 

@@ -1,6 +1,6 @@
 """From a result to a finding: its regional means and its leading patterns, with labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def average(fill: Fill, region: Any) -> xr.Dataset:
     _refuse_directions(fill, "average")
     if region is not None and not fill.layout.grid.dims:
         raise ValueError("The result is of one place, so it has no regions. Leave the region out.")
-    axis = _axis_of_regions(region, fill.layout.grid.dims, fill.layout.signal_dim)
+    axis = _axis_of_regions(region, fill.layout.grid.sizes, fill.layout.signal_dim)
     regions = (
         [region]
         if axis is None
@@ -78,7 +78,7 @@ def eofs(fill: Fill, n: int) -> xr.Dataset:
     return _joined(fill, each)
 
 
-def _axis_of_regions(region: Any, dims: Sequence[str], signal_dim: str | None) -> str | None:
+def _axis_of_regions(region: Any, dims: Mapping[str, int], signal_dim: str | None) -> str | None:
     """The axis along which a DataArray holds several regions, if it has one beyond the grid's."""
     if not isinstance(region, xr.DataArray):
         return None
@@ -88,8 +88,12 @@ def _axis_of_regions(region: Any, dims: Sequence[str], signal_dim: str | None) -
             "Select one step of it."
         )
     others = [str(dim) for dim in region.dims if dim not in (*dims, signal_dim)]
-    several = len(others) == 1 and (others == [_REGION] or not set(dims).isdisjoint(region.dims))
-    return others[0] if several else None
+    if len(others) != 1:
+        return None
+    # An axis as long as one that the region lacks may be that axis under another name.
+    lacking = [length for dim, length in dims.items() if dim not in region.dims]
+    spare = len(lacking) < len(dims) and region.sizes[others[0]] not in lacking
+    return others[0] if spare or others == [_REGION] else None
 
 
 def _domain(fill: Fill, target: Target) -> tuple[Bools, Ints]:

@@ -1,7 +1,5 @@
 """A result as a Dataset or a file, by the writers of the command line."""
 
-import glob
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,7 +30,7 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     fields, dim = _fields(fill), fill.layout.signal_dim
     planned = plan_output(path, fields[""], list(fields))
     if isinstance(fill, LazyFill):
-        _check_not_read(planned.paths, provenance.inputs)
+        _check_not_read(planned.paths, fill)
     if planned.writer is write_netcdf:
         fields = _columns_as_variables(fill, fields)
         if isinstance(fill, LazyFill) and dim is not None:
@@ -47,16 +45,14 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     return planned.write(fields, None, provenance)
 
 
-def _check_not_read(outputs: list[Path], inputs: Sequence[str]) -> None:
+def _check_not_read(outputs: list[Path], fill: LazyFill) -> None:
     """A lazy result reads its input again and again, and would take estimates for readings."""
-    for output in outputs:
-        for pattern in (str(Path(name).expanduser()) for name in inputs):
-            read = (Path(name).resolve() for name in [pattern, *glob.glob(pattern)])  # noqa: PTH207
-            if output.exists() and output.resolve() in read:
-                raise ValueError(
-                    f"This lazy result reads from {output}, and cannot replace it. Save it under "
-                    "another name."
-                )
+    read = {path for part in fill.job.signals.parts if part for path in part.files()}
+    if clashing := [output for output in outputs if output.resolve() in read]:
+        raise ValueError(
+            f"This lazy result reads from {clashing[0]}, and cannot replace it. Save it under "
+            "another name."
+        )
 
 
 def _fields(fill: Fill) -> dict[str, Any]:

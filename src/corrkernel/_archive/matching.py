@@ -69,7 +69,7 @@ def find_labels(wanted: Array, known: Array, period: float | None = None) -> Int
     reads the same: 850 finds "850.0", and 1001 finds "001001".
     """
     if {wanted.dtype.kind, known.dtype.kind} in ({"f"}, {"f", "i"}, {"f", "u"}) or period:
-        return _find_numbers(wanted, known, period)
+        return _find_numbers(wanted.astype(np.float64), known.astype(np.float64), period)
     exact = {label: index for index, label in enumerate(known)}
     found = np.array([exact.get(label, -1) for label in wanted], np.intp)
     if (found < 0).any():
@@ -101,13 +101,7 @@ def _reading(label: Any) -> float | str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def _find_numbers(wanted: Array, known: Array, period: float | None) -> Ints:
-    precision = max(
-        np.finfo(a.dtype if a.dtype.kind == "f" else float).eps for a in (wanted, known)
-    )
-    wanted, known = wanted.astype(np.float64), known.astype(np.float64)
-    # Whole numbers, such as those of stations, have lost no decimals in print.
-    whole = not (wanted % 1 > 0).any() and not (known % 1 > 0).any()
+def _find_numbers(wanted: Floats, known: Floats, period: float | None) -> Ints:
     if period:
         wanted, known = wanted % period, known % period
     order = np.argsort(known)[: max(1, np.isfinite(known).sum())]  # NaN sorts last
@@ -115,8 +109,7 @@ def _find_numbers(wanted: Array, known: Array, period: float | None) -> Ints:
     steps = np.diff(np.unique(ranked))
     step = steps.min() if steps.size else np.inf
     # Wide enough for float32 or a few printed decimals, and never near a neighbour.
-    rounding = float(precision) if whole else 1e-4
-    tolerance = min(0.02 * step, rounding * (period or np.nanmax(np.abs(ranked))))
+    tolerance = min(0.02 * step, 1e-4 * (period or np.nanmax(np.abs(ranked))))
     after = np.searchsorted(ranked, wanted)
     candidates = np.stack([after - 1, after]) % len(ranked)
     misses = np.abs(ranked[candidates] - wanted)
@@ -200,6 +193,8 @@ def _match_axis(given: Labels, dim: str, grid: Labels, axis: str, what: str) -> 
         return np.arange(grid.sizes[axis])
     period = 360.0 if bearing == known_bearing == "lon" else None
     found = find_labels(wanted, known, period)
+    if len(grid.long_dims) == 1 and not period and _are_identifiers(wanted, known):
+        found[known[found] != wanted] = -1
     if len(grid.long_dims) > 1 and not (same_length and (found >= 0).all()):
         raise _other_grid(given, grid, what, f" along {dim!r}")
     thing = "columns" if given.kind == "DataFrame" else "sites"
@@ -216,6 +211,11 @@ def _match_axis(given: Labels, dim: str, grid: Labels, axis: str, what: str) -> 
             f"Duplicate {thing} in the {what}: {listing(wanted[repeated])}. Keep one of each."
         )
     return found
+
+
+def _are_identifiers(*labels: Array) -> bool:
+    """Whether all are whole numbers in full precision, so that a near one is another station's."""
+    return all(a.dtype.kind in "iu" or (a.dtype == float and not (a % 1).any()) for a in labels)
 
 
 def _match_places(given: Labels, dims: list[str], grid: Labels, sites: Ints, what: str) -> Ints:

@@ -110,7 +110,8 @@ class ArraySource(Source):
 
     def _labelled(self, values: Array) -> Any:
         places = {name: self.load(name) for name in self.places}
-        timed = "time" in self.headers and not self.headers["time"][1].hasobject
+        steps, kind = self.headers.get("time", ((), np.dtype(object)))
+        timed = len(steps) == 1 and not kind.hasobject
         if not places and not timed:
             return values
         # Coordinates that need every axis leave none for the signals.
@@ -118,7 +119,7 @@ class ArraySource(Source):
         lone = extents in ({values.shape}, {(length,) for length in values.shape}) and (
             values.ndim <= 2 and len(extents) == (1 if values.shape in extents else values.ndim)
         )
-        if values.ndim == 1 and not places and self.headers["time"][0] == values.shape:
+        if values.ndim == 1 and not places and steps == values.shape:
             return xr.DataArray(values, {"time": self.load("time")}, "time", self.name)
         layout = archive_layout(values[None] if lone else values, self.dim, coords=places)
         dims, coords = list(layout.grid.dims), dict(layout.grid.coords)
@@ -147,8 +148,7 @@ def write_npz(path: Path, fields: Fields, source: Source | None = None) -> None:
         stale = {name + suffix for name in results for suffix in ("", *RESULT_SUFFIXES)}
         arrays = {other: source.load(other) for other in plain if other not in stale}
     else:
-        labels = {str(k): c.to_numpy() for k, c in with_dates(as_data_array(main)).coords.items()}
-        arrays = {name: a.astype(str) if a.dtype.hasobject else a for name, a in labels.items()}
+        arrays = _plain_labels(as_data_array(main))
     for name, own in results.items():
         arrays |= {name + suffix: np.asarray(field) for suffix, field in own.items()}
     # np.savez takes names as keywords, and so cannot store an array called "file".
@@ -156,6 +156,18 @@ def write_npz(path: Path, fields: Fields, source: Source | None = None) -> None:
         for key, array in arrays.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def _plain_labels(field: xr.DataArray) -> dict[str, Array]:
+    """The coordinates that need no pickle: numbers, names, and dates of the usual calendar."""
+    arrays = {}
+    for name, decoded in with_dates(field).coords.items():
+        labels = (decoded if decoded.dtype.kind == "M" else field[name]).to_numpy()
+        if not labels.dtype.hasobject:
+            arrays[str(name)] = labels
+        elif all(isinstance(label, str) for label in labels.flat):
+            arrays[str(name)] = labels.astype(str)
+    return arrays
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What the columns of a table are for, by their names, and the rows that are not data."""
 
 import re
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -94,20 +95,28 @@ def rough_numbers(content: Any) -> Floats:
 
 def without_footnotes(sheet: Sheet) -> Sheet:
     """Drop last rows that hold a remark and nothing else, such as "Source: ..."."""
-    end, top = len(sheet), sheet.rows(slice(SAMPLE_ROWS))
-    # A row of gaps has a label like those of the rows with values, such as "Lake Huron".
-    labels = top.cells(top.codes[:, 1:].any(axis=1), 0)
-    longest_label = max(
-        (_count_words(cell) for cell in labels if not dates.is_date(cell)), default=0
-    )
+    end = len(sheet)
     while end and len(sheet.header) > 1:
         first, *rest = sheet.cells(end - 1)
-        many = _count_words(first) > max(2 if dates.is_date(first) else 1, longest_label)
+        many = _count_words(first) > (2 if dates.is_date(first) else 1)
         remark = many or re.match(r"[^\W\d]+:", str(first))
         if not remark or " " not in str(first) or any(cell != "" for cell in rest):
             break
         end -= 1
+    if end < len(sheet) and _reads_like_a_label(sheet, end):
+        warnings.warn(
+            f"{sheet.place(end, 0)}: {sheet.cells(end)[0]!r} is taken for a footnote. If it labels "
+            "a row of gaps, write NA in its cells.",
+            stacklevel=2,
+        )
     return sheet.rows(slice(end))
+
+
+def _reads_like_a_label(sheet: Sheet, row: int) -> bool:
+    """Whether a row's first cell has no more words than some above it, as in "Lake Huron"."""
+    above = sheet.cells(slice(min(row, SAMPLE_ROWS)), 0)
+    most = max((_count_words(cell) for cell in above if not dates.is_date(cell)), default=0)
+    return 1 < _count_words(sheet.cells(row)[0]) <= most
 
 
 def _count_words(cell: Any) -> int:

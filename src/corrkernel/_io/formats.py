@@ -266,7 +266,10 @@ def _open_zip(path: Path, options: ReadOptions) -> Source:
 def _holds_data(path: Path) -> bool:
     """Whether a file is in a format that is read, and is neither hidden nor a note on the rest."""
     known = table_ending(path) in (*_STACKED_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES)
-    return known and not path.name.lower().startswith((".", "readme", "licen"))
+    note = table_ending(path) in _TEXT_SUFFIXES and path.name.lower().startswith(
+        ("readme", "licen")
+    )
+    return known and not note and not path.name.startswith(".")
 
 
 def _unzip(path: Path, folder: Path) -> list[Path]:

@@ -15,6 +15,10 @@ from corrkernel._io.netcdf_library import UNREADABLE, stored_file
 from corrkernel._io.rules import Rule
 from corrkernel._io.stored import is_zarr, unreadable
 
+# Packing that reserves this code for gaps, as ERA5's does, gives the ends of the range to the least
+# and the greatest value. So a dry hour may hold nothing but the first.
+_RESERVED, _ENDS = -32767, (-32766, 32767)
+
 
 class Piece(NamedTuple):
     """How one file stores a variable, and the variable itself unless `path` has it by name."""
@@ -85,11 +89,12 @@ def runs(indices: Ints) -> Iterator[tuple[Ints, slice]]:
 def _decode(stored: Array, attrs: dict[Any, Any], missing: Sequence[float], path: Path) -> Array:
     """Unpack the numbers of one file."""
     values = unpack(stored, attrs, missing)
-    packed = stored.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(attrs)
-    if packed and "_FillValue" not in attrs:
-        # Unpacking would disguise an undeclared -32767 as an ordinary number. Beside a declared
-        # fill value, the ends of the range are data: a dry hour may be -32766 in every cell.
-        check_values(np.where(np.isnan(values), np.nan, stored), f"packed data of {path}")
+    if stored.dtype.kind == "i" and {"scale_factor", "add_offset"} & set(attrs):
+        # Unpacking would disguise an undeclared -32767 as an ordinary number.
+        exempt = np.isnan(values)
+        if np.array_equal(np.ravel(attrs.get("_FillValue", ())), [_RESERVED]):
+            exempt |= np.isin(stored, _ENDS)
+        check_values(np.where(exempt, np.nan, stored), f"packed data of {path}")
     return values
 
 

@@ -201,7 +201,11 @@ def _could_be_signal(raw: RawTable, row: int, start: int, columns: Bools) -> boo
     given = raw.codes[row] != 0
     as_wide = raw.delimiter is None or raw.lengths[row] == raw.lengths[start]
     figures = all(map(is_figure, raw.contents[raw.codes[row, given]]))
-    return bool(as_wide and figures and columns[given].all())
+    # A lone first cell, such as a year, is a title unless it has the form of the cell below.
+    forms = {re.sub(r"\d+", "0", str(raw.contents[raw.codes[at, 0]])) for at in (row, start)}
+    return bool(
+        as_wide and figures and columns[given].all() and (given[1:].any() or len(forms) == 1)
+    )
 
 
 def is_time_header(cell: Any) -> bool:

@@ -26,6 +26,8 @@ from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
 from corrkernel._solve.suspects import suspects
 
+_MOST_IMPOSSIBLE = 0.05  # of a variable's readings. More are no faults, but a state such as "dry"
+
 
 class Period(NamedTuple):
     """The length of a cycle: in the units of the times, or else in the archive's steps."""
@@ -79,7 +81,7 @@ def learn(
 def _tamed(values: Floats, variables: Variables) -> Floats:
     """Without the values that stand far apart from all others, or that a transform cannot take.
 
-    If most of a variable's values are impossible, its transform is at fault, and they stay.
+    If too many of a variable's values are impossible, its transform is at fault, and they stay.
     """
     wild, known = np.zeros(values.shape, bool), np.isfinite(values).any(axis=0)
     wild[:, known] = spikes(values[:, known]) & (len(values) > 1)
@@ -87,7 +89,8 @@ def _tamed(values: Floats, variables: Variables) -> Floats:
         if variable.transform != AUTO:
             own = variables.of_site == number
             impossible = outside(variable.base, values[:, own])
-            wild[:, own] |= impossible & (2 * impossible.sum() < np.isfinite(values[:, own]).sum())
+            few = impossible.sum() <= _MOST_IMPOSSIBLE * np.isfinite(values[:, own]).sum()
+            wild[:, own] |= impossible & few
     return np.where(wild, np.nan, values)
 
 

@@ -206,9 +206,9 @@ class FillJob:
         )
         informative = seen.any(axis=1)
         totals = np.pad(negative[informative].cumsum(axis=0), ((1, 0), (0, 0)))
-        so_far = informative.cumsum()
-        first = np.maximum(so_far - informative - self.halo, 0)
-        last = np.minimum(so_far + (0 if self.causal else self.halo), informative.sum())
+        so_far, reach = informative.cumsum(), self.halo // (1 + self.robust)
+        first = np.maximum(so_far - informative - reach, 0)
+        last = np.minimum(so_far + (0 if self.causal else reach), informative.sum())
         return np.where(seen, negative, totals[last] > totals[first])
 
     @cached_property
