@@ -75,13 +75,14 @@ def _observe(
 ) -> SolvedFill:
     """Rebuild the signals of `layout` from a long table. A place is a row of `operator`."""
     observer = Observer(model.fitted)
-    variables = model.fitted.variables.at(operator.indices[operator.indptr[place]])
+    sites = operator.indices[operator.indptr[place]]  # the first on which each reading bears
+    variables = model.fitted.variables.at(sites)
     transformed, variance = variables.forward(values), variables.noise_variance(values, noise)
     if not averages:
         variance = variance + observer.interpolation_variance(operator)[place]
     # An exact reading of one site is that site's value, and comes back unchanged.
     direct = np.diff(operator.indptr)[place] == 1
-    exact, sites = direct & (noise == 0), operator.indices[operator.indptr[place]]
+    exact = direct & (noise == 0)
     given = np.full((layout.n_signals, model.grid.size), np.nan)
     for kept in direct, exact:
         given[signal[kept], np.flatnonzero(model.inside)[sites[kept]]] = values[kept]
@@ -90,6 +91,7 @@ def _observe(
     groups = by_pattern(operator, signal, place, transformed, variance)
     filled = observer.fill(groups, wanted, averages)
     warn_of_misfits(filled.misfit_ratio, rows, "leave those out", stacklevel=5)
-    rules = model.fitted.variables, model.bounds, np.isin(rows, signal[values < 0])[:, None]
+    negative = np.isin(rows, signal[values < 0])[:, None]
+    rules = model.fitted.variables, model.bounds, negative
     block = FilledBlock(rows, given, None, wanted, filled, model.inside, *rules)
     return SolvedFill(model, (Target(model.grid.name, layout, slice(None)),), Container(), block)

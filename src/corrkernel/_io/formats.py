@@ -59,11 +59,8 @@ NETCDF_SUFFIXES = (".nc", ".nc4", ".nc3", ".cdf", ".netcdf")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".rdb")
 TABLE_SUFFIXES = (*_TEXT_SUFFIXES, *WORKBOOK_SUFFIXES)
 ARRAY_SUFFIXES = (".npy", ".npz")
-_STACKED_SUFFIXES = (
-    *IMAGE_SUFFIXES,
-    *NETCDF_SUFFIXES,
-    *GRIB_SUFFIXES,
-)  # of which many make one input
+_GRID_SUFFIXES = (*NETCDF_SUFFIXES, *GRIB_SUFFIXES)
+_STACKED_SUFFIXES = (*IMAGE_SUFFIXES, *_GRID_SUFFIXES)  # many such files make one input
 
 _REMEDIES = {
     **dict.fromkeys((".gz", ".bz2", ".xz", ".tar", ".7z"), "Unpack it first."),
@@ -265,11 +262,10 @@ def _open_zip(path: Path, options: ReadOptions) -> Source:
 
 def _holds_data(path: Path) -> bool:
     """Whether a file is in a format that is read, and is neither hidden nor a note on the rest."""
-    known = table_ending(path) in (*_STACKED_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES)
-    note = table_ending(path) in _TEXT_SUFFIXES and path.name.lower().startswith(
-        ("readme", "licen")
-    )
-    return known and not note and not path.name.startswith(".")
+    ending, name = table_ending(path), path.name.lower()
+    known = ending in (*_STACKED_SUFFIXES, *TABLE_SUFFIXES, *ARRAY_SUFFIXES)
+    note = ending in _TEXT_SUFFIXES and name.startswith(("readme", "licen"))
+    return known and not note and not name.startswith(".")
 
 
 def _unzip(path: Path, folder: Path) -> list[Path]:
@@ -295,7 +291,7 @@ def _open_many(named: list[Path], options: ReadOptions) -> Source:
     # Systems leave hidden twins such as ._photo.png beside the real files.
     visible = [path for path in found if not path.name.startswith(".")]
     images = [path for path in visible if path.suffix.lower() in IMAGE_SUFFIXES]
-    grids = [p for p in visible if p.suffix.lower() in (*NETCDF_SUFFIXES, *GRIB_SUFFIXES)]
+    grids = [p for p in visible if p.suffix.lower() in _GRID_SUFFIXES]
     if len(images) > len(grids):
         root = named[0] if len(named) == 1 else None
         tiffs = [path for path in images if path.suffix.lower() in TIFF_SUFFIXES]

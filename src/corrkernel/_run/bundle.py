@@ -46,7 +46,7 @@ class Bundle:
     @property
     def order(self) -> Ints:
         """The signals in time order."""
-        return self._present[0].layout.order
+        return self.layout.order
 
     @property
     def lazy(self) -> bool:

@@ -199,9 +199,9 @@ class FillJob:
         A step with no reading of the variable goes by those of the steps that inform it.
         """
         variables = self.model.fitted.variables
-        members = variables.of_site[:, None] == np.arange(len(variables.each))
+        members = [variables.of_site == number for number in range(len(variables.each))]
         negative, seen = (
-            np.column_stack([(cells & sites).any(axis=1) for sites in members.T])
+            np.column_stack([(cells & sites).any(axis=1) for sites in members])
             for cells in (readings < 0, np.isfinite(readings))
         )
         informative = seen.any(axis=1)

@@ -106,12 +106,12 @@ class Timing:
 
     def in_steps(self, times: Floats) -> Floats | None:
         """Increasing times as `counted`, or None if they cannot be of the archive's kind."""
-        lags = np.diff(times) / self.step
+        steps = self.counted(times)
         if len(times) == 1:  # it has no spacing, so its distance from the archive must tell
-            near = abs(self.counted(times)[0]) < _FOREIGN * self.folds.count
-            return self.counted(times) if near else None
+            return steps if abs(steps[0]) < _FOREIGN * self.folds.count else None
+        lags = np.diff(times) / self.step
         if not lags.any() or 1 / _FOREIGN < np.median(lags[lags > 0]) < _FOREIGN:
-            return self.counted(times)
+            return steps
         warnings.warn(
             "The signals' times are spaced quite unlike the archive's, so they are not used. "
             "Give dates for both, or numbers in one unit for both.",
