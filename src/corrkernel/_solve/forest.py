@@ -7,6 +7,8 @@ import numpy as np
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import compiled
 
+_BLOCK = 64  # rows, which stay in the cache from tree to tree
+
 
 class Forest(NamedTuple):
     """Full binary trees of one depth. Node n has the children 2n + 1 and 2n + 2.
@@ -23,12 +25,18 @@ class Forest(NamedTuple):
 def predict(forest: Forest, rows: Floats) -> Floats:
     """The sum of the trees for each row of features."""
     out, inner = np.zeros(len(rows)), forest.features.shape[1]
-    for first in range(0, len(rows), 256):  # rows that stay in the cache from tree to tree
+    depth = round(np.log2(inner + 1))
+    for first in range(0, len(rows), _BLOCK):
+        block, sums = rows[first : first + _BLOCK], out[first : first + _BLOCK]
+        nodes = np.empty(len(block), np.uintp)
         for tree in range(len(forest.leaves)):
-            for row in range(first, min(first + 256, len(rows))):
-                node = 0
-                while node < inner:
-                    beyond = rows[row, forest.features[tree, node]] > forest.thresholds[tree, node]
-                    node = 2 * node + 1 + beyond
-                out[row] += forest.leaves[tree, node - inner]
+            features, thresholds, nodes[:] = forest.features[tree], forest.thresholds[tree], 0
+            # Rows go down a level together, so that none waits for its own last comparison.
+            for _ in range(depth):
+                for row in range(len(block)):
+                    node = nodes[row]
+                    beyond = block[row, np.uintp(features[node])] > thresholds[node]
+                    nodes[row] = node + node + np.uintp(1 + beyond)
+            for row in range(len(block)):
+                sums[row] += forest.leaves[tree, nodes[row] - np.uintp(inner)]
     return out
