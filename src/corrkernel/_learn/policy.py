@@ -190,13 +190,14 @@ class Effort(NamedTuple):
 def effort(count: int, sites: int, rank: int, share: float = 1.0) -> Effort:
     """A `share` of the tuning that an archive is worth.
 
-    A probe takes longer the more sites and components it has.
+    A probe takes longer the more sites and components it has. One that is met again teaches less
+    than a new one, so there are as many as evaluations, if the memory for their components allows.
     """
     cost = 0.35 + min(1, sites / 200) ** 2 * (0.3 + rank / 100)
     evaluations = share * min(1800 / cost**0.7, 600 + count * sites / 20)
     steps = round(evaluations**0.5 * 3.5)
     batch = 2 * max(1, round(evaluations / max(1, 2 * steps)))
-    return Effort(round(min(evaluations * 0.4, 2e5 / (rank + 200))), steps, batch)
+    return Effort(round(min(evaluations, 2e5 / (rank + 200))), steps, batch)
 
 
 def trust(count: int) -> float:

@@ -22,6 +22,7 @@ from corrkernel._solve.predictor import LocalisedPredictor
 
 _PROBE_TARGETS = 48
 _RATE = 0.2
+_COUPLING = 0.9  # how far the correlations between the gradients of two parameters are believed
 _LEAST_NOISE = np.log(1e-10)  # of the variance, which keeps every system well posed
 
 
@@ -34,8 +35,8 @@ def tune(
 ) -> KernelParameters:
     """Better parameters for patches of this `neighbourhood`, with a `share` of the full effort.
 
-    Adam goes through the probes in a fixed order, and the result is the mean of its later
-    iterates, scaled so that the kernel's variances match its errors.
+    Full-matrix Adam goes through the probes in a fixed order, and the result is the mean of its
+    later iterates, scaled so that the kernel's variances match its errors.
     """
     count, sites = archive.filled.shape
     rank = min(archive.folds.moments.spectrum.rank, archive.rank or sites)
@@ -47,29 +48,51 @@ def tune(
     queue = np.concatenate([rng.permutation(len(probes)) for _ in range(1 + draws // len(probes))])
     guess = archive.guess.with_echoes(start.periods).vector()
     pull, stiffness = policy.pull(count), policy.stiffness(int(archive.task.seen.sum()))
-    parameters, (momentum, energy) = start, np.zeros((2, len(guess)))
+    parameters, adam = start, _Adam(len(guess))
     iterates, misfits = [], []
-    sizes, regimes = np.full(len(probes), np.nan), np.array([probe.regime for probe in probes])
+    sizes, met = np.zeros((2, len(probes)))
+    regimes = np.unique([probe.regime for probe in probes], return_inverse=True)[1]
     for step in track(range(effort.steps), label, effort.steps):
         batch = queue[step * effort.batch :][: effort.batch]
         scores = _scores(parameters, [probes[i] for i in batch])
         # The loss is a logarithm, blind to which patches make the RMSE. Their weights tell it.
-        sizes[batch] = np.sqrt([found.square_error for found in scores])
-        weights = [sizes[i] / np.nanmean(sizes[regimes == regimes[i]]) for i in batch]
-        vector = parameters.vector()
-        gradient = np.dot(weights, [found.gradient for found in scores]) / len(batch)
-        gradient += _roughness(parameters) * stiffness + (vector - guess) * pull
-        momentum += (gradient - momentum) * max(0.3, 1 / (step + 1))
-        energy += (gradient**2 - energy) * max(0.07, 1 / (step + 1))
+        sizes[batch], met[batch] = np.sqrt([found.square_error for found in scores]), 1
+        totals, counts = (np.bincount(regimes, each)[regimes[batch]] for each in (sizes, met))
+        weights, vector = sizes[batch] * counts / totals, parameters.vector()
+        gradients = weights[:, None] * [found.gradient for found in scores]
+        gradients += _roughness(parameters) * stiffness + (vector - guess) * pull
         pace = _RATE * min(1.0, 1.7 - 1.4 * step / effort.steps)
-        parameters = _bounded(
-            start.with_vector(vector - pace * momentum / (np.sqrt(energy) + 1e-4))
-        )
+        parameters = _bounded(start.with_vector(vector - pace * adam.direction(gradients)))
         iterates.append(parameters.vector())
         misfits.append([found.misfit for found in scores])
-    later = slice(effort.steps * 2 // 3, None)
+    later = slice(effort.steps // 2, None)
     mean = start.with_vector(np.mean(iterates[later], axis=0))
     return _bounded(mean.scaled(float(np.median(misfits[later]))))
+
+
+class _Adam:
+    """Adam's direction, whitened by the correlations of the gradients as well as by their sizes.
+
+    A taper's length trades against its smoothness, and one term against another. Steps that are
+    scaled for each parameter alone cross such a valley again and again, and hardly move along it.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.steps, self.products = 0, np.zeros((size, size))
+        self.momentum, self.energy = np.zeros((2, size))
+
+    def direction(self, gradients: Floats) -> Floats:
+        """Uphill, after one more batch of `gradients`, of shape (probes, parameters)."""
+        self.steps += 1
+        quick, slow = max(0.3, 1 / self.steps), max(0.07, 1 / self.steps)
+        mean, shares = gradients.mean(axis=0), gradients / len(gradients)
+        self.momentum += quick * (mean - self.momentum)
+        self.energy += slow * (mean**2 - self.energy)
+        self.products += slow * (shares.T @ shares - self.products)
+        sizes = np.sqrt(np.maximum(self.energy, self.products.diagonal())) + 1e-4
+        values, vectors = np.linalg.eigh(self.products / np.outer(sizes, sizes))
+        along = vectors.T @ (self.momentum / sizes)
+        return np.asarray(vectors @ (along / np.sqrt(_COUPLING * values + 1 - _COUPLING)))
 
 
 def _scores(parameters: KernelParameters, probes: Sequence[Probe]) -> list[ProbeScore]:
