@@ -130,3 +130,19 @@ def test_values_outside_the_mask_pass_through_and_are_not_learned():
     plain, result = ck.fill(given, mask=mask), ck.fill(wild, mask=mask)
     np.testing.assert_array_equal(result.mean[:, :2], wild[:, :2])
     np.testing.assert_array_equal(result.mean[:, 2:], plain.mean[:, 2:])
+
+
+def test_a_signal_that_is_hidden_whole_returns_to_the_model():
+    given = hide(fields(40, (10, 12)), 0.6, clouds=True)
+    for row in range(0, 40, 2):  # its one reading is likely to lie in a borrowed gap
+        given[row] = np.nan
+        given[row, row // 4, row % 12] = 0.1 * row - 2
+    assert f"Model of {np.isfinite(given).any(axis=(1, 2)).sum()} signals" in repr(ck.fit(given))
+
+
+def test_an_archive_under_heavy_cloud_teaches_much_of_what_the_complete_one_does():
+    truth, new = fields(150, (14, 18)), fields(40, (14, 18), seed=1)
+    given = hide(new, 0.8, seed=1)
+    clouded, complete = (ck.fit(each) for each in (hide(truth, 0.8, clouds=True), truth))
+    errors = [rmse(model.reconstruct(given).mean, new, given) for model in (clouded, complete)]
+    assert errors[0] < 1.6 * errors[1]

@@ -86,13 +86,16 @@ class Archive:
         each of which learns from those before it. After the `last` refill no moments are taken.
         """
         gaps, fold_of = self.gaps, self.folds.fold
+        # As in EM, a pass leaves up to the missing share of an error, so it is over-relaxed.
+        stride = 1 + gaps.mean() / 2
 
         def refill(fold: int) -> None:
             own = np.flatnonzero(fold_of == fold)
             task = replace(self.task.rows(self.rows[own]), wanted=gaps[own])
             row, site = np.nonzero(task.wanted)
             moments = self.seasonal.without(fold, self.rank)
-            self.filled[own[row], site] = predictor.estimate(moments, task).mean
+            change = predictor.estimate(moments, task).mean - self.filled[own[row], site]
+            self.filled[own[row], site] += stride * change
 
         gappy = np.unique(fold_of[gaps.any(axis=1)]).tolist() if len(self.rows) > 1 else []
         gappy = gappy[: round(share * len(gappy))]
@@ -100,20 +103,21 @@ class Archive:
         for wave in track(range(waves), "Learning from gaps", waves):
             list(thread_map(refill, gappy[wave::waves]))
             if wave + 1 < waves or not last:
-                self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
+                self._take()
 
     def finish(self, predictor: LocalisedPredictor | None) -> Moments:
-        """Give the hidden cells back, fill the gaps afresh, and trade the folds for final moments.
+        """Give the hidden cells back, refill the gaps, and trade the folds for final moments.
 
-        So the choice of hidden cells reaches the model only through the tuned numbers, the sites'
-        scales and the choice of cycles. Without a `predictor` the gaps keep their fill, which will
-        do where hidden cells are a small share.
+        Without a `predictor` the gaps keep their fill, which will do where hidden cells are a
+        small share.
         """
         self.task = replace(self.task, seen=self.observed)
-        if predictor is None:
-            self.filled = np.where(self.gaps, self.filled, self.task.values[self.rows])
-        elif not self.observed.all() or self.gaps.any():
+        if len(self.rows) == 1:
             self._start()
+        elif self.task.wanted.any():
+            self._give_back(np.flatnonzero(self.observed.any(axis=1)) if predictor else self.rows)
+        if predictor and self.gaps.any() and len(self.rows) > 1:
+            self._take()
             self.refill(replace(predictor, neighbourhood=policy.ROUGH_REFILL))
             self.refill(replace(predictor, neighbourhood=policy.REFILL), last=True)
         if len(self.rows) == 1:
@@ -138,9 +142,19 @@ class Archive:
             rank = policy.first_rank(len(seen), len(self.places), int(seen.sum()))
             first = first_fill(self.filled / self.scales, seen, rank)
             self.filled = borrow(first, seen, self.places, self.sites.variables, rank) * self.scales
-        return self._take(Moments.by_gram(self.filled).truncated(self._working_rank))
+        return self._take()
 
-    def _take(self, moments: Moments) -> None:
+    def _give_back(self, rows: Ints) -> None:
+        """Put the hidden readings into these signals. One hidden whole starts from the mean."""
+        task = self.task.rows(rows)
+        filled = np.full(task.seen.shape, self.seasonal.moments.mean(task.times))
+        filled[rows.searchsorted(self.rows)] = self.filled
+        self.rows, self.filled = rows, filled
+        np.copyto(filled, task.values, where=~self.gaps)
+
+    def _take(self, moments: Moments | None = None) -> None:
+        """Make the folds of these `moments`, or else of those of the signals as now filled."""
+        moments = moments or Moments.by_gram(self.filled).truncated(self._working_rank)
         count, sites = self.filled.shape
         groups = policy.folds(self.rows, sites)
         self.folds = Folds(moments, count, moments.scores(self.filled), groups)
