@@ -37,8 +37,9 @@ _STRETCHES = 60  # of time, whose errors count as independent
 _FOLDS = 3
 _STAGE, _MOST_STAGES = 25, 20  # trees that are added between two checks
 _LEAST_STEP = 1e-4  # of the error, that a stage must remove for another to follow
-# The share of the examples in each attempt, and the standard errors by which it must gain.
-_PILOT, _WHOLE = (0.2, 0.0), (1.0, 1.0)
+_PILOT = 0.2  # the share of the examples in a first attempt
+_SIGNAL, _MARGIN = 2.0, 1.5  # standard errors by which the pilot must show a signal, and all a gain
+_LEAST_GAIN = 0.005  # of one forest on the stretches that it lacks. Their mean gains more
 _NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
 
 
@@ -69,7 +70,7 @@ def learn_correction(
     cells = policy.hidden_cells(count, sites, int(archive.observed[:, targets].sum()))
     teaches = archive.precise & (archive.split.hidden <= Role.TUNE)
     teaches &= np.isin(np.arange(count), unscored(archive))[:, None]
-    for share, deviations in _PILOT, _WHOLE:
+    for share in _PILOT, 1.0:
         while len(drawn) <= policy.MOST_DRAWS:
             if (left := share * budget - sum(len(e.errors) for e in drawn)) < 0.05 * budget:
                 break
@@ -84,15 +85,13 @@ def learn_correction(
             return None
         examples = Examples(*map(np.concatenate, zip(*taught, strict=True)))
         forest, errors = _grown(examples)
-        ratio, standard_error = _gain(examples, errors)
-        # The moments have seen all but the first examples, which must therefore bear the gain out.
-        honest, its_error = _gain(drawn[0], errors[: len(drawn[0].errors)])
-        if (
-            not ratio + deviations * standard_error < policy.WORTHWHILE**0.5
-            or honest - its_error > 1
-        ):
+        if not _has_signal(examples, errors):
             return None
-    return replace(blank, forest=forest)
+    ratio, standard_error = _gain(examples, errors)
+    # The moments have seen all but the first examples, which must therefore bear the gain out.
+    honest, its_error = _gain(drawn[0], errors[: len(drawn[0].errors)])
+    gains = ratio + max(_LEAST_GAIN, _MARGIN * standard_error) < 1 and honest - its_error <= 1
+    return replace(blank, forest=forest) if gains else None
 
 
 def _examples(
@@ -155,6 +154,17 @@ def _grown(examples: Examples) -> tuple[Forest, Floats]:
         if sizes[-1] > sizes[-2] - _LEAST_STEP:
             break
     return _joined(kept), left[-1]
+
+
+def _has_signal(examples: Examples, errors: Floats) -> bool:
+    """Whether the changes that leave these `errors` point the right way, beyond chance.
+
+    Trees on few examples are so noisy that they lose even where more examples would gain much, so
+    a pilot is judged by the direction of its changes and not by its error.
+    """
+    changes = (examples.errors - errors) * examples.worth
+    agreement = np.bincount(examples.stretch, changes * np.sign(examples.errors))
+    return bool(agreement.sum() > _SIGNAL * np.linalg.norm(agreement - agreement.mean()))
 
 
 def _gain(examples: Examples, errors: Floats) -> tuple[float, float]:

@@ -52,9 +52,11 @@ def open_archive(
         return under([names[0] for names in options])
     tried = [[names[: trial + 1][-1] for names in options] for trial in range(trials)]
     errors, widths = np.array([_losses(under(names)) for names in tried]).T.transpose(0, 2, 1)
-    # If transforms help, the one with the likeliest error bars is taken from all that do.
-    worthwhile = (errors < errors[0]) & (errors.min(axis=0) < policy.WORTHWHILE * errors[0])
-    best = np.where(worthwhile, widths, np.inf).argmin(axis=0)
+    # If a transform lowers the error, and clearly improves that or the error bars, the one with the
+    # likeliest error bars is taken from all that lower it.
+    lower = errors < errors[0]
+    clear = (errors < policy.WORTHWHILE * errors[0]) | (widths < policy.WORTHWHILE * widths[0])
+    best = np.where(lower & (lower & clear).any(axis=0), widths, np.inf).argmin(axis=0)
     return under([tried[trial][number] for number, trial in enumerate(best)])
 
 
