@@ -17,7 +17,7 @@ from corrkernel._solve.task import runs
 
 SEED = 0
 DEFAULT_RANK = 512
-WORTHWHILE = 0.98  # anything optional must cut the held-out error to this share
+WORTHWHILE = 0.98  # of a held-out score, to which a transform or a longer window must cut it
 
 LONE = Neighbourhood(tile=128, neighbours=200, exact=600)
 LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
