@@ -1,7 +1,7 @@
 """Run a predictor on held-out trials, and score it beside the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -91,6 +91,10 @@ class HeldOut:
         logs = [np.log(part.error(power) + 1e-300) for part in parts]
         weights = [np.sqrt(len(part.truth)) for part in parts]
         return float(np.exp(np.average(logs, weights=weights))) if parts else 0.0
+
+    def expected_loss(self) -> float:
+        """The `loss` that the predictor's own variances foretell. It needs no true values."""
+        return replace(self, truth=self.estimate.mean + np.sqrt(self.estimate.variance)).loss()
 
     def scores(self, calibration: Calibration, in_time: bool) -> list[GapScore]:
         """A score for each regime and each variable."""

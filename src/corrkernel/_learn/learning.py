@@ -131,7 +131,9 @@ def _learned(
         localised = LocalisedPredictor(archive.sites, parameters, policy.LONE)
         scorer = Scorer.of(archive, parameters)
         predictor = localised if options.d is None else _papers(scorer, options.d, options.gamma)
-        held = scorer.validate(predictor, trial_sets(archive), policy.scored_patches(len(known)))
+        patches = policy.scored_patches(len(known))
+        patches += policy.further_patches(archive.observed, options.region)
+        held = scorer.validate(predictor, trial_sets(archive), patches)
         alone, scores = scorer.calibrated(predictor, held)
         series = None
         if clock:

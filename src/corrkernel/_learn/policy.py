@@ -232,6 +232,11 @@ def calibrating_patches(sites: int, region: bool) -> int:
     return scored_patches(sites) // 2 + (0 if region else round(550 * sites / (sites + 1000)))
 
 
+def further_patches(seen: Bools, region: bool) -> int:
+    """How many more an archive can afford, at a few hundredths of the work of filling its gaps."""
+    return 0 if region else round(np.count_nonzero(~seen) / 2500)
+
+
 def scored_run(sites: int) -> int:
     """The steps of one of those patches."""
     return round(6 * _narrowness(sites))
@@ -338,10 +343,11 @@ def tries_autoregression(count: int, sites: int) -> bool:
     return count >= 30 + 2 * min(sites, 48)
 
 
-def time_helps(ratio: float, count: int) -> bool:
-    """Whether to use time, given the `ratio` of the errors with and without it.
+def time_helps(ratio: float, count: int, own_share: float) -> bool:
+    """Whether to use time, given the `ratio` of the expected errors with and without it.
 
-    Time doubles the cost of filling, so it must gain 3%. Less is asked of a short series, whose
-    test is noisy.
+    Time can double the cost of filling, so it must gain 3%. Less is asked of a short series, whose
+    test is noisy. In an archive's own gaps it need only not lose: most of its gain comes in the
+    few steps that are nearly empty, which trials seldom meet.
     """
-    return ratio < 0.97 + 2.5 / count
+    return ratio < 0.97 + 2.5 / count + 0.04 * own_share

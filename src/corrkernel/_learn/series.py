@@ -45,6 +45,7 @@ def learn_series(
     """The methods for signals with times. The optional ones need the `whole` domain to be seen."""
     archive, sites = scorer.archive, len(scorer.archive.places)
     patches = policy.calibrating_patches(sites, region)
+    patches += policy.further_patches(archive.observed, region)
     best: Predictor
     best, helps = _layered(scorer, alone, window, policy.scored_patches(sites) // 4, region)
 
@@ -111,13 +112,15 @@ def _layered(
     certain = bool(window or archive.parts)  # the mean's cycles need the times too
     if certain and len(rivals) == 1:
         return rivals[0], True
+    # The rivals share one tuned kernel, and differ only in the readings that they take. Its
+    # variances rank them far more steadily than the errors on as many patches would.
+    lone = [] if certain else [replace(alone, parameters=parameters)]
     sets = trial_sets(archive, rivals[-1].window)
-    tried = scorer.compare(rivals + [alone] * (not certain), sets, patches, "Choosing the window")
-    losses = np.array([held.loss() for held in tried[: len(rivals)]])
+    tried = scorer.compare(rivals + lone, sets, patches, "Choosing the window")
+    losses = np.array([held.expected_loss() for held in tried[: len(rivals)]])
     choice = int(np.argmax(policy.WORTHWHILE * losses <= losses.min()))
-    return rivals[choice], certain or policy.time_helps(
-        losses[choice] / (tried[-1].loss() or 1.0), count
-    )
+    ratio = losses[choice] / (tried[-1].expected_loss() or 1.0)
+    return rivals[choice], certain or policy.time_helps(ratio, count, archive.own_share(False))
 
 
 def _remembering(parameters: KernelParameters, scores: Floats) -> KernelParameters:
