@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from corrkernel._learn.baselines import CYCLE, MEAN
-from corrkernel._learn.held_out import UNCORRECTED
+from corrkernel._learn.held_out import STAGES, UNCORRECTED, WITHOUT_TIME
 from corrkernel._learn.new_places import LEFT_OUT
 from corrkernel._learn.trials import OWN_GAPS
 from corrkernel._learn.user_split import USERS_CELLS
@@ -242,7 +242,7 @@ def _pooled(values: Iterable[float], power: int = 1) -> float:
 
 
 def _figures(rows: list[GapScore]) -> Figures:
-    names = [name for name in (rows[0].baselines if rows else ()) if name != UNCORRECTED]
+    names = [name for name in (rows[0].baselines if rows else ()) if name not in STAGES]
     return Figures(
         _pooled((row.rmse for row in rows), 2),
         _pooled(row.mae for row in rows),
@@ -258,7 +258,7 @@ def _table(rows: list[GapScore]) -> pd.DataFrame:
             "rmse": row.rmse,
             "mae": row.mae,
             "coverage": row.coverage,
-            **row.baselines,
+            **{name: error for name, error in row.baselines.items() if name != WITHOUT_TIME},
         }
         for row in rows
     }
@@ -286,8 +286,6 @@ def _by_part(scored: dict[Hashable, list[GapScore]]) -> str:
     table = parts.reindex([name for name in order if name in parts.index] + simple)
     table = table.map(lambda error: "-" if np.isnan(error) else f"{error:.4g}")
     names = {name: f"simple: {name}" for name in simple}
-    if _IN_TIME in table.index:  # those trials draw their own sample of the held-out cells
-        names[_ALONE] = f"{_ALONE}, on other cells"
     table = table.rename(index=names)
     table.loc["95% coverage"] = [f"{coverage:.1%}" for _, coverage in each.values()]
     own = any(row.regime == OWN_GAPS for rows in scored.values() for row in rows)
@@ -297,16 +295,15 @@ def _by_part(scored: dict[Hashable, list[GapScore]]) -> str:
 
 
 def _gains(rows: list[GapScore]) -> tuple[dict[str, float], float]:
-    """The RMSE of the parts and the baselines, on the same kinds of gap; and the last coverage."""
+    """The RMSE of the parts and the baselines, on the same cells; and the last coverage."""
     regimes = {row.regime for row in _headline(rows)}
     timed = [row for row in rows if row.in_time and row.regime in regimes]
-    regimes = {row.regime for row in timed} or regimes
-    alone = [row for row in rows if not row.in_time and row.regime in regimes]
-    final = _figures(timed or alone)
-    errors = final.baselines | ({_ALONE: _figures(alone).rmse} if alone else {})
-    if timed and UNCORRECTED in timed[0].baselines:
-        errors[_IN_TIME] = _pooled((row.baselines[UNCORRECTED] for row in timed), 2)
-        errors[_CORRECTED] = final.rmse
-    elif timed:
-        errors[_IN_TIME] = final.rmse
-    return errors, final.coverage
+    shown = timed or [row for row in rows if row.regime in regimes]
+    final, kept = _figures(shown), shown[0].baselines
+    errors = final.baselines | {
+        label: _pooled((row.baselines[stage] for row in shown), 2)
+        for stage, label in ((WITHOUT_TIME, _ALONE), (UNCORRECTED, _IN_TIME))
+        if stage in kept
+    }
+    last = _CORRECTED if UNCORRECTED in kept else _IN_TIME if timed else _ALONE
+    return errors | {last: final.rmse}, final.coverage

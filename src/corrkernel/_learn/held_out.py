@@ -26,7 +26,8 @@ from corrkernel._solve.predictor import LocalisedPredictor, Predictor
 from corrkernel._solve.task import Estimate, Task
 from corrkernel._solve.tiling import Tiling
 
-UNCORRECTED = "without correction"
+# Earlier stages of a predictor. Their errors are kept with the baselines', on the same cells.
+STAGES = UNCORRECTED, WITHOUT_TIME = "without correction", "without time"
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +119,7 @@ class Scorer:
 
     archive: Archive
     tiling: Tiling
+    lone: Predictor | None = None  # beside which a report shows what time gains
 
     @classmethod
     def of(cls, archive: Archive, parameters: KernelParameters) -> Self:
@@ -149,6 +151,8 @@ class Scorer:
             if reports:
                 others = baselines(moments, places, task)
                 apart = distances(self.tiling.positions, variables.of_site, task)
+            if reports and self.lone:
+                others[WITHOUT_TIME] = self.lone.estimate(moments, task).mean
             if isinstance(predictor, CorrectedPredictor):
                 plain, found = predictor.before_and_after(moments, task)
                 others = {UNCORRECTED: plain.mean} | others

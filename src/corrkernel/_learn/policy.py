@@ -20,6 +20,7 @@ DEFAULT_RANK = 512
 WORTHWHILE = 0.98  # of a held-out score, to which a transform or a longer window must cut it
 
 LONE = Neighbourhood(tile=128, neighbours=200, exact=600)
+LONE_REPORT = Neighbourhood(tile=256, neighbours=200, variances=False)
 LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
 # A first refill only has to mend the first fill, so it is rough.
 ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)

@@ -46,8 +46,9 @@ def learn_series(
     archive, sites = scorer.archive, len(scorer.archive.places)
     patches = policy.calibrating_patches(sites, region)
     patches += policy.further_patches(archive.observed, region)
-    best: Predictor
-    best, helps = _layered(scorer, alone, window, policy.scored_patches(sites) // 4, region)
+    in_time, helps = _layered(scorer, alone, window, policy.scored_patches(sites) // 4, region)
+    best: Predictor = in_time
+    scorer = replace(scorer, lone=replace(in_time, neighbourhood=policy.LONE_REPORT))
 
     rival = try_autoregression(scorer, best) if whole and not window else None
     better = None
