@@ -26,6 +26,7 @@ LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
 ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)
 REFILL = Neighbourhood(tile=176, neighbours=110, variances=False)
 MOST_DRAWS = 20  # of fresh gaps, from which a correction learns
+_MOST_REDRAWS = 6
 ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
 
 
@@ -111,9 +112,10 @@ def hidden_cells(count: int, sites: int, seen: int) -> float:
 def redraws(count: int, sites: int, gaps: float) -> int:
     """How often to borrow further gaps, if those that are hidden are worth so few `gaps`.
 
-    The moments have seen their cells, which is harmless only with many signals to a site.
+    The moments have seen their cells, which is harmless only with many signals to a site, or with
+    one signal in all, whose moments are just its mean and its spread.
     """
-    return int(min(6, 400 / gaps, count / (40 * sites)))
+    return _MOST_REDRAWS if count == 1 else int(min(_MOST_REDRAWS, 400 / gaps, count / 40 / sites))
 
 
 def fewest_parts(sites: int) -> int:

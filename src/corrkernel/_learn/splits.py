@@ -67,9 +67,10 @@ def borrowed_gaps(
     """About so many `cells` of the targets, which are seen but are gaps at another time.
 
     Each stretch of steps borrows the gaps of another, so that gaps keep their real shape, in time
-    as well. A lone signal borrows from its own far side. Of these gaps, whole blocks are kept that
-    are as long and as wide as gaps tend to be: part of a gap would be given away by the rest of
-    it, whereas hiding all of many scattered ones would leave the data far sparser than they are.
+    as well. A lone signal borrows its own, turned or shifted anew in each `draw`. Of these gaps,
+    whole blocks are kept that are as long and as wide as gaps tend to be: part of a gap would be
+    given away by the rest of it, whereas hiding all of many scattered ones would leave the data far
+    sparser than they are.
     """
     (count, sites), rng = seen.shape, policy.generator(policy.Stream.HIDDEN_CELLS, draw)
     if cells < 1:
@@ -77,7 +78,9 @@ def borrowed_gaps(
     stretch, apart = _stretches(count), kept_apart(places, variables.of_site)
     spread = (1 + stretch + draw * _STRETCHES) * _GOLDEN % 1
     donors = seen[(np.arange(count) + 1 + (spread * (count - 1)).astype(np.intp)) % count]
-    gaps = seen & ~(donors if count > 1 else seen[:, ::-1]) & variables.targets
+    if count == 1:
+        donors = np.roll(seen if draw % 2 else seen[:, ::-1], int(draw * _GOLDEN % 1 * sites))
+    gaps = seen & ~donors & variables.targets
     if gaps.sum() < min(cells / 2, 2000):  # real gaps are too rare; clouds make up the number
         for row in rng.permutation(count)[: round(cells / 0.3 / variables.targets.sum())]:
             gaps[row] |= seen[row] & variables.targets & ~observed_pattern(places, True, 0.7, rng)
