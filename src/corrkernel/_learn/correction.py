@@ -37,7 +37,6 @@ _STRETCHES = 60  # of time, whose errors count as independent
 _FOLDS = 3
 _STAGE, _MOST_STAGES = 25, 20  # trees that are added between two checks
 _LEAST_STEP = 1e-4  # of the error, that a stage must remove for another to follow
-_PILOT = 0.2  # the share of the examples in a first attempt
 _SIGNAL, _MARGIN = 2.0, 1.5  # standard errors by which the pilot must show a signal, and all a gain
 _LEAST_GAIN = 0.005  # of one forest on the stretches that it lacks. Their mean gains more
 _NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
@@ -58,21 +57,21 @@ def learn_correction(
     """The corrected predictor, or None if it gains too little. A small pilot goes first."""
     archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
     targets = archive.variables.targets
-    budget = policy.correction_cells(count, int(archive.task.seen[:, targets].sum()))
-    if not budget or not archive.task.wanted.any():
+    budgets = policy.correction_cells(count, int(archive.task.seen[:, targets].sum()))
+    if not budgets or not archive.task.wanted.any():
         return None
     blank = CorrectedPredictor(
         gaussian, _surroundings(archive, periods), _traits(archive), _NO_FOREST
     )
     window, leave_out = blank.window, gaussian.uses_spectrum
     sets = own_gap_sets(archive, archive.task, archive.split.hidden, window, leave_out)
-    drawn = [_examples(scorer, blank, sets, budget // 8)]
+    drawn = [_examples(scorer, blank, sets, budgets[0] // 2)]
     cells = policy.hidden_cells(count, sites, int(archive.observed[:, targets].sum()))
     teaches = archive.precise & (archive.split.hidden <= Role.TUNE)
     teaches &= np.isin(np.arange(count), unscored(archive))[:, None]
-    for share in _PILOT, 1.0:
+    for budget in budgets:
         while len(drawn) <= policy.MOST_DRAWS:
-            if (left := share * budget - sum(len(e.errors) for e in drawn)) < 0.05 * budget:
+            if (left := budget - sum(len(e.errors) for e in drawn)) < budgets[0] / 4:
                 break
             gaps = borrowed_gaps(
                 archive.observed, archive.places, archive.variables, cells, len(drawn)

@@ -25,7 +25,7 @@ LONE_PROBE = Neighbourhood(tile=64, neighbours=110)
 # A first refill only has to mend the first fill, so it is rough.
 ROUGH_REFILL = Neighbourhood(tile=176, neighbours=48, variances=False)
 REFILL = Neighbourhood(tile=176, neighbours=110, variances=False)
-MOST_DRAWS = 20  # of fresh gaps, from which a correction learns
+MOST_DRAWS = 60  # of fresh gaps, from which a correction learns
 _MOST_REDRAWS = 6
 ROUGH = 0.15  # the share of the effort in a tuning that a refill or a choice follows
 
@@ -330,10 +330,14 @@ def compared_steps(sites: int) -> int:
     return round(3000 * max(1, 32 / sites))
 
 
-def correction_cells(count: int, seen: int) -> int:
-    """How many examples a correction learns from: none where they are too few to show a gain."""
-    cells = min(100_000, 2 * seen, 60 * count)
-    return cells if cells >= 5000 else 0
+def correction_cells(count: int, seen: int) -> tuple[int, ...]:
+    """How many examples a correction learns from, in a pilot and in all. Too few show no gain.
+
+    A reading teaches something new in each gap that hides it, so it can serve several times.
+    """
+    most = min(100_000, 60 * count)
+    pilot = min(most, 2 * seen) // 5
+    return (pilot, min(most, 6 * seen)) if pilot >= 1000 else ()
 
 
 def reach(sites: int) -> int:

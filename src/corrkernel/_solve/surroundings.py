@@ -15,6 +15,7 @@ from corrkernel._base.parallel import compiled
 
 _MEMORIES = (3.0, 24.0, 150.0)  # steps over which departures are averaged
 _ECHOES = ((0.5, 3.0), (2.0, 20.0))  # steps about the same phase, and turns, over which they are
+_LAGS = (1, 4, 24)  # steps before and after, over which what the peers suggest is averaged
 _LIKENESS = (0.15, 0.5)  # widths, in spreads, within which two steps count as analogues
 _LOCAL_RIDGE = 3.0  # steps' worth of belief that a site's relation to its peers is the usual one
 
@@ -71,8 +72,11 @@ def features(
                 drifts,
                 here + drifts,
                 anomaly_guesses - guess[cells, None],
-                analogues - level[cells, None],
+                analogues[:, 0] - level[cells, None],
+                analogues[:, 1] + here,
                 others,
+                _course(suggested, spans[cells]),
+                _course(completed[:, 0], spans[cells])[:, :2],
                 (correlations[:, None] * anomalies[peers][:, slot] - guess[cells]).T[:, :4],
                 scaled[np.ix_(companions, slot)].T,
                 anomalies[np.ix_(companions, slot)].T,
@@ -82,6 +86,24 @@ def features(
         out[cells] = found
     phases = (now[:, None] / around.periods).round(9) % 1
     return np.column_stack([guess, level, usual, phases, out])
+
+
+def _course(series: Floats, spans: Ints) -> Floats:
+    """The means of a `series` just before and just after each cell, less its value at the cell.
+
+    A site often leads its peers or lags behind them, as a flux does its drivers.
+    """
+    totals, (start, before, after, stop, slot) = np.append(0, series.cumsum()), spans.T
+    ranges = [
+        ends
+        for lag in _LAGS
+        for ends in (
+            (np.maximum(start, before - lag), before),
+            (after, np.minimum(stop, after + lag)),
+        )
+    ]
+    means = [(totals[last] - totals[first]) / np.maximum(1, last - first) for first, last in ranges]
+    return np.column_stack(means) - series[slot, None]
 
 
 @compiled
@@ -117,13 +139,14 @@ def _look(
     moments: Floats,
     period: float,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """For cells of one site: guesses at their departures, anomalies and values, and other signs.
+    """For cells of one site: guesses at their departures and anomalies, analogues, other signs.
 
-    A cell's span gives the steps before it and after it, as two ranges, and then its own step.
+    The analogues are the site's mean value and mean departure at steps that were alike. A cell's
+    span gives the steps before it and after it, as two ranges, and then its own step.
     """
     count, averages = len(spans), len(_MEMORIES) + len(_ECHOES)
     drifts, guesses = np.zeros((count, 4 + averages)), np.zeros((count, 3 + len(_ECHOES)))
-    analogues, others = np.zeros((count, len(_LIKENESS))), np.zeros((count, 4 + averages))
+    analogues, others = np.zeros((count, 2, len(_LIKENESS))), np.zeros((count, 4 + averages))
     known = np.flatnonzero(np.isfinite(anomalies))
     for cell in range(count):
         start, before, after, stop = np.searchsorted(known, spans[cell, :4])
@@ -150,7 +173,11 @@ def _look(
             guesses[cell, 3 + k] = sums[len(_MEMORIES) + k, 3]
         others[cell, -1] = sums[0, 0]
         drifts[cell, -1] = _local_regression(times, departures, completed, steps, now, slot)
-        _analogues(times, values, peers, correlations, steps, now, slot, analogues[cell])
+        alike = _likeness(times, peers, correlations, steps, now, slot)
+        for k, weights in enumerate(alike):
+            for i, step in enumerate(steps):
+                analogues[cell, 0, k] += weights[i] * values[step]
+                analogues[cell, 1, k] += weights[i] * departures[step]
     return drifts, guesses, analogues, others
 
 
@@ -213,17 +240,10 @@ def _local_regression(
 
 
 @compiled
-def _analogues(
-    times: Floats,
-    values: Floats,
-    peers: Floats,
-    correlations: Floats,
-    steps: Ints,
-    now: float,
-    slot: int,
-    out: Floats,
-) -> None:
-    """Write the site's mean value over nearby steps, weighed by how alike its peers then were."""
+def _likeness(
+    times: Floats, peers: Floats, correlations: Floats, steps: Ints, now: float, slot: int
+) -> Floats:
+    """Weights (widths, steps) that favour near steps at which the peers were as they are now."""
     apart, mass = np.zeros(len(steps)), 0.0
     for peer, correlation in enumerate(correlations):
         here = peers[peer, slot]
@@ -232,11 +252,10 @@ def _analogues(
             for i, step in enumerate(steps):
                 square = (peers[peer, step] - here) ** 2
                 apart[i] += correlation**2 * (2.0 if np.isnan(square) else square)
+    weights = np.empty((len(_LIKENESS), len(steps)))
     for k, width in enumerate(_LIKENESS):
-        total, weights = 0.0, 0.0
         for i, step in enumerate(steps):
-            weight = _fading(abs(times[step] - now) / _MEMORIES[-1]) * _fading(
-                apart[i] / (mass * width**2)
-            )
-            total, weights = total + weight * values[step], weights + weight
-        out[k] = total / weights
+            recency = _fading(abs(times[step] - now) / _MEMORIES[-1])
+            weights[k, i] = recency * _fading(apart[i] / (mass * width**2))
+        weights[k] /= weights[k].sum()
+    return weights
