@@ -103,7 +103,7 @@ def _course(series: Floats, spans: Ints) -> Floats:
         )
     ]
     means = [(totals[last] - totals[first]) / np.maximum(1, last - first) for first, last in ranges]
-    return np.column_stack(means) - series[slot, None]
+    return np.asarray(np.column_stack(means) - series[slot, None])
 
 
 @compiled
