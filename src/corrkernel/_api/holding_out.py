@@ -1,6 +1,5 @@
 """`validate`: a score on cells that the user holds out."""
 
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, Noise, Tim
 from corrkernel._api.validation import Validation
 from corrkernel._archive.stack import Stack
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.warning import warn
 from corrkernel._learn.user_split import split_scores
 from corrkernel._run.bundle import Bundle, archive_bundle
 from corrkernel._run.loading import in_memory
@@ -141,7 +141,7 @@ def _scores(solved: SolvedFill, truth: Floats) -> list[GapScore]:
     if not scored.any():
         raise ValueError("No hidden cell lies inside the mask, so nothing can be scored.")
     if lost := sum((hidden & ~inside)[:, target.columns].sum() for target in solved.targets):
-        warnings.warn(f"{lost:,} hidden cells are outside the mask, and not scored.", stacklevel=3)
+        warn(f"{lost:,} hidden cells are outside the mask, and not scored.")
     limits = (block.limit(0.95, side) for side in (-1, 1))
     truth, mean, lower, upper = (v[:, inside][scored] for v in (truth, block.mean(), *limits))
     times = None if solved.layout.times is None else solved.layout.times[block.rows]

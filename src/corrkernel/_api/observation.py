@@ -90,7 +90,7 @@ def _observe(
     wanted[signal[exact], sites[exact]] = False
     groups = by_pattern(operator, signal, place, transformed, variance)
     filled = observer.fill(groups, wanted, averages)
-    warn_of_misfits(filled.misfit_ratio, rows, "leave those out", stacklevel=5)
+    warn_of_misfits(filled.misfit_ratio, rows, "leave those out")
     negative = np.isin(rows, signal[values < 0])[:, None]
     rules = model.fitted.variables, model.bounds, negative
     block = FilledBlock(rows, given, None, wanted, filled, model.inside, *rules)

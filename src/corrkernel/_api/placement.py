@@ -1,6 +1,5 @@
 """Placing sensors, and the plan that results."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
@@ -12,6 +11,7 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.site_sets import area_shares, per_site, site_list
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import number, whole
+from corrkernel._base.warning import warn
 from corrkernel._place import MOST_SENSORS, ExpectedErrors, Rules, Search
 from corrkernel._run.parts import ModelParts
 
@@ -240,5 +240,5 @@ def _by_budget(forecast: ExpectedErrors, rules: Rules, budget: float) -> Ints:
             f"The budget of {budget:g} buys no sensor: the cheapest site costs {prices.min():g}."
         )
     if new == MOST_SENSORS:
-        warnings.warn(f"The plan stops at the limit of {MOST_SENSORS:,} sensors.", stacklevel=4)
+        warn(f"The plan stops at the limit of {MOST_SENSORS:,} sensors.")
     return sensors

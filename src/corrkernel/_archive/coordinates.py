@@ -21,6 +21,7 @@ from corrkernel._archive.labels import (
 from corrkernel._archive.matching import BEARINGS, find_labels
 from corrkernel._archive.times import holds_dates
 from corrkernel._archive.values import equals_any
+from corrkernel._base.warning import warn
 
 _UNKNOWN_ELEVATIONS = (-999.0, -999.9, -9999.0)  # as lists of stations write them
 
@@ -46,10 +47,9 @@ def grid_of(labels: Labels, signal_dim: str | None, coords: Any = None) -> Grid:
             with warnings.catch_warnings(action="ignore"):  # about stations that have none
                 own[name] = coord.reduce(np.nanmedian, signal_dim, keep_attrs=True)
         elif coord.ndim > 1 and holds_dates(coord) and labels.time_coord(signal_dim) is None:
-            warnings.warn(
+            warn(
                 f"Each site has times of its own in {name!r}, but the signals are aligned by their "
-                f"place along {signal_dim!r}. `corrkernel.read` aligns CF time series by time.",
-                stacklevel=2,
+                f"place along {signal_dim!r}. `corrkernel.read` aligns CF time series by time."
             )
     grid = Grid(
         "array" if labels.kind == "masked" else labels.kind,
@@ -91,10 +91,9 @@ def _measured(name: str, coord: xr.Variable) -> xr.Variable:
     if given.dtype.kind not in "iuf":
         numbers = pd.to_numeric(given.astype(str), errors="coerce").astype(np.float64)
         if np.isnan(numbers).all():
-            warnings.warn(
+            warn(
                 f"The coordinate {name!r} is not used, since it holds no numbers: "
-                f"{listing(given, 3)}. Give plain numbers, without units.",
-                stacklevel=2,
+                f"{listing(given, 3)}. Give plain numbers, without units."
             )
             return coord
     if elevation and coord.ndim == 1:
@@ -102,10 +101,9 @@ def _measured(name: str, coord: xr.Variable) -> xr.Variable:
         if unknown.any():
             numbers = np.where(unknown, np.nan, numbers)
             outcome = "It is not used" if unknown.all() else "They get the median of the others"
-            warnings.warn(
+            warn(
                 f"{unknown.sum():,} of {unknown.size:,} sites have no number for {name!r}, but "
-                f"{listing(pd.unique(given[unknown]), 3)}. {outcome}.",
-                stacklevel=2,
+                f"{listing(pd.unique(given[unknown]), 3)}. {outcome}."
             )
     return coord.copy(data=numbers.reshape(coord.shape))
 

@@ -1,6 +1,5 @@
 """Which variables of a Dataset, or columns of a DataFrame, are filled, and which only help."""
 
-import warnings
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from corrkernel._archive.catalogue import Container
 from corrkernel._archive.labels import ROWS, labels_of, listing
 from corrkernel._archive.layout import archive_axis
 from corrkernel._archive.matching import named_axis
+from corrkernel._base.warning import warn
 
 
 class Contents(NamedTuple):
@@ -78,10 +78,9 @@ def roles(found: Contents, targets: Any) -> tuple[list[Hashable], list[Hashable]
             )
     helpers = [name for name in usable if name not in wanted]
     if foreign := [name for name in helpers if not _long_axes(variables[name]) <= axes]:
-        warnings.warn(
+        warn(
             f"{listing(foreign)} cannot help, having axes that {first!r} lacks. Select or average "
-            "along those axes, or bring the data onto one grid.",
-            stacklevel=4,
+            "along those axes, or bring the data onto one grid."
         )
     wanted.sort(key=lambda name: name != first)
     return wanted, [name for name in helpers if name not in foreign], dim

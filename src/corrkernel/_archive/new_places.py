@@ -1,6 +1,5 @@
 """Places that an archive lacks: their labels, and where they lie among its sites."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -28,6 +27,7 @@ from corrkernel._archive.references import grid_mapping, is_map_axis, map_scale
 from corrkernel._archive.station_names import names_a_station
 from corrkernel._archive.times import holds_dates
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.warning import warn
 
 PLACE = "place"
 # Before tuning, a coordinate such as height is scaled to this share of the map's spread.
@@ -93,10 +93,9 @@ def places_of(given: Any, grid: Grid, what: str) -> Places:
             f"They have {listing([places.title(name) for name in places.coords], 12)}."
         )
     if lacking := [name for name in lacking if name not in BEARINGS]:
-        warnings.warn(
+        warn(
             f"The {what} have no {listing(lacking)}, which the sites have, so it is not used. "
-            "Estimates may be better with it.",
-            stacklevel=4,
+            "Estimates may be better with it."
         )
     positions, columns = np.column_stack(list(found.values())), np.array(list(found))
     inside = np.asarray(np.isfinite(positions).all(axis=1))

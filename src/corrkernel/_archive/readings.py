@@ -1,7 +1,6 @@
 """A long table of readings: which columns mean what, and which signal each row belongs to."""
 
 import re
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from corrkernel._archive.times import is_time_name
 from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import check_values
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.warning import warn
 
 _NOISE = re.compile(r"(.*[_ ])?(noise|sd|std|std?_?dev|sigma|uncertainty)")
 _VALUE = ("value", "values", "reading", "readings")
@@ -117,11 +117,10 @@ def gather(readings: Any, grid: Grid, inside: Bools, noise: float, skip_outside:
     if (
         clash := (deviations[live] == 0) & ~np.isclose(merged[0][pair], values[live], atol=0)
     ).any():
-        warnings.warn(
+        warn(
             f"{clash.sum():,} readings without noise differ from another of the same place and "
             f"time, the first in row {frame.index[live[clash][0]]}. They are averaged. If they are "
-            "of different times, name the column of times 'time'.",
-            stacklevel=4,
+            "of different times, name the column of times 'time'."
         )
     return Table(labels, operator[first], *np.divmod(pairs, len(first)), *merged)
 
@@ -200,7 +199,7 @@ def _report_outside(rows: pd.DataFrame, grid: Grid, total: int, skip: bool) -> N
         f"{places_text(rows, grid)}."
     )
     if skip and len(rows) < total:
-        warnings.warn(f"{problem} They are left out.", stacklevel=4)
+        warn(f"{problem} They are left out.")
         return
     remedy = ", or leave them out with skip_outside=True (--skip-outside)" * (len(rows) < total)
     raise ValueError(f"{problem} The model covers {grid.summary()}. Correct them{remedy}.")

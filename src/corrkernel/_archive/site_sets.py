@@ -1,6 +1,5 @@
 """Sets of sites and values per site, in the ways that users give them."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.points import column_numbers, locate, place_columns, places_text
 from corrkernel._archive.stencils import cell_areas
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.warning import warn
 
 
 def site_list(sites: Any, grid: Grid, inside: Bools, what: str) -> Ints:
@@ -112,10 +112,9 @@ def _table_sites(table: pd.DataFrame, grid: Grid, inside: Bools, what: str) -> I
             f"outside its domain {grid.summary()}. Correct or remove such rows."
         )
     if (between := np.diff(weights.indptr) > 1).any():
-        warnings.warn(
+        warn(
             f"In the {what}, {places_text(table[between], grid)} lies between the model's sites, "
-            "and the nearest site stands for it.",
-            stacklevel=2,
+            "and the nearest site stands for it."
         )
     return sites
 

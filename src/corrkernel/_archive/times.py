@@ -2,7 +2,6 @@
 
 import datetime
 import re
-import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,6 +12,7 @@ import xarray as xr
 
 from corrkernel._archive.units import parse_unit
 from corrkernel._base.arrays import Array, Floats
+from corrkernel._base.warning import warn
 
 Labelled = TypeVar("Labelled", bound=xr.DataArray | xr.Dataset)
 
@@ -119,10 +119,9 @@ def step_and_origin(attrs: dict[Any, Any]) -> tuple[float, float]:
         return 1.0, 0.0
     calendar = str(attrs.get("calendar", "standard")).lower()
     if (step := _seconds_in(since[1].lower(), calendar)) is None:
-        warnings.warn(
+        warn(
             f"The unit of time {since[1].lower()!r} is not known, so the times count as plain "
-            "numbers. Write their units as in 'days since 2000-01-01'.",
-            stacklevel=1,
+            "numbers. Write their units as in 'days since 2000-01-01'."
         )
         step = 1.0
     try:

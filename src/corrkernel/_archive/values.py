@@ -1,6 +1,5 @@
 """Stored values as numbers with NaN for gaps, and the checks that they are data."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._base.arrays import Array, Bools
+from corrkernel._base.warning import warn
 
 _SENTINELS = (
     -99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0, -999999.0,
@@ -232,10 +232,9 @@ def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
     if not outside.any() or (outside | np.isnan(values)).all():
         return values
     if "source" not in encoding:
-        warnings.warn(
+        warn(
             f"{outside.sum():,} values lie outside the valid range in the attributes and count as "
-            "gaps. If that range is out of date, delete it from the attributes.",
-            stacklevel=2,
+            "gaps. If that range is out of date, delete it from the attributes."
         )
     return np.where(outside, np.nan, values)
 

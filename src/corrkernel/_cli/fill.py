@@ -1,6 +1,5 @@
 """``corrkernel fill``."""
 
-import warnings
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import corrkernel as ck
+from corrkernel._base.warning import warn
 from corrkernel._cli import options
 from corrkernel._cli.console import command_line, progress_bars, say
 from corrkernel._cli.flag_groups import Learning, Reading, given
@@ -161,9 +161,7 @@ def fill(
             fields, tallies = filling.target_fields(blocks, source)
             written = planned.write(fields, source, made)
     if stale := [path for path in planned.paths if path not in written and path.exists()]:
-        warnings.warn(
-            f"{stale[0]} is left from an earlier run, and no part of this one.", stacklevel=1
-        )
+        warn(f"{stale[0]} is left from an earlier run, and no part of this one.")
     say(f"{result.model.validation}\n")
     for name, tally in tallies.items():
         say(

@@ -1,6 +1,5 @@
 """From a command's opened input to the results that it writes."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import xarray as xr
 
 from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import Layout
+from corrkernel._base.warning import warn
 from corrkernel._cli.inputs import Input
 from corrkernel._io.formats import has_unread_parts
 from corrkernel._io.netcdf import NetcdfSource
@@ -80,7 +80,7 @@ def check_not_filled(signals: Input, inputs: list[str], output: Path) -> None:
             raise ValueError(
                 f"{problem}. Filling it again would lose those error bars. Fill the original."
             )
-        warnings.warn(f"{problem}. Its estimates now count as observations.", stacklevel=1)
+        warn(f"{problem}. Its estimates now count as observations.")
 
 
 def not_to_replace(source: Source, inputs: list[str], output: Path, mask: str | None) -> list[Any]:

@@ -1,12 +1,12 @@
 """``corrkernel fit``."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import corrkernel as ck
+from corrkernel._base.warning import warn
 from corrkernel._cli import options
 from corrkernel._cli.console import progress_bars, say
 from corrkernel._cli.flag_groups import Learning, Reading
@@ -49,10 +49,9 @@ def fit(
     ):
         check_outputs([output], force, inputs=archive.source.paths)  # those in a folder too
         if flag := archive.earlier_flag():
-            warnings.warn(
+            warn(
                 f"{archive.source.paths[0]} has been filled already, so its estimates count as "
-                f"readings. To learn from the readings alone, pass --keep '{flag}==0'.",
-                stacklevel=1,
+                f"readings. To learn from the readings alone, pass --keep '{flag}==0'."
             )
         sites = archive.site_arguments()
         data, targets = archive.lazy_or_read(), archive.targets(sites)

@@ -1,6 +1,5 @@
 """From the shared flags to opened data and the arguments of the library."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import archive_layout
 from corrkernel._base import limits
 from corrkernel._base.extras import installed, require
+from corrkernel._base.warning import warn
 from corrkernel._cli.flag_groups import Reading, given
 from corrkernel._io.formats import open_source
 from corrkernel._io.long_tables import LongTable
@@ -203,4 +203,4 @@ def check_settled(model: Model, learning: dict[str, Any], reading: Reading) -> N
             raise ValueError(f"--{name} cannot change a fitted model. Pass it to `fit` instead.")
     for name in given(mask=reading.mask, coords=reading.coords):
         hint = " To mark the gaps in images, use --gaps." if name == "mask" else ""
-        warnings.warn(f"--{name} is ignored: the model keeps those of its fit.{hint}", stacklevel=1)
+        warn(f"--{name} is ignored: the model keeps those of its fit.{hint}")

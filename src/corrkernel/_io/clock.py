@@ -1,6 +1,5 @@
 """The steps that a table on a regular clock leaves out."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from scipy.ndimage import binary_opening
 
 from corrkernel._base.arrays import Bools
+from corrkernel._base.warning import warn
 
 # Past this many steps to one that is present, a mistyped year is likelier than an outage.
 _MOST_STEPS_PER_ROW = 20
@@ -36,10 +36,9 @@ def missing_times(times: Any) -> Any:
     length = int((counts[-1] - counts[0]) // step + 1)
     if length > max(_MOST_STEPS_PER_ROW * len(present), _FEW_STEPS):
         longest = np.diff(counts).argmax()
-        warnings.warn(
+        warn(
             f"Most steps have no row, as from {present[longest]} to {present[longest + 1]}, so "
-            "none are added. Check these dates.",
-            stacklevel=2,
+            "none are added. Check these dates."
         )
         return none
     if monthly:

@@ -1,7 +1,6 @@
 """What the columns of a table are for, by their names, and the rows that are not data."""
 
 import re
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from corrkernel._archive.labels import is_bearing, is_elevation
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.positions import is_plane
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.warning import warn
 from corrkernel._io import cells, dates
 from corrkernel._io.rules import Rule, names_quality
 from corrkernel._io.sheet import SAMPLE_ROWS, Sheet, cell_text
@@ -104,10 +104,9 @@ def without_footnotes(sheet: Sheet) -> Sheet:
             break
         end -= 1
     if end < len(sheet) and _reads_like_a_label(sheet, end):
-        warnings.warn(
+        warn(
             f"{sheet.place(end, 0)}: {sheet.cells(end)[0]!r} is taken for a footnote. If it labels "
-            "a row of gaps, write NA in its cells.",
-            stacklevel=2,
+            "a row of gaps, write NA in its cells."
         )
     return sheet.rows(slice(end))
 

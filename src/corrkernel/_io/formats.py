@@ -4,7 +4,6 @@ import glob
 import os
 import shutil
 import tempfile
-import warnings
 import weakref
 import zipfile
 import zlib
@@ -19,6 +18,7 @@ import xarray as xr
 
 from corrkernel._archive.labels import listing
 from corrkernel._base.limits import MAX_ZIP_BYTES, MAX_ZIP_FILES, check_count
+from corrkernel._base.warning import warn
 from corrkernel._io.arrays import ArraySource, write_npy, write_npz
 from corrkernel._io.atomic import PathLike
 from corrkernel._io.cf_output import cf_name
@@ -96,9 +96,7 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
                 try:
                     parts[name] = first.select(name)
                 except ValueError as error:
-                    warnings.warn(
-                        f"The model's {name!r} counts as unmeasured. {error}", stacklevel=2
-                    )
+                    warn(f"The model's {name!r} counts as unmeasured. {error}")
                 else:
                     targets += [name] * (options.likely_others[name] and not options.variables)
         for helper, (file, name) in elsewhere.items():

@@ -9,6 +9,7 @@ import xarray as xr
 
 from corrkernel._archive.labels import listing
 from corrkernel._base.extras import require
+from corrkernel._base.warning import warn
 
 GRIB_SUFFIXES = (".grib", ".grb", ".grib1", ".grb1", ".grib2", ".grb2")
 
@@ -57,10 +58,9 @@ def open_grib(path: Path) -> xr.Dataset:
             )
             dataset = dataset.drop_vars(clash)
     if left_out:
-        warnings.warn(
+        warn(
             f"{listing(left_out)} in {path} have other times, levels or grids than the largest "
-            "field, and are left out. To fill them, copy them to a file of their own.",
-            stacklevel=2,
+            "field, and are left out. To fill them, copy them to a file of their own."
         )
     return dataset
 

@@ -14,6 +14,7 @@ from corrkernel._archive.values import equals_any
 from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_IMAGE_PIXELS, check_count, check_memory
 from corrkernel._base.progress import track
+from corrkernel._base.warning import warn
 from corrkernel._io.atomic import atomic_output
 from corrkernel._io.source import (
     Facts,
@@ -213,7 +214,7 @@ def _as_image(pixels: Array, dtype: Any, suffix: str) -> Image.Image:
     if unknown.any() and dtype == np.uint8 and suffix in (".png", ".tif", ".tiff"):
         image.putalpha(Image.fromarray(np.where(unknown, 0, 255).astype(np.uint8)))
     elif unknown.any():
-        warnings.warn("Pixels outside the model's domain are written as black.", stacklevel=2)
+        warn("Pixels outside the model's domain are written as black.")
     return image
 
 

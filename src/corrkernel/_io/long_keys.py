@@ -1,7 +1,6 @@
 """Whether a table is long, with a row for each time and site, and which columns are its keys."""
 
 import re
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.station_names import hints_at_a_station, surely_names_a_station
 from corrkernel._archive.times import is_time_name
+from corrkernel._base.warning import warn
 from corrkernel._io import cells, columns, dates
 from corrkernel._io.sheet import Sheet
 from corrkernel._io.source import ReadOptions
@@ -65,10 +65,9 @@ def find_keys(sheet: Sheet, timed: list[int], options: ReadOptions) -> Keys | No
     unnamed = _unnamed_site(sheet, timed + variable, others, options)
     if unnamed or variable:
         return Keys(timed, unnamed or named, variable)
-    warnings.warn(
+    warn(
         f"The times of {sheet.path} repeat, and each row is read as a signal of its own. If a row "
-        "is one station at one time, name the keys with --site and --time.",
-        stacklevel=2,
+        "is one station at one time, name the keys with --site and --time."
     )
     return None
 

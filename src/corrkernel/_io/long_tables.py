@@ -3,7 +3,6 @@
 import copy
 import re
 import unicodedata
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from corrkernel._archive.units import same_unit
 from corrkernel._archive.values import check_values
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
+from corrkernel._base.warning import warn
 from corrkernel._io import cells, columns
 from corrkernel._io.clock import missing_times
 from corrkernel._io.long_keys import Keys
@@ -204,7 +204,7 @@ class LongTable(Source):
                     f"{problem} is in two places at one time. With --site, name a column that "
                     "tells all the sites apart."
                 )
-            warnings.warn(f"{problem} has moved. Its median position is used.", stacklevel=2)
+            warn(f"{problem} has moved. Its median position is used.")
 
     def _measures(self, kinds: list[str]) -> tuple[dict[str, Measure], list[str]]:
         """All that could be a variable, and the names of those that look like readings."""
@@ -251,10 +251,9 @@ class LongTable(Source):
         if repeats:
             # A mean would hide a code such as -999.
             check_values(self.readings, f"column {own.header[measure.column]!r}")
-            warnings.warn(
+            warn(
                 f"{repeats:,} rows repeat the time and site of another for {name!r}. Such "
-                "readings are averaged.",
-                stacklevel=2,
+                "readings are averaged."
             )
         coords: dict[str, Any] = {"time": self.times.rename("time"), STATION: self.stations}
         for column, place in self.places.items():
@@ -314,7 +313,7 @@ def _respelled(numbers: Ints, names: list[str], occasions: Ints) -> tuple[Ints, 
         if not apart:
             usual[alike] = alike[int(np.argmax(list(map(len, own))))]
         outcome = "occur side by side, and stay apart" if apart else "count as one"
-        warnings.warn(f"The names {listing([names[n] for n in alike])} {outcome}.", stacklevel=2)
+        warn(f"The names {listing([names[n] for n in alike])} {outcome}.")
     kept, renumbered = np.unique(usual, return_inverse=True)
     return renumbered[numbers], [names[number] for number in kept]
 

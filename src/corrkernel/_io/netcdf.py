@@ -1,7 +1,6 @@
 """Signals in NetCDF, Zarr or GRIB files. Values are read only when they are asked for."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from corrkernel._archive.values import unpack, unpacked_dtype
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, MAX_SITES, check_count, check_memory
 from corrkernel._base.progress import track
+from corrkernel._base.warning import warn
 from corrkernel._io import cf, many_files
 from corrkernel._io.netcdf_library import UNREADABLE
 from corrkernel._io.rows import Piece, Rows
@@ -206,9 +206,7 @@ class NetcdfSource(Source):
                 joined[name] = variable.compute()
         later = {name for part in self.parts for name in part.variables}
         if left_out := left_out + sorted(map(str, later - set(self.parts[0].variables))):
-            warnings.warn(
-                f"{listing(left_out)}: left out, since not all files have them alike.", stacklevel=2
-            )
+            warn(f"{listing(left_out)}: left out, since not all files have them alike.")
         joined |= {n: c.variable for n, c in self._outline.coords.items() if dim in c.dims}
         attrs = many_files.whole_attributes([part.attrs for part in self.parts])
         return xr.Dataset(joined, attrs=attrs).set_coords([n for n in rest.coords if n in joined])

@@ -1,6 +1,5 @@
 """CF time series in which each station has times of its own, brought onto one time axis."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from corrkernel._archive.times import holds_dates
 from corrkernel._archive.values import unpack
 from corrkernel._base.arrays import Array, Ints
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
+from corrkernel._base.warning import warn
 from corrkernel._io.cf import unpacked_coordinate
 
 
@@ -81,10 +81,9 @@ def _on_one_axis(
     check_memory(shape[0] * shape[1] * BYTES_PER_CELL, f"{path}, on one time axis,")
     cells, first = np.unique(steps * shape[1] + owners[live], return_index=True)
     if len(cells) < len(live):
-        warnings.warn(
+        warn(
             f"{len(live) - len(cells):,} readings of {path} repeat the time and station of "
-            "another. The first of each is used.",
-            stacklevel=2,
+            "another. The first of each is used."
         )
     along = set(time.dims) - {station}
     result = {"time": xr.Variable("time", times, computed_attrs(time.attrs))}
@@ -102,7 +101,7 @@ def _on_one_axis(
         elif other not in (name, index, *along):
             left_out.append(other)
     if left_out:
-        warnings.warn(f"{listing(left_out)} cannot be aligned by time.", stacklevel=2)
+        warn(f"{listing(left_out)} cannot be aligned by time.")
     result.pop(index, None)
     joined = xr.Dataset(result, attrs=dataset.attrs)
     return joined.set_coords([other for other in dataset.coords if other in result])

@@ -1,7 +1,6 @@
 """Signals in GeoTIFF, or in any other TIFF of measurements: a stack of bands, or a folder."""
 
 import copy
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import xarray as xr
 from corrkernel._base.arrays import Array
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._base.progress import track
+from corrkernel._base.warning import warn
 from corrkernel._io.images import CHANNELS, UNNAMED
 from corrkernel._io.name_dates import dates_in
 from corrkernel._io.rules import likely_rule, names_quality
@@ -149,7 +149,7 @@ class RasterSource(Source):
         if times is None and (dated := [name for name in names if dates_in([name])]):
             undated = next((name for name in names if name not in dated), None)
             problem = f"{undated} has no date in its name" if undated else "Some files share a date"
-            warnings.warn(f"{problem}, so the files are read as having no times.", stacklevel=2)
+            warn(f"{problem}, so the files are read as having no times.")
         return times
 
     def _values(self, name: str, missing: Sequence[float] = (), is_flag: bool = False) -> Array:

@@ -12,6 +12,7 @@ from pandas.tseries.api import guess_datetime_format
 from corrkernel._archive.labels import listing
 from corrkernel._archive.times import DAY, is_time_name
 from corrkernel._base.arrays import Array, Floats
+from corrkernel._base.warning import warn
 from corrkernel._io import cells, dates
 from corrkernel._io.columns import rough_numbers
 from corrkernel._io.sheet import Sheet, cell_text, is_time_header
@@ -94,10 +95,9 @@ def row_times(sheet: Sheet, columns: list[int], options: ReadOptions) -> Any:
         return clock.rename(sheet.header[clocks[0]] or "time")
     if timed:
         first = cell_text(sheet.cells(0, timed[0]).item())
-        warnings.warn(
+        warn(
             f"{sheet.place(0, timed[0])}: {first!r} is not a date, so the rows are treated as "
-            "having no times. Write dates as 2024-01-31.",
-            stacklevel=2,
+            "having no times. Write dates as 2024-01-31."
         )
     return None
 
@@ -191,10 +191,9 @@ def _numeric_times(sheet: Sheet, column: int, numbers: Floats) -> Any:
     days = pd.DatetimeIndex(_SPREADSHEET_ORIGIN + seconds, name=name)
     if "dat" in name.lower():
         return days
-    warnings.warn(
+    warn(
         f"{sheet.place(0, column)}: {numbers[0]:g} is read as a plain number. If it is a "
-        f"spreadsheet's code for {days[0].date()}, name the column 'date'.",
-        stacklevel=2,
+        f"spreadsheet's code for {days[0].date()}, name the column 'date'."
     )
     return pd.Index(numbers, name=name)
 

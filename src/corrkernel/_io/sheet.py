@@ -1,7 +1,6 @@
 """A text table or a worksheet as a header and rows of cells, whatever they mean."""
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.times import is_time_name
 from corrkernel._base.arrays import Array, Bools, Ints
 from corrkernel._base.limits import MAX_TABLE_BYTES, check_count
+from corrkernel._base.warning import warn
 from corrkernel._io.source import ReadOptions
 from corrkernel._io.table_text import RawTable, is_figure, read_text
 from corrkernel._io.workbook import WORKBOOK_SUFFIXES, read_workbook
@@ -258,6 +258,4 @@ def _check_lengths(path: Path, raw: RawTable, start: int, body: Ints) -> None:
         )
     if raw.delimiter == " " or not raw.codes[body, raw.lengths[body] - 1].all():
         raise ValueError(f"{problem}. Give every row a cell for each column, with NA for a gap.")
-    warnings.warn(
-        f"{problem}. The last cells of {len(short)} such rows count as gaps.", stacklevel=2
-    )
+    warn(f"{problem}. The last cells of {len(short)} such rows count as gaps.")

@@ -1,7 +1,6 @@
 """Tables with a row for each site or reading, whose columns go by their names."""
 
 import re
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from corrkernel._archive.labels import is_bearing, listing
 from corrkernel._archive.matching import BEARINGS
 from corrkernel._archive.points import valid_degrees
 from corrkernel._archive.station_names import names_a_station
+from corrkernel._base.warning import warn
 from corrkernel._io import cells, columns
 from corrkernel._io.sheet import Sheet, cell_text, read_sheet
 from corrkernel._io.source import ReadOptions
@@ -37,10 +37,9 @@ def read_site_table(path: Path, options: ReadOptions) -> pd.DataFrame:
     found = [b for b in BEARINGS if any(is_bearing(b, name) for name in sheet.header)]
     if len(found) == 1:
         other = "lon" if found == ["lat"] else "lat"
-        warnings.warn(
+        warn(
             f"{path} has a column for {found[0]} but none named {other}, so distances are not "
-            f"those on the globe. Its columns are {listing(sheet.header)}.",
-            stacklevel=2,
+            f"those on the globe. Its columns are {listing(sheet.header)}."
         )
     numeric = [c for c in range(len(sheet.header)) if _measures(sheet, c)]
     if numeric[:1] == [0] and not columns.is_position(sheet.header[0]):

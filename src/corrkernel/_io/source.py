@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +16,7 @@ import xarray as xr
 from corrkernel._archive.labels import listing, natural_key
 from corrkernel._archive.matching import label_number
 from corrkernel._base.arrays import Array
+from corrkernel._base.warning import warn
 from corrkernel._io.rules import Rule
 
 # Results with the input's labels, by the suffix of their name: "", "_std", "_filled", ...
@@ -138,10 +138,9 @@ def warn_of_quality(source: Source, options: ReadOptions) -> None:
     rules = [] if options.keep else source.quality_rules()
     if rules := [rule for rule in rules if re.split("[&<>=!]", rule)[0] != options.mask_var]:
         names = listing([re.split("[&<>=!]", rule)[0] for rule in rules])
-        warnings.warn(
+        warn(
             f"{names} in {source.paths[0]} seems to flag quality, but every cell is used. To make "
-            f"gaps of the bad ones, try --keep {shlex.quote(rules[0])}.",
-            stacklevel=3,
+            f"gaps of the bad ones, try --keep {shlex.quote(rules[0])}."
         )
 
 

@@ -1,10 +1,10 @@
 """Opening a table of signals, wide or long."""
 
-import warnings
 from pathlib import Path
 
 from corrkernel._archive.labels import is_bearing
 from corrkernel._archive.matching import BEARINGS
+from corrkernel._base.warning import warn
 from corrkernel._io import columns
 from corrkernel._io.long_keys import find_keys
 from corrkernel._io.long_tables import LongTable, SharedNameError
@@ -19,10 +19,9 @@ def open_table(path: Path, options: ReadOptions) -> WideTable | LongTable:
     sheet = read_sheet(path, options)
     if columns.starts_with_data(sheet):
         sheet = sheet.without_header()
-        warnings.warn(
+        warn(
             f"Row {sheet.lines[0]} of {path} looks like data, so the table is read as having "
-            "no header, and its columns are known by position.",
-            stacklevel=2,
+            "no header, and its columns are known by position."
         )
     else:
         sheet = columns.with_subheaders(sheet, options)
@@ -38,10 +37,9 @@ def open_table(path: Path, options: ReadOptions) -> WideTable | LongTable:
     except SharedNameError:
         if options.site is not None:
             raise
-    warnings.warn(
+    warn(
         f"In {path}, sites in different places share a {sheet.header[keys.site[0]]!r}, so their "
-        "positions tell them apart.",
-        stacklevel=2,
+        "positions tell them apart."
     )
     places = [c for b in BEARINGS for c, name in enumerate(sheet.header) if is_bearing(b, name)]
     return LongTable(sheet, keys._replace(site=[*keys.site, *places]), options)

@@ -1,7 +1,6 @@
 """Tables with a row per signal and a column per site."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from corrkernel._archive.station_names import surely_names_a_station
 from corrkernel._archive.times import is_time_name
 from corrkernel._base.arrays import Floats
 from corrkernel._base.limits import check_count
+from corrkernel._base.warning import warn
 from corrkernel._io import cells, columns
 from corrkernel._io.clock import missing_times
 from corrkernel._io.row_times import row_times
@@ -63,9 +63,8 @@ class WideTable(Source):
         self._frame = self._as_frame(self._values(targets, options), options)
         if self.carried:
             names = [sheet.header[column] or column + 1 for column in self.carried]
-            warnings.warn(
-                f"The columns {listing(names)} hold no readings, and are carried through unfilled.",
-                stacklevel=2,
+            warn(
+                f"The columns {listing(names)} hold no readings, and are carried through unfilled."
             )
         if not self.labels:
             _warn_of_skipped_rows(sheet)
@@ -130,10 +129,9 @@ class WideTable(Source):
             self.origins = np.where(order < len(index), order, -1)
             index = whole[order]
             values = np.where(self.origins[:, None] < 0, np.nan, values[self.origins])
-            warnings.warn(
+            warn(
                 f"{len(absent):,} steps have no row in {sheet.path}, the first being {absent[0]}. "
-                "They count as gaps.",
-                stacklevel=2,
+                "They count as gaps."
             )
         names = [sheet.header[column] for column in self.sites] if self.has_header else None
         frame = pd.DataFrame(values, index, names)
@@ -163,10 +161,9 @@ def _warn_of_skipped_rows(sheet: Sheet) -> None:
     """Where rows go by their position alone, an empty one may have been a signal of gaps."""
     before = sheet.lines[:-1][np.diff(sheet.lines) > 1]
     if skipped := [line + 1 for line in before if line + 1 not in sheet.comments]:
-        warnings.warn(
+        warn(
             f"Row {skipped[0]} of {sheet.path} holds no data and is skipped, like all such rows, "
-            "so the later signals move up. If it is a signal, write NA in its cells.",
-            stacklevel=3,
+            "so the later signals move up. If it is a signal, write NA in its cells."
         )
 
 

@@ -1,6 +1,5 @@
 """Learn a model from an archive, stage by stage: transform, cycles, refill, kernel, time."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import single_blas
+from corrkernel._base.warning import warn
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.assembly import Selection, assemble
@@ -182,11 +182,10 @@ def _warn_of_spikes(archive: Archive) -> None:
     step = 1 + archive.observed.size // 2**22
     values = archive.task.values[:, np.flatnonzero(archive.variables.targets)[::step]]
     if len(archive.rows) > 1 and (far := step * int(spikes(values).sum())):
-        warnings.warn(
+        warn(
             f"About {far:,} of the archive's values stand far apart from all others. If they "
             "are faults they spoil the model, and spread into gaps: mark them as missing, or use "
-            "robust=True (--robust).",
-            stacklevel=6,
+            "robust=True (--robust)."
         )
 
 

@@ -1,6 +1,5 @@
 """Filling one block of signals, in the light of the steps around it."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.warning import warn
 from corrkernel._prior.variables import Variables
 from corrkernel._run.bundle import Bundle, Reader
 from corrkernel._run.long_gaps import GapLimit
@@ -262,17 +262,15 @@ def warn_of_misfits(
     misfit_ratio: Floats,
     rows: Ints,
     remedy: str = "use robust=True (--robust)",
-    stacklevel: int = 4,
 ) -> None:
     """Warn of signals whose observations are very unlikely under the model."""
     unusual = np.sort(rows[misfit_ratio > _UNUSUAL_MISFIT])
     if len(unusual):
         listed = ", ".join(map(str, unusual[:5])) + (", ..." if len(unusual) > 5 else "")
-        warnings.warn(
+        warn(
             f"{len(unusual)} of {len(rows)} signals (number {listed}, counting from 0) are "
             "unlike the archive, so their estimates may be poor. Check their units and "
-            f"alignment; if they hold outliers, {remedy}.",
-            stacklevel=stacklevel,
+            f"alignment; if they hold outliers, {remedy}."
         )
 
 

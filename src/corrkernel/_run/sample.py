@@ -1,6 +1,5 @@
 """One pass over an archive to find its domain, then a bounded sample of it to learn from."""
 
-import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.stack import check_positions
 from corrkernel._base import limits
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.warning import warn
 from corrkernel._learn.learning import Options
 from corrkernel._learn.policy import sample_rows, sample_size
 from corrkernel._run.blocks import compute, spans
@@ -80,10 +80,9 @@ def take_sample(
     whole = paper and census.signals * each <= limits.memory()
     rows = sample_signals(census, len(census.order) if whole else sample_size(sites))
     if paper and not whole and len(rows) < census.signals:
-        warnings.warn(
+        warn(
             f"The archive does not fit in memory, so the kernel is that of {len(rows):,} of "
-            f"its {census.signals:,} signals.",
-            stacklevel=4,
+            f"its {census.signals:,} signals."
         )
     limits.check_memory(len(rows) * each, "The sample to learn from")
     values, deviations = read_sample(archive, rows, census.inside, noise)
@@ -173,7 +172,7 @@ def _domains(catalogue: Catalogue, mask: Bools | None, ever_seen: Bools, image: 
         elif inside[number].any() and (image or mask is not None):
             inside[number] = places
     if empty := [grids[number].name for number in range(targets) if not inside[number].any()]:
-        warnings.warn(f"{listing(empty)} cannot be filled, having no observed cell.", stacklevel=4)
+        warn(f"{listing(empty)} cannot be filled, having no observed cell.")
     return np.asarray(inside.ravel())
 
 
@@ -193,7 +192,7 @@ def _domain(mask: Bools | None, ever_seen: Bools) -> Bools:
         raise ValueError("No observed cell is inside the mask. It must be true inside the domain.")
     if (mask & ever_seen).sum() < _INVERTED_MASK * min(mask.sum(), ever_seen.sum()):
         message = "The mask leaves out most observed cells. Is it true inside the domain?"
-        warnings.warn(message, stacklevel=5)
+        warn(message)
     return mask
 
 

@@ -1,6 +1,5 @@
 """Everything learned from an archive, on the sites of its domain, and how it fills signals."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import thread_map
+from corrkernel._base.warning import warn
 from corrkernel._prior.kernel import Kernel
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.parameters import Sites, untuned_places
@@ -112,10 +112,9 @@ class Timing:
         lags = np.diff(times) / self.step
         if not lags.any() or 1 / _FOREIGN < np.median(lags[lags > 0]) < _FOREIGN:
             return steps
-        warnings.warn(
+        warn(
             "The signals' times are spaced quite unlike the archive's, so they are not used. "
-            "Give dates for both, or numbers in one unit for both.",
-            stacklevel=5,
+            "Give dates for both, or numbers in one unit for both."
         )
         return None
 

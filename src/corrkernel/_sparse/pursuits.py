@@ -5,7 +5,6 @@ counts as much as an atom. So the methods that follow a path of growing support,
 single error, stop where atoms and corrections together are fewest.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.warning import warn
 from corrkernel._sparse.outcome import Outcome
 from corrkernel._sparse.solver import SparseSolver
 
@@ -187,10 +187,9 @@ def linear_programming(atoms: Atoms, tube: Tube) -> Floats:
 
 def _checked(outcome: Outcome) -> Floats:
     if not outcome.converged:
-        warnings.warn(
+        warn(
             "The solver did not converge on some signals. Their error bound holds, but their "
-            "codes are longer than need be. Raise epsilon, or use another method.",
-            stacklevel=1,
+            "codes are longer than need be. Raise epsilon, or use another method."
         )
     return outcome.coef
 
