@@ -16,6 +16,7 @@ from corrkernel._prior.memory import DECAY_LENGTHS, Lags
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KNOTS, KernelParameters, Sites
 from corrkernel._solve import local
+from corrkernel._solve.members import RememberingFolds
 from corrkernel._solve.nearest import nearest
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import LocalisedPredictor
@@ -239,6 +240,17 @@ def test_leaving_signals_out_equals_learning_without_them(count):
     np.testing.assert_allclose(
         np.asarray(found.spectrum.kernel()), np.cov(rest.T, bias=True), atol=1e-10
     )
+
+
+def test_folds_that_remember_give_each_group_and_rank_its_own_moments():
+    signals, group = fields(40, (5, 6)).reshape(40, -1), np.arange(40) % 4
+    whole = Moments.by_gram(signals)
+    folds = RememberingFolds(whole, 40, whole.scores(signals), group)
+    for fold, rank in 2 * [(0, 5), (1, 5), (0, 9)]:
+        rest, found = signals[group != fold], folds.without(fold, rank)
+        expected = np.linalg.eigvalsh(np.cov(rest.T, bias=True))[::-1][:rank]
+        np.testing.assert_allclose(found.spectrum.eigenvalues, expected)
+        np.testing.assert_allclose(found.mean.level, rest.mean(axis=0), atol=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(5))

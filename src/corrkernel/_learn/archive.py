@@ -22,7 +22,7 @@ from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites, untuned_places
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variables
-from corrkernel._solve.members import Folds
+from corrkernel._solve.members import Folds, RememberingFolds
 from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.task import Task
 
@@ -157,7 +157,7 @@ class Archive:
         moments = moments or Moments.by_gram(self.filled).truncated(self._working_rank)
         count, sites = self.filled.shape
         groups = policy.folds(self.rows, sites)
-        self.folds = Folds(moments, count, moments.scores(self.filled), groups)
+        self.folds = RememberingFolds(moments, count, moments.scores(self.filled), groups)
         self.seasonal = self.folds
         if self.parts and self.task.times is not None:
             times = self.task.times[self.rows]

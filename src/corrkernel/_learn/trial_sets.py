@@ -70,7 +70,7 @@ def unscored(archive: Archive) -> Ints:
 
 def _synthetic_sets(archive: Archive, window: int) -> list[TrialSet]:
     folds = archive.seasonal if window else archive.folds
-    folds = replace(folds, fold=policy.stretches(folds.count))
+    of_signal = policy.stretches(folds.count)
 
     def trials(stretch: int) -> list[Trial]:
         tried = _tried(archive, stretch, window > 0)
@@ -86,8 +86,12 @@ def _synthetic_sets(archive: Archive, window: int) -> list[TrialSet]:
         )
 
     return [
-        TrialSet(partial(folds.without, stretch, archive.rank), partial(trials, stretch), 1.0)
-        for stretch in range(folds.fold[-1] + 1)
+        TrialSet(
+            partial(folds.without_members, of_signal == stretch, archive.rank),
+            partial(trials, stretch),
+            1.0,
+        )
+        for stretch in range(of_signal[-1] + 1)
     ]
 
 

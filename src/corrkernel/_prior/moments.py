@@ -54,14 +54,19 @@ class Moments:
 
         This downdate is exact when the spectrum has the archive's full rank.
         """
-        eigenvalues, basis, rest = (
-            self.spectrum.eigenvalues,
-            self.spectrum.basis,
-            count - len(scores),
-        )
+        return self.expanded(self.downdate(scores, count, rank))
+
+    def downdate(self, scores: Floats, count: int, rank: int | None) -> "Moments":
+        """As `without`, but the moments of the scores, which are small however many the sites."""
+        eigenvalues, rest = self.spectrum.eigenvalues, count - len(scores)
         shift = -scores.sum(axis=0) / rest
         moment = (count * np.diag(eigenvalues) - scores.T @ scores) / rest
         floor = count * len(eigenvalues) * EPSILON * eigenvalues.max(initial=0)
         rotated = Spectrum.from_covariance(moment - np.outer(shift, shift), floor).truncated(rank)
-        mean = replace(self.mean, level=self.mean.level + basis @ shift)
+        return Moments(Mean(shift), rotated)
+
+    def expanded(self, of_scores: "Moments") -> "Moments":
+        """The moments of signals whose scores in this basis have the moments `of_scores`."""
+        basis, rotated = self.spectrum.basis, of_scores.spectrum
+        mean = replace(self.mean, level=self.mean.level + basis @ of_scores.mean.level)
         return Moments(mean, Spectrum(rotated.eigenvalues, basis @ rotated.basis))

@@ -5,6 +5,7 @@ A signal inside its own kernel only confirms the fill it had, and its error bars
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +29,16 @@ class Folds:
 
     def without(self, fold: int, rank: int | None = None) -> Moments:
         """The moments without one group, up to `rank`. No member is in the group −1."""
-        scores = self.scores[self.fold == fold]
-        if not 0 < len(scores) < self.count:
+        return self.without_members(self.fold == fold, rank)
+
+    def without_members(self, members: Bools, rank: int | None) -> Moments:
+        """The moments without these members, up to `rank`."""
+        if not 0 < members.sum() < self.count:
             return self.moments.truncated(rank)
-        return self.moments.without(scores, self.count, rank)
+        return self.moments.expanded(self._downdate(members, rank))
+
+    def _downdate(self, members: Bools, rank: int | None) -> Moments:
+        return self.moments.downdate(self.scores[members], self.count, rank)
 
     def identify(self, known_by: NDArray[np.uint64], values: Floats) -> Ints:
         """The group of each row of `values`, or −1, given each member's fingerprint.
@@ -53,6 +60,24 @@ class Folds:
                 same = (apart.min(axis=1) < _SAME**2 * size) & (seen.sum(axis=1) >= _LEAST_EVIDENCE)
                 found[part[same]] = apart.argmin(axis=1)[same]
         return np.where(found < 0, -1, self.fold[found])
+
+
+class RememberingFolds(Folds):
+    """Folds that keep their downdates, since every stage of learning leaves out the same groups.
+
+    Those of full rank are not kept, as each could be as large as the archive.
+    """
+
+    @cached_property
+    def _kept(self) -> dict[tuple[bytes, int], Moments]:
+        return {}
+
+    def _downdate(self, members: Bools, rank: int | None) -> Moments:
+        if rank is None:
+            return super()._downdate(members, rank)
+        if (key := (members.tobytes(), rank)) not in self._kept:
+            self._kept[key] = super()._downdate(members, rank)
+        return self._kept[key]
 
 
 def fingerprints(values: Floats) -> NDArray[np.uint64]:
