@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import xarray as xr
 from fields import fields, hide, rmse
-from numpy.testing import assert_allclose
 
 import corrkernel as ck
 from corrkernel._learn import transform
@@ -15,7 +14,6 @@ from corrkernel._learn.correction import Examples, _gain, _has_signal
 from corrkernel._learn.splits import Split
 from corrkernel._learn.tuning import _Adam
 from corrkernel._prior.variables import Variables
-from corrkernel._solve.surroundings import _course
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -84,10 +82,3 @@ def test_time_is_kept_for_the_steps_that_are_nearly_empty(seed):
     times = {"time": pd.date_range("2020-01-01", periods=120)}
     timed = ck.fill(xr.DataArray(gappy, times, ("time", "y", "x")), correction="none")
     assert rmse(timed.mean, truth, gappy) < 0.8 * rmse(ck.fill(gappy).mean, truth, gappy)
-
-
-def test_the_course_of_the_peers_is_their_mean_on_either_side_within_reach():
-    series = np.random.default_rng(0).normal(size=60)
-    before, after = series[20:30], series[31:34]
-    means = [side.mean() for lag in (1, 4, 24) for side in (before[-lag:], after[:lag])]
-    assert_allclose(_course(series, np.array([[20, 30, 31, 34, 30]]))[0], means - series[30])

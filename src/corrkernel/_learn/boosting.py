@@ -52,16 +52,23 @@ def _grow(
     features, cuts = np.zeros(inner, np.intp), np.full(inner, _BINS - 1)
     nodes = np.zeros(len(rows), np.intp)
     pulls, masses = np.clip(left[rows], -limit, limit) * weights[rows], weights[rows]
+    sums = np.empty((0, len(tried), _BINS, 2))
     for depth in range(_DEPTH):
-        first = 2**depth - 1
+        first, parents = 2**depth - 1, sums
         sums = np.zeros((2**depth, len(tried), _BINS, 2))
+        # Of two siblings only the smaller is summed. The larger has the rest of their parent.
+        sizes, larger = np.bincount(nodes - first, minlength=2**depth), np.zeros(2**depth, np.bool_)
+        for node in range(0, 2 * len(parents), 2):
+            larger[node + (sizes[node + 1] > sizes[node])] = True
         for i, row in enumerate(rows):
             place = np.uintp(nodes[i] - first)
-            for j in range(len(tried)):
+            for j in range(0 if larger[place] else len(tried)):
                 at = bins[row, np.uintp(tried[j])]
                 sums[place, j, at, 0] += pulls[i]
                 sums[place, j, at, 1] += masses[i]
         for node in range(2**depth):
+            if larger[node]:
+                np.subtract(parents[node // 2], sums[node ^ 1], sums[node])
             j, cuts[first + node] = _best_cut(sums[node])
             features[first + node] = tried[j]
         for i, row in enumerate(rows):

@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Array, Floats, Ints
 from corrkernel._base.lapack import cholesky, solve_triangular
-from corrkernel._base.parallel import compiled
+from corrkernel._base.parallel import compiled, thread_map
 
 _MEMORIES = (3.0, 24.0, 150.0)  # steps over which departures are averaged
 _ECHOES = ((0.5, 3.0), (2.0, 20.0))  # steps about the same phase, and turns, over which they are
 _LAGS = (1, 4, 24)  # steps before and after, over which what the peers suggest is averaged
 _LIKENESS = (0.15, 0.5)  # widths, in spreads, within which two steps count as analogues
 _LOCAL_RIDGE = 3.0  # steps' worth of belief that a site's relation to its peers is the usual one
+_BATCH = 1000  # cells in one task of the thread pool
 
 
 class Surroundings(NamedTuple):
@@ -32,6 +33,28 @@ class Surroundings(NamedTuple):
     reach: int  # steps with observations that are looked at on either side
 
 
+class _Record(NamedTuple):
+    """One site at the steps at which it was observed. The last axis is those steps."""
+
+    times: Floats
+    values: Floats
+    anomalies: Floats
+    departures: Floats
+    peers: Floats  # their values, NaN if not seen
+    completed: Floats  # their anomalies, without gaps
+
+
+class _Signs(NamedTuple):
+    """What was found around some cells. The first axis is the cells."""
+
+    suggested: Floats  # the anomaly that the peers suggest
+    drifts: Floats  # guesses at the departure
+    guesses: Floats  # and at the anomaly
+    analogues: Floats  # the mean value, then the mean departure, at steps that were alike
+    others: Floats  # how far the readings are, and how much they depart
+    courses: Floats  # how the peers move around the cell's step
+
+
 def features(
     around: Surroundings,
     values: Floats,
@@ -42,143 +65,194 @@ def features(
 ) -> Floats:
     """A row of features for each `wanted` cell. `values` are (signals, sites), NaN if not seen."""
     (steps, sites), rows = wanted, np.flatnonzero(np.isfinite(values).any(axis=1))
-    spread, now = around.spread[sites], times[steps]
-    level, usual = estimate / spread, np.broadcast_to(mean, values.shape)[steps, sites] / spread
-    # A last, empty step stands for every empty one, and a last, empty site for none.
-    scaled, anomalies = (
-        np.pad((part[rows] / around.spread).T, (0, 1), constant_values=np.nan).copy(order="C")
-        for part in (values, values - mean)
-    )
+    spread, now, mean = around.spread[sites], times[steps], np.broadcast_to(mean, values.shape)
+    level, usual = estimate / spread, mean[steps, sites] / spread
+    scaled, anomalies = _by_site(*map(_plain, (values, mean, rows, around.spread)))
     after = np.searchsorted(rows, steps, "right")
     before = np.searchsorted(rows, steps)
     slots = np.where(after > before, before, len(rows))
     spans = np.column_stack([before - around.reach, before, after, after + around.reach, slots])
     spans[:, :4] = spans[:, :4].clip(0, len(rows))
-    period, guess = around.periods[:1].sum(), level - usual
-    out, order = np.empty((len(steps), 0)), sites.argsort(kind="stable")
-    for cells in np.split(order, np.flatnonzero(np.diff(sites[order])) + 1):
-        site = sites[cells[0]]
-        peers, own, slot = around.peers[site], anomalies[site], slots[cells]
-        correlations, companions = around.correlations[site], around.companions[site]
-        suggested, completed = _suggestion(anomalies[peers], correlations, around.weights[site])
-        series = times[rows], own, own - suggested, completed, scaled[site], scaled[peers]
-        drifts, anomaly_guesses, analogues, others = _look(
-            *series, correlations, spans[cells], now[cells], period
-        )
-        here = (suggested[slot] - guess[cells])[:, None]
-        found = np.hstack(
-            [
-                here,
-                drifts,
-                here + drifts,
-                anomaly_guesses - guess[cells, None],
-                analogues[:, 0] - level[cells, None],
-                analogues[:, 1] + here,
-                others,
-                _course(suggested, spans[cells]),
-                _course(completed[:, 0], spans[cells])[:, :2],
-                (correlations[:, None] * anomalies[peers][:, slot] - guess[cells]).T[:, :4],
-                scaled[np.ix_(companions, slot)].T,
-                anomalies[np.ix_(companions, slot)].T,
-            ]
-        )
-        out = out if out.size else np.empty((len(steps), found.shape[1]))
-        out[cells] = found
-    phases = (now[:, None] / around.periods).round(9) % 1
-    return np.column_stack([guess, level, usual, phases, out])
+    period, guess = around.periods[:1].sum(), (level - usual)[:, None]
+    series = times[rows], scaled, anomalies
+    network = _plain(around.peers), _plain(around.correlations), _plain(around.weights)
+
+    def look(cells: Ints) -> _Signs:
+        return _look(*series, *network, sites[cells], spans[cells], now[cells], period)
+
+    order = sites.argsort(kind="stable")
+    parts, back = thread_map(look, np.array_split(order, 1 + len(order) // _BATCH)), order.argsort()
+    signs = _Signs(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
+    here, companions = signs.suggested[:, None] - guess, (around.companions[sites], slots[:, None])
+    best = around.correlations[sites, :4] * anomalies[around.peers[sites, :4], slots[:, None]]
+    return np.column_stack(
+        [
+            guess,
+            level,
+            usual,
+            (now[:, None] / around.periods).round(9) % 1,
+            here,
+            signs.drifts,
+            here + signs.drifts,
+            signs.guesses - guess,
+            signs.analogues[:, 0] - level[:, None],
+            signs.analogues[:, 1] + here,
+            signs.others,
+            signs.courses,
+            best - guess,
+            scaled[companions],
+            anomalies[companions],
+        ]
+    )
 
 
-def _course(series: Floats, spans: Ints) -> Floats:
-    """The means of a `series` just before and just after each cell, less its value at the cell.
-
-    A site often leads its peers or lags behind them, as a flux does its drivers.
-    """
-    totals, (start, before, after, stop, slot) = np.append(0, series.cumsum()), spans.T
-    ranges = [
-        ends
-        for lag in _LAGS
-        for ends in (
-            (np.maximum(start, before - lag), before),
-            (after, np.minimum(stop, after + lag)),
-        )
-    ]
-    means = [(totals[last] - totals[first]) / np.maximum(1, last - first) for first, last in ranges]
-    return np.asarray(np.column_stack(means) - series[slot, None])
+def _plain(array: Array) -> Array:
+    """C-ordered and writable, so that the loops are compiled only once."""
+    return np.require(array, None, ["C", "W"])
 
 
 @compiled
-def _suggestion(peers: Floats, correlations: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """What the peers say of a site at each step, and their anomalies (steps, peers) without gaps.
+def _by_site(values: Floats, mean: Floats, rows: Ints, spread: Floats) -> tuple[Floats, Floats]:
+    """The values and the anomalies of these `rows`, as (sites, steps) and in spreads.
 
-    A peer that is missing follows those that are seen, each weighed by its precision.
+    A last, empty step stands for every empty one, and a last, empty site for none.
     """
-    suggested, completed = np.zeros(peers.shape[1]), np.empty((peers.shape[1], len(peers)))
-    for step in range(len(suggested)):
-        total, mass = 0.0, 1.0
-        for peer, correlation in enumerate(correlations):
-            if not np.isnan(peers[peer, step]):
-                total += correlation / (1.01 - correlation**2) * peers[peer, step]
-                mass += correlation**2 / (1.01 - correlation**2)
-        for peer, correlation in enumerate(correlations):
-            value = peers[peer, step]
-            completed[step, peer] = correlation * total / mass if np.isnan(value) else value
-            suggested[step] += weights[peer] * completed[step, peer]
-    return suggested, completed
+    scaled = np.full((len(spread) + 1, len(rows) + 1), np.nan)
+    anomalies = scaled.copy()
+    for step, row in enumerate(rows):
+        for site in range(len(spread)):
+            if not np.isnan(values[row, site]):
+                scaled[site, step] = values[row, site] / spread[site]
+                anomalies[site, step] = (values[row, site] - mean[row, site]) / spread[site]
+    return scaled, anomalies
 
 
 @compiled
 def _look(
     times: Floats,
-    anomalies: Floats,
-    departures: Floats,
-    completed: Floats,
     values: Floats,
-    peers: Floats,
+    anomalies: Floats,
+    peers: Ints,
     correlations: Floats,
+    weights: Floats,
+    sites: Ints,
     spans: Ints,
     moments: Floats,
     period: float,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """For cells of one site: guesses at their departures and anomalies, analogues, other signs.
+) -> _Signs:
+    """The signs around cells that are sorted by their `sites`.
 
-    The analogues are the site's mean value and mean departure at steps that were alike. A cell's
-    span gives the steps before it and after it, as two ranges, and then its own step.
+    A cell's span gives the steps before it and after it, as two ranges, and then its own step.
     """
     count, averages = len(spans), len(_MEMORIES) + len(_ECHOES)
+    here, courses = np.empty(count), np.empty((count, 2 * len(_LAGS) + 2))
     drifts, guesses = np.zeros((count, 4 + averages)), np.zeros((count, 3 + len(_ECHOES)))
     analogues, others = np.zeros((count, 2, len(_LIKENESS))), np.zeros((count, 4 + averages))
-    known = np.flatnonzero(np.isfinite(anomalies))
-    for cell in range(count):
+    for cell, site in enumerate(sites):
+        if cell == 0 or site != sites[cell - 1]:
+            suggested, completed = _suggestion(
+                anomalies, peers[site], correlations[site], weights[site]
+            )
+            known = np.flatnonzero(np.isfinite(anomalies[site]))
+            own = _record(times, values, anomalies, site, peers[site], suggested, completed, known)
         start, before, after, stop = np.searchsorted(known, spans[cell, :4])
         now, slot, mass = moments[cell], spans[cell, 4], 0.0
+        here[cell] = suggested[slot]
+        _course(suggested, spans[cell], courses[cell, :-2])
+        _course(completed[0], spans[cell], courses[cell, -2:])
         # The nearest observations, and straight lines between them.
         for side, edge in enumerate((before - 1, after)):
             lag = 1e9
             if start <= edge < stop:
-                lag = abs(times[known[edge]] - now) + 1e-9
-                drifts[cell, side], guesses[cell, side] = (
-                    departures[known[edge]],
-                    anomalies[known[edge]],
-                )
+                lag = abs(own.times[edge] - now) + 1e-9
+                drifts[cell, side], guesses[cell, side] = own.departures[edge], own.anomalies[edge]
             others[cell, side], mass = lag, mass + 1 / lag
         for found in drifts[cell], guesses[cell]:
             found[2] = (found[0] / others[cell, 0] + found[1] / others[cell, 1]) / mass
         others[cell, 2] = 1 / mass
 
-        steps = np.concatenate((known[start:before], known[after:stop]))
-        sums = _averages(times, anomalies, departures, steps, now, period)
-        for k in range(averages):
-            drifts[cell, 3 + k], others[cell, 3 + k] = sums[k, 1], sums[k, 2]
-        for k in range(len(_ECHOES)):
-            guesses[cell, 3 + k] = sums[len(_MEMORIES) + k, 3]
-        others[cell, -1] = sums[0, 0]
-        drifts[cell, -1] = _local_regression(times, departures, completed, steps, now, slot)
-        alike = _likeness(times, peers, correlations, steps, now, slot)
-        for k, weights in enumerate(alike):
-            for i, step in enumerate(steps):
-                analogues[cell, 0, k] += weights[i] * values[step]
-                analogues[cell, 1, k] += weights[i] * departures[step]
-    return drifts, guesses, analogues, others
+        lags, departures = np.empty(stop - start), own.departures[start:stop]
+        for step in range(start, stop):  # the cell's own reading, if it has one, gets no weight
+            lags[step - start] = np.inf if before <= step < after else abs(own.times[step] - now)
+        for k, shares in enumerate(_recency(lags, period)):
+            drifts[cell, 3 + k], others[cell, 3 + k], mass = _averages(shares, departures)
+            if k == 0:
+                others[cell, -1] = mass
+            if k >= len(_MEMORIES):
+                anomaly = _averages(shares, own.anomalies[start:stop])[0]
+                guesses[cell, 3 + k - len(_MEMORIES)] = anomaly
+        drifts[cell, -1] = _local_regression(own, start, lags, completed[:, slot])
+        alike = _likeness(own, start, lags, values[:, slot], peers[site], correlations[site])
+        for k, shares in enumerate(alike):
+            analogues[cell, 0, k] = _averages(shares, own.values[start:stop])[0]
+            analogues[cell, 1, k] = _averages(shares, departures)[0]
+    return _Signs(here, drifts, guesses, analogues, others, courses)
+
+
+@compiled
+def _suggestion(
+    anomalies: Floats, peers: Ints, correlations: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """What the peers say of a site at each step, and their anomalies (peers, steps) without gaps.
+
+    A peer that is missing follows those that are seen, each weighed by its precision.
+    """
+    count = anomalies.shape[1]
+    common, mass, suggested = np.zeros(count), np.ones(count), np.zeros(count)
+    for peer, correlation in enumerate(correlations):
+        series, pull = anomalies[peers[peer]], correlation / (1.01 - correlation**2)
+        for step in range(count):
+            seen = not np.isnan(series[step])
+            common[step] += pull * series[step] if seen else 0.0
+            mass[step] += pull * correlation if seen else 0.0
+    common, completed = common / mass, np.empty((len(peers), count))
+    for peer, correlation in enumerate(correlations):
+        series, weight = anomalies[peers[peer]], weights[peer]
+        for step in range(count):
+            value, implied = series[step], correlation * common[step]
+            completed[peer, step] = value = implied if np.isnan(value) else value
+            suggested[step] += weight * value
+    return suggested, completed
+
+
+@compiled
+def _record(
+    times: Floats,
+    values: Floats,
+    anomalies: Floats,
+    site: int,
+    peers: Ints,
+    suggested: Floats,
+    completed: Floats,
+    known: Ints,
+) -> _Record:
+    """A site's series at its `known` steps alone, so that the loops over them run without jumps."""
+    own, theirs = np.empty((4, len(known))), np.empty((2, len(peers), len(known)))
+    for i, step in enumerate(known):
+        own[0, i], own[1, i], own[2, i] = times[step], values[site, step], anomalies[site, step]
+        own[3, i] = anomalies[site, step] - suggested[step]
+    for peer in range(len(peers)):
+        seen, whole = values[peers[peer]], completed[peer]
+        for i, step in enumerate(known):
+            theirs[0, peer, i], theirs[1, peer, i] = seen[step], whole[step]
+    return _Record(own[0], own[1], own[2], own[3], theirs[0], theirs[1])
+
+
+@compiled
+def _course(series: Floats, span: Ints, out: Floats) -> None:
+    """Write the means of a `series` just before and just after a cell, less its value at the cell.
+
+    A site often leads its peers or lags behind them, as a flux does its drivers.
+    """
+    start, before, after, stop, slot = span
+    for k in range(len(out)):
+        lag = _LAGS[k // 2]
+        part = (
+            series[after : min(stop, after + lag)]
+            if k % 2
+            else series[max(start, before - lag) : before]
+        )
+        out[k] = part.sum() / max(1, len(part)) - series[slot]
 
 
 @compiled
@@ -188,74 +262,80 @@ def _fading(u: float) -> float:
 
 
 @compiled
-def _averages(
-    times: Floats, anomalies: Floats, departures: Floats, steps: Ints, now: float, period: float
-) -> Floats:
-    """Lately, and at this phase of other turns: weight, mean departure, its size, mean anomaly."""
-    sums, weights = (
-        np.zeros((len(_MEMORIES) + len(_ECHOES), 4)),
-        np.zeros(len(_MEMORIES) + len(_ECHOES)),
-    )
-    for step in steps:
-        lag, departure = abs(times[step] - now), departures[step]
-        for k, memory in enumerate(_MEMORIES):
-            weights[k] = _fading(lag / memory)
-        off = abs(lag - period * max(1, np.rint(lag / period))) if period else np.inf
-        for k, (width, turns) in enumerate(_ECHOES, len(_MEMORIES)):
-            weights[k] = _fading(off / width) * _fading(lag / period / turns) if off < 3 else 0.0
-        for k, weight in enumerate(weights):
-            sums[k, 0] += weight
-            sums[k, 1] += weight * departure
-            sums[k, 2] += weight * abs(departure)
-            sums[k, 3] += weight * anomalies[step]
-    for k in range(len(sums)):
-        for column in range(1, 4):
-            sums[k, column] /= sums[k, 0]
-    return sums
+def _recency(lags: Floats, period: float) -> Floats:
+    """Weights (memories and echoes, steps) that favour near steps, or this phase of near turns."""
+    weights = np.zeros((len(_MEMORIES) + len(_ECHOES), len(lags)))
+    for k, memory in enumerate(_MEMORIES):
+        for i in range(len(lags)):
+            weights[k, i] = _fading(lags[i] / memory)
+    for k, (width, turns) in enumerate(_ECHOES, len(_MEMORIES)):
+        for i in range(len(lags) if period else 0):
+            off = abs(lags[i] - period * max(1, np.rint(lags[i] / period)))
+            weight = _fading(off / width) * _fading(lags[i] / period / turns)
+            weights[k, i] = weight if off < 3 else 0.0
+    return weights
 
 
 @compiled
-def _local_regression(
-    times: Floats, departures: Floats, peers: Floats, steps: Ints, now: float, slot: int
-) -> float:
-    """The departure that a regression on the peers expects, if fitted on nearby steps alone."""
-    width = peers.shape[1] + 1
-    design, row = np.empty((len(steps), width + 1)), np.ones((width, 1))
-    for i, step in enumerate(steps):
-        root = 1 / (1 + abs(times[step] - now) / (4 * _MEMORIES[-1])) ** 2
-        design[i, width - 1], design[i, width] = root, root * departures[step]
-        for k in range(width - 1):
-            design[i, k] = root * peers[step, k]
-    products = design.T @ design
-    gram, total = products[:width, :width].copy(), 0.0
+def _averages(weights: Floats, series: Floats) -> tuple[float, float, float]:
+    """The weighted mean of a series and of its size, and the sum of the weights."""
+    total, size, mass = np.float64(0), np.float64(0), np.float64(0)
+    for i in range(len(series)):
+        total += weights[i] * series[i]
+        size += weights[i] * abs(series[i])
+        mass += weights[i]
+    return total / mass, size / mass, mass
+
+
+@compiled
+def _local_regression(own: _Record, start: int, lags: Floats, peers: Floats) -> float:
+    """The departure that a regression on the `peers` expects, if fitted on nearby steps alone."""
+    width, count = len(peers) + 1, len(lags)
+    design, weights = np.ones((width, count)), np.empty(count)  # the last row is the constant
+    for i in range(count):
+        weights[i] = _fading(lags[i] / _MEMORIES[-1])
+    for k in range(len(peers)):
+        series = own.completed[k][start:]
+        for i in range(count):
+            design[k, i] = series[i]
+    gram, row, total = _LOCAL_RIDGE * np.eye(width), np.empty((width, 1)), 0.0
     for k in range(width):
-        gram[k, k] += _LOCAL_RIDGE
-        row[k, 0] = products[k, width]
+        row[k, 0] = _product(weights, design[k], own.departures[start:])
+        for other in range(k, width):
+            gram[k, other] += _product(weights, design[k], design[other])
     cholesky(gram)
     solve_triangular(gram, row, True)
     solve_triangular(gram, row, False)
-    for k in range(width - 1):
-        total += row[k, 0] * peers[slot, k]
+    for k in range(len(peers)):
+        total += row[k, 0] * peers[k]
     return float(total + row[-1, 0])
 
 
 @compiled
+def _product(weights: Floats, left: Floats, right: Floats) -> float:
+    """A weighted dot product. For so few rows, BLAS takes several times as long."""
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i] * left[i] * right[i]
+    return total
+
+
+@compiled
 def _likeness(
-    times: Floats, peers: Floats, correlations: Floats, steps: Ints, now: float, slot: int
+    own: _Record, start: int, lags: Floats, now: Floats, peers: Ints, correlations: Floats
 ) -> Floats:
-    """Weights (widths, steps) that favour near steps at which the peers were as they are now."""
-    apart, mass = np.zeros(len(steps)), 0.0
+    """Weights (widths, steps) that favour near steps at which the peers were as they are `now`."""
+    apart, mass = np.zeros(len(lags)), 0.0
     for peer, correlation in enumerate(correlations):
-        here = peers[peer, slot]
+        here, series = now[peers[peer]], own.peers[peer][start:]
         if not np.isnan(here):
             mass += correlation**2
-            for i, step in enumerate(steps):
-                square = (peers[peer, step] - here) ** 2
+            for i in range(len(lags)):
+                square = (series[i] - here) ** 2
                 apart[i] += correlation**2 * (2.0 if np.isnan(square) else square)
-    weights = np.empty((len(_LIKENESS), len(steps)))
+    weights = np.empty((len(_LIKENESS), len(lags)))
     for k, width in enumerate(_LIKENESS):
-        for i, step in enumerate(steps):
-            recency = _fading(abs(times[step] - now) / _MEMORIES[-1])
+        for i in range(len(lags)):
+            recency = _fading(lags[i] / _MEMORIES[-1])
             weights[k, i] = recency * _fading(apart[i] / (mass * width**2))
-        weights[k] /= weights[k].sum()
     return weights

@@ -68,8 +68,9 @@ class Task:
         if window:
             informative = np.flatnonzero(self.seen.any(axis=1))
             first, last = np.searchsorted(informative, [signals, signals + 1])
-            spans = zip(np.maximum(0, first - window), last + window, strict=True)
-            rows = np.unique(np.concatenate([signals, *(informative[a:b] for a, b in spans)]))
+            ends = np.clip([first - window, last + window], 0, len(informative))
+            opened, closed = (np.bincount(end, minlength=len(informative) + 1) for end in ends)
+            rows = np.union1d(signals, informative[np.cumsum(opened - closed)[:-1] > 0])
         part = self if len(rows) == len(self.seen) else self.rows(rows)
         return replace(part, wanted=part.wanted & np.isin(rows, signals)[:, None]), rows
 
