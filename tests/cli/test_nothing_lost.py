@@ -281,3 +281,21 @@ def test_a_lazy_result_does_not_replace_what_it_reads(data, name):
     with pytest.raises(ValueError, match="reads from in.nc"):
         result.save("in.nc")
     assert_array_equal(result.filled, np.isnan(GAPPY))
+
+
+@pytest.mark.parametrize("name", ["day0.nc", "day1.nc", "noise.nc", "extra.zarr"])
+def test_nor_any_file_behind_a_dask_array(data, name):
+    gappy, axis = data["a"], data["a"].dims[0]
+    gappy[:5].to_netcdf("day0.nc")
+    gappy[5:].to_netcdf("day1.nc")
+    xr.full_like(gappy, 0.1).to_netcdf("noise.nc")
+    xr.zeros_like(gappy).to_zarr("extra.zarr", zarr_format=2)
+    model = ck.fit(gappy, kernel="correlation")
+    with xr.open_mfdataset(["day0.nc", "day1.nc"], combine="nested", concat_dim=axis) as days:
+        given = days["a"] + xr.open_zarr("extra.zarr")["a"]
+        result = model.reconstruct(given, noise=xr.open_dataarray("noise.nc", chunks={}))
+        with pytest.raises(ValueError, match=f"reads from {name}"):
+            result.save(name)
+        for _ in range(2):  # an earlier output is no input
+            result.save("out.nc")
+    assert xr.load_dataset("out.nc")["a"].notnull().all()

@@ -15,6 +15,7 @@ from corrkernel._io.provenance import Provenance
 from corrkernel._io.variables import as_data_array
 from corrkernel._run.blocks import compute
 from corrkernel._run.fields import output_fields, outputs_of
+from corrkernel._run.inputs import names_file
 from corrkernel._run.output import shaped
 from corrkernel._run.passes import each_block, unwritten
 from corrkernel._run.results import Fill, LazyFill
@@ -47,8 +48,8 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
 
 def _check_not_read(outputs: list[Path], fill: LazyFill) -> None:
     """A lazy result reads its input again and again, and would take estimates for readings."""
-    read = {path for part in fill.job.signals.parts if part for path in part.files()}
-    if clashing := [output for output in outputs if output.resolve() in read]:
+    read = [part.stored for part in fill.job.signals.parts if part], fill.job.noise
+    if clashing := [output for output in outputs if names_file(read, output)]:
         raise ValueError(
             f"This lazy result reads from {clashing[0]}, and cannot replace it. Save it under "
             "another name."

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,12 +47,6 @@ class Signals:
     @property
     def lazy(self) -> bool:
         return not isinstance(self.stored, np.ndarray)
-
-    def files(self) -> list[Path]:
-        """Those that are read again and again. Of a Dask array, xarray names the first alone."""
-        if isinstance(self.stored, Rows):
-            return [piece.path for piece in self.stored.pieces]
-        return [Path(self.encoding["source"]).resolve()] if "source" in self.encoding else []
 
     def spans(self) -> list[range]:
         """The blocks into which a job cuts the signals. Those in memory are one block."""
