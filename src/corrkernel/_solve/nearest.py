@@ -4,13 +4,49 @@ Stretches of such a walk are compact, so a tree of their bounding boxes needs no
 matters because every signal, with its own gaps, needs trees of its own.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import compiled
 
 _LEAF = 16
+_THINNING = 4  # each ring of observations is this much sparser than the one inside it
+_RING_SHARES = (0.62, 0.3, 0.16, 0.1)  # the last holds for all further rings
+
+
+@compiled
+def in_rings(
+    positions: Floats, order: Ints, masks: Bools, centres: Floats, count: int
+) -> NDArray[np.int32]:
+    """For each of `centres`, about `count` sites in ever sparser rings. A site may come twice.
+
+    `masks` has two rows: the sites that may be taken, and those that the first ring prefers.
+    """
+    out, ring = np.empty((len(centres), 0), np.int32), 0
+    sites, among = _marked(order, masks[0]), _marked(order, masks[1])
+    while len(sites):
+        share = _RING_SHARES[min(ring, len(_RING_SHARES) - 1)]
+        taken = min(len(sites), math.ceil(share * count))
+        among = among if len(among) >= taken else sites
+        out = np.concatenate((out, nearest(positions, among, centres, taken)), axis=1)
+        if taken == len(sites):
+            break
+        ring, order = ring + 1, order[1::_THINNING].copy()
+        sites = among = _marked(order, masks[0])
+    return out
+
+
+@compiled
+def _marked(sites: Ints, mask: Bools) -> Ints:
+    """Those of the `sites` at which the `mask` is true."""
+    out, count = np.empty(len(sites), np.intp), 0
+    for site in sites:
+        out[count] = site
+        count += mask[site]
+    return out[:count]
 
 
 @compiled

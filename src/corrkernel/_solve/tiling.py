@@ -1,7 +1,6 @@
 """Overlapping tiles of sites, and the observations that inform each tile."""
 
 import hashlib
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,12 +11,10 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._solve.nearest import nearest
+from corrkernel._solve.nearest import in_rings
 
 _OVERLAP = 0.5  # half-width of the band in which neighbouring tiles blend, in tile radii
 _ADJACENT = 5  # a cell of a grid, and the four beside it
-_THINNING = 4  # each ring of observations is this much sparser than the one inside it
-_RING_SHARES = (0.62, 0.3, 0.16, 0.1)  # the last holds for all further rings
 # Predictors in one metric share their tiles, which on a million sites take seconds and 80 MB.
 _IN_USE: "WeakValueDictionary[object, Tiling]" = WeakValueDictionary()
 
@@ -97,20 +94,12 @@ class Tiling:
         thin a fixed order of sites, so that signals with different gaps share most neighbours.
         The nearest are taken among the `first`, if there are enough of those.
         """
-        if seen.sum() <= count:
+        if np.count_nonzero(seen) <= count:
             return np.tile(np.flatnonzero(seen).astype(np.int32), (len(tiles), 1))
-        rings: list[NDArray[np.int32]] = []
-        order, centres = self.order, self.centres[tiles]
-        while len(sites := order[seen[order]]):
-            share = _RING_SHARES[min(len(rings), len(_RING_SHARES) - 1)]
-            taken = min(len(sites), math.ceil(share * count))
-            among = sites if rings or first is None else sites[first[sites]]
-            among = among if len(among) >= taken else sites
-            rings.append(nearest(self.positions, among, centres, taken))
-            if taken == len(sites):
-                break
-            order = order[1::_THINNING]
-        chosen = np.sort(np.hstack(rings), axis=1)
+        preferred = seen if first is None else seen & first
+        masks = np.array([seen, preferred])
+        chosen = in_rings(self.positions, self.order, masks, self.centres[tiles], count)
+        chosen.sort(axis=1)
         chosen[:, 1:][chosen[:, 1:] == chosen[:, :-1]] = -1
         return chosen
 
