@@ -234,7 +234,7 @@ def test_error_draws_have_the_posterior_covariance():
 def test_leaving_signals_out_equals_learning_without_them(count):
     signals = fields(count, (5, 6)).reshape(count, -1)
     whole, rest = Moments.by_gram(signals), signals[3:]
-    found = whole.without(whole.scores(signals[:3]), count)
+    found = whole.expanded(whole.downdate(whole.scores(signals[:3]), count))
     assert found.spectrum.rank == min(count - 4, 30)
     np.testing.assert_allclose(found.mean.level, rest.mean(axis=0), atol=1e-10)
     np.testing.assert_allclose(

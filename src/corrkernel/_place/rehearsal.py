@@ -13,8 +13,6 @@ import scipy.linalg
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._prior.kernel import NoisyKernel
-from corrkernel._prior.mean import Mean
-from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.systems import factorise
@@ -37,12 +35,9 @@ class Rehearsal:
         rotation = np.linalg.qr(rotation - rotation.mean(axis=0))[0]
         scores = rotation * np.sqrt(count * spectrum.eigenvalues)
         folds = np.array_split(scores, min(_FOLDS, count))
-        # The same spectrum in its own basis, so that each fold's is a small rotation of it.
-        bare = Moments(
-            Mean(np.zeros(spectrum.rank)), Spectrum(spectrum.eigenvalues, np.eye(spectrum.rank))
-        )
         folds = folds[: -(-_HELD_OUT // len(folds[0]))]
-        self._folds = [(bare.without(held, count), held[:_HELD_OUT]) for held in folds]
+        moments = fitted.folds.moments
+        self._folds = [(moments.downdate(held, count), held[:_HELD_OUT]) for held in folds]
 
     def squared_errors(self, sensors: Ints, noise: Floats) -> tuple[Floats, Floats]:
         """The errors with the first 0, 1, 2, ... of `sensors`, whose variances are `noise`.

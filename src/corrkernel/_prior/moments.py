@@ -49,15 +49,12 @@ class Moments:
         """The coefficients b of eq. 11 for complete signals."""
         return signals @ self.spectrum.basis - self.mean.level @ self.spectrum.basis
 
-    def without(self, scores: Floats, count: int, rank: int | None = None) -> "Moments":
-        """Of an archive of `count` signals less those with these `scores`, up to `rank`.
+    def downdate(self, scores: Floats, count: int, rank: int | None = None) -> "Moments":
+        """Of the scores of an archive's `count` signals less these `scores`, up to `rank`.
 
-        This downdate is exact when the spectrum has the archive's full rank.
+        They are small however many the sites, and `expanded` takes them back to the sites. The
+        downdate is exact when the spectrum has the archive's full rank.
         """
-        return self.expanded(self.downdate(scores, count, rank))
-
-    def downdate(self, scores: Floats, count: int, rank: int | None) -> "Moments":
-        """As `without`, but the moments of the scores, which are small however many the sites."""
         eigenvalues, rest = self.spectrum.eigenvalues, count - len(scores)
         shift = -scores.sum(axis=0) / rest
         moment = (count * np.diag(eigenvalues) - scores.T @ scores) / rest
