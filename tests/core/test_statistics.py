@@ -10,6 +10,7 @@ from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
 from corrkernel._learn.calibrating import calibrate
 from corrkernel._learn.first_fill import first_fill
+from corrkernel._learn.held_out import HeldOut, Scorer
 from corrkernel._learn.splits import Role, Split
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.unseen import Extension, kriging_variance
@@ -17,6 +18,7 @@ from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.kalman import Dynamics, smooth
+from corrkernel._solve.predictor import CorrelationPredictor
 from corrkernel._solve.task import Estimate, Problem, Task
 
 
@@ -74,6 +76,23 @@ def test_calibration_corrects_a_wrong_scale_and_heavy_tails():
     for level in 0.5, 0.9, 0.95, 0.99:
         reach = calibration.width(level) * calibration.std(estimate)
         assert np.mean(2 * stats.t(6).cdf(reach / scale) - 1) == pytest.approx(level, abs=0.01)
+
+
+def test_reporting_cells_are_scored_before_they_join_the_calibration():
+    """They err twice as much as those that calibrate, so each use of them shows."""
+    count, rng = 20_000, np.random.default_rng(0)
+    roles = np.repeat(np.int8([Role.CALIBRATE, Role.REPORT]), count // 2)
+    truth = rng.normal(size=count) * np.where(roles == Role.REPORT, 2.0, 1.0)
+    zeros, ones = np.zeros(count), np.ones(count)
+    estimate = Estimate(zeros, ones, 4 * ones, ones, zeros)
+    regimes, apart = np.full(count, "gaps", object), np.ones((2, count))
+    held = HeldOut(regimes, roles, Variables.single(count), truth, estimate, {}, apart)
+
+    method, (score,) = Scorer(None, None).calibrated(CorrelationPredictor(1.0, 1.0), held)
+
+    assert score.cells == count // 2
+    assert score.coverage == pytest.approx(2 * stats.norm.cdf(1.96 / 2) - 1, abs=0.02)
+    assert method.calibration.std(estimate) == pytest.approx(np.sqrt((1 + 4) / 2), rel=0.03)
 
 
 def test_baselines_are_what_they_are_called():

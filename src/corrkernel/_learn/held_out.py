@@ -194,12 +194,20 @@ class Scorer:
         return self.compare([predictor], sets, patches, "Validating", roles, reports)[0]
 
     def calibrated(self, predictor: Predictor, held: HeldOut) -> tuple[Calibrated, list[GapScore]]:
-        """Learn a predictor's error bars on one set of cells, and score both on another."""
-        prior, cells = held.estimate.prior, held.at(held.roles == Role.CALIBRATE)
+        """Learn a predictor's error bars on one set of cells, and score both on another.
+
+        Once scored, the bars are learned again from both sets. The cells of a gap err together, so
+        one set holds few independent errors, and chance alone can move its bars by a tenth.
+        """
+        scored = self.calibration(held, (Role.CALIBRATE,))
+        scores = held.at(held.roles == Role.REPORT).scores(scored, predictor.window > 0)
+        return Calibrated(predictor, self.calibration(held, (Role.CALIBRATE, Role.REPORT))), scores
+
+    def calibration(self, held: HeldOut, roles: Sequence[Role]) -> Calibration:
+        """The error bars that fit the cells of these `roles`."""
+        prior, cells = held.estimate.prior, held.at(np.isin(held.roles, roles))
         unit = float(prior.mean()) if prior.any() else self.archive.sites.variance
-        calibration = calibrate(cells.estimate, cells.truth, cells.variables, unit)
-        scores = held.at(held.roles == Role.REPORT).scores(calibration, predictor.window > 0)
-        return Calibrated(predictor, calibration), scores
+        return calibrate(cells.estimate, cells.truth, cells.variables, unit)
 
 
 def _joined(parts: list[HeldOut], variables: Variables) -> HeldOut:

@@ -71,18 +71,15 @@ def learn_series(
     if better:
         sets, helps = trial_sets(archive, better.window, better.uses_spectrum, unseen=True), True
         held = scorer.validate(better, sets, 2 * patches)
-        corrected, scores = scorer.calibrated(better, held)
         if archive.split.others:
             uncorrected = held.baselines.get(UNCORRECTED, held.estimate.mean)  # none, if no cells
             plain = replace(held, estimate=held.estimate._replace(mean=uncorrected))
-            wider, narrower = autoregressive or layered, scorer.calibrated(best, plain)[0]
-            calibration = carried_over(
-                corrected.calibration, narrower.calibration, wider.calibration
-            )
-            corrected, scores = (
-                Calibrated(better, calibration),
-                held.at(held.roles == Role.REPORT).scores(calibration, True),
-            )
+            after, before = (scorer.calibration(own, (Role.CALIBRATE,)) for own in (held, plain))
+            calibration = carried_over(after, before, (autoregressive or layered).calibration)
+            corrected = Calibrated(better, calibration)
+            scores = held.at(held.roles == Role.REPORT).scores(calibration, True)
+        else:
+            corrected, scores = scorer.calibrated(better, held)
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
     return SeriesMethods(layered, autoregressive, corrected, helps, scores)
 
