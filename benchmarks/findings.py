@@ -14,6 +14,8 @@ from scipy.ndimage import gaussian_filter
 import corrkernel as ck
 
 CLOUD = 0.4
+DRAWS = 3  # of the clouds, since one draw has too few steps to tell 97% from 99%
+REGIONS = ["all", "a quarter", "a strip"]
 MODES = 3
 FOLDS = 3
 STEPS = 120  # the last ones of a longer field
@@ -33,9 +35,9 @@ def arrays(data, name):
     return labelled(stored["X"].astype(float), coords)
 
 
-def cloudy(field):
+def cloudy(field, seed=0):
     """Smooth clouds over `CLOUD` of the sea, so that some steps lose far more than others."""
-    noise = np.random.default_rng(0).normal(size=field.shape)
+    noise = np.random.default_rng(seed).normal(size=field.shape)
     noise = gaussian_filter(noise, (0, 3, 3), mode="wrap")
     return field.where(noise > np.quantile(noise[np.isfinite(field)], CLOUD))
 
@@ -48,37 +50,51 @@ def reference_modes(field):
     return left[:, :MODES].T, singular[:MODES] ** 2 / np.sum(singular**2)
 
 
+def compare_modes(result, truth):
+    """The correlation of each score with the complete field's, and the worst miss of a share."""
+    found, (scores, shares) = result.eofs(MODES), reference_modes(truth)
+    alike = [abs(np.corrcoef(found["scores"][:, k], scores[k])[0, 1]) for k in range(MODES)]
+    return alike, np.abs(found["explained_variance_ratio"].to_numpy() - shares).max()
+
+
+def cover_means(result, truth):
+    """For each region, the share of steps that three kinds of error bar cover, and the time."""
+    west, south = truth.lon < truth.lon.median(), truth.lat < truth.lat.median()
+    box = truth.lon.isin(truth.lon[len(truth.lon) // 2 :][:7]) & south
+    regions = xr.concat([west | ~west | south, west & south, box], pd.Index(REGIONS, name="region"))
+    average, seconds = cpu(result.average, regions)
+    weights = regions * np.cos(np.radians(truth.lat)) * truth[0].notnull()
+    weights = weights / weights.sum(["lat", "lon"])
+    errors = abs(average["mean"] - (truth * weights).sum(["lat", "lon"]))
+    independent = np.sqrt(((result.std * weights) ** 2).sum(["lat", "lon"]))
+    averaged = (result.std * weights).sum(["lat", "lon"])
+    bars = xr.concat([average["std"], independent, averaged], "kind")
+    covered = (errors <= 1.96 * bars).where(average["std"] > 0).mean("time")
+    return covered.transpose("region", "kind").to_numpy(), seconds
+
+
 def fields(data):
     modes, means = [], []
     for name in "ersst_npacific", "ostia_sst", "um_a1b":
         truth = arrays(data, name)[-STEPS:]
-        result, filling = cpu(ck.fill, cloudy(truth))
-        found, (scores, shares) = result.eofs(MODES), reference_modes(truth)
-        alike = [abs(np.corrcoef(found["scores"][:, k], scores[k])[0, 1]) for k in range(MODES)]
-        apart = np.abs(found["explained_variance_ratio"].to_numpy() - shares).max()
-        modes.append([name, ", ".join(f"{r:.4f}" for r in alike), f"{apart:.4f}"])
-
-        west, south = truth.lon < truth.lon.median(), truth.lat < truth.lat.median()
-        box = truth.lon.isin(truth.lon[len(truth.lon) // 2 :][:7]) & south
-        masks = {"all": west | ~west | south, "a quarter": west & south, "a strip": box}
-        regions = xr.concat(masks.values(), pd.Index(masks, name="region"))
-        average, seconds = cpu(result.average, regions)
-        weights = regions * np.cos(np.radians(truth.lat)) * truth[0].notnull()
-        weights = weights / weights.sum(["lat", "lon"])
-        errors = abs(average["mean"] - (truth * weights).sum(["lat", "lon"]))
-        independent = np.sqrt(((result.std * weights) ** 2).sum(["lat", "lon"]))
-        averaged = (result.std * weights).sum(["lat", "lon"])
-        for region in masks:
-            own = errors.sel(region=region)
-            bars = [std.sel(region=region) for std in (average["std"], independent, averaged)]
-            covered = [f"{(own <= 1.96 * std)[bars[0] > 0].mean():.1%}" for std in bars]
-            means.append([name, region, *covered, f"{seconds:.0f}", f"{filling:.0f}"])
+        draws = []
+        for seed in range(DRAWS):
+            result, filling = cpu(ck.fill, cloudy(truth, seed))
+            draws.append((*compare_modes(result, truth), *cover_means(result, truth), filling))
+        alike, apart, covered, averaging, filling = map(np.array, zip(*draws, strict=True))
+        modes.append([name, ", ".join(f"{r:.4f}" for r in alike.min(axis=0)), f"{apart.max():.4f}"])
+        seconds = f"{averaging.mean():.0f}", f"{filling.mean():.0f}"
+        for region, shares in zip(REGIONS, covered.swapaxes(0, 1), strict=True):
+            ours, *others = (f"{share:.1%}" for share in shares.mean(axis=0))
+            each = ", ".join(f"{share:.1%}" for share in shares[:, 0])
+            means.append([name, region, ours, each, *others, *seconds])
             print(*means[-1], flush=True)
     publish(
         "eofs", ["Data", "Correlation of the three scores", "Largest difference in a share"], modes
     )
-    header = ["Data", "Region", "`average`", "Errors taken as independent", "Mean of `std`"]
-    publish("average", [*header, "CPU s, all three regions", "CPU s of the fill"], means)
+    header = ["Data", "Region", "`average`", "In each draw", "Errors taken as independent"]
+    header += ["Mean of `std`", "CPU s, all three regions", "CPU s of the fill"]
+    publish("average", header, means)
 
 
 def networks(data):
