@@ -41,7 +41,10 @@ def cholesky(matrix: Floats) -> bool:
 
 @compiled
 def solve_triangular(upper: Floats, columns: Floats, transposed: bool) -> None:
-    """Overwrite `columns`, of shape (n, k), with U⁻ᵀ columns if `transposed`, else U⁻¹ columns."""
+    """Overwrite `columns`, of shape (n, k), with U⁻ᵀ columns if `transposed`, else U⁻¹ columns.
+
+    U is the upper triangle of the first n columns of `upper`.
+    """
     _triangular(upper, columns, transposed, True)
 
 
@@ -55,13 +58,13 @@ def multiply_triangular(upper: Floats, columns: Floats) -> None:
 def _triangular(upper: Floats, columns: Floats, transposed: bool, inverse: bool) -> None:
     if not columns.size:
         return
-    size = np.array([columns.shape[1], len(upper)], np.int32)
+    size = np.array([columns.shape[1], len(upper), upper.shape[1]], np.int32)
     flag = np.array([_R, _L, _T if transposed else _N, _N], np.uint8)
     one = np.ones(1, upper.dtype)
     arguments = (
         flag.ctypes, flag[1:].ctypes, flag[2:].ctypes, flag[3:].ctypes,
         size.ctypes, size[1:].ctypes, one.ctypes,
-        upper.ctypes, size[1:].ctypes, columns.ctypes, size.ctypes,
+        upper.ctypes, size[2:].ctypes, columns.ctypes, size.ctypes,
     )  # fmt: skip
     if inverse:
         _strsm(*arguments) if upper.itemsize == 4 else _dtrsm(*arguments)

@@ -33,13 +33,18 @@ def compiled(function: F) -> F:
     return _compile(function, _FASTMATH)
 
 
+def inlined(function: F) -> F:
+    """As `compiled`, for a piece of an inner loop, which becomes part of each of its callers."""
+    return _compile(function, _FASTMATH, forceinline=True)
+
+
 def reproducible(function: F) -> F:
     """As `compiled`, but every operation is rounded as written, and so alike on every machine."""
     return _compile(function, False)
 
 
-def _compile(function: F, fastmath: set[str] | bool) -> F:
-    options: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
+def _compile(function: F, fastmath: set[str] | bool, **options: Any) -> F:
+    options |= {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no writable cache folder

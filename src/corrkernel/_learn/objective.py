@@ -23,7 +23,7 @@ from corrkernel._prior.gradient import through_space, through_time
 from corrkernel._prior.memory import Lags, correlations
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
-from corrkernel._solve.systems import assemble, condition, factorise, to_targets, whiten
+from corrkernel._solve.systems import assemble, columns_of, eliminated, posterior
 
 LIKELIHOOD = 0.3
 _FULL_WEIGHT = 32  # targets, over all of a probe's signals
@@ -86,10 +86,12 @@ def _loss(
     covariances: Floats, prior: Floats, noise: Floats, values: Floats, worth: Floats, least: float
 ) -> tuple[float, float, float, Floats]:
     """The fields of a `ProbeScore`, with the gradient in the covariance of all the cells."""
-    upper, cross = factorise(covariances, noise), to_targets(covariances)
-    white = whiten(upper, values[: len(noise)])
-    mean, variance = condition(upper, white, cross, prior)
-    error = values[len(noise) :] - mean
+    observed, cells = covariances.shape
+    upper = eliminated(covariances, cells, noise, values[:observed])
+    cross = columns_of(upper, observed, cells)
+    white = columns_of(upper, cells, cells + values.shape[1])
+    mean, variance = posterior(white, cross, prior)
+    error = values[observed:] - mean
     squares = (error**2).sum(axis=1) / error.shape[1] + least
     square_error, misfit = (worth * squares).mean(), (squares / variance).mean()
     loss = np.log(square_error) + LIKELIHOOD * (np.log(misfit) + np.log(variance).mean())

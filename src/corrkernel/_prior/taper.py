@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Floats
-from corrkernel._base.parallel import compiled
+from corrkernel._base.lanes import is_single
+from corrkernel._base.parallel import compiled, inlined
 
 
 class Taper(NamedTuple):
@@ -25,21 +26,20 @@ SAME_SITE = Taper(0.0)  # joins a site to itself alone, even if another shares i
 _FAR = 50.0  # lengths, beyond which a taper is as good as zero
 
 
-@compiled
+@inlined
 def _single_decay(u: Any) -> Any:
     """exp(−u) in single precision. Its excess over one is squared, which keeps the last digits."""
-    f = np.float32
-    x = u * f(-1 / 128)
-    excess = x * (f(1) + x * (f(1 / 2) + x * (f(1 / 6) + x * (f(1 / 24) + x * f(1 / 120)))))
+    x = u * (-1 / 128)
+    excess = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120)))))
     for _ in range(7):
-        excess *= excess + f(2)
-    return excess + f(1)
+        excess = excess * (excess + 2)
+    return excess + 1
 
 
-@compiled
-def _decay(u: float) -> float:
+@inlined
+def _decay(u: Any) -> Any:
     """exp(−u) for 0 ≤ u ≤ 50, as a power of a polynomial, which unlike exp vectorises."""
-    if isinstance(u, np.float32):
+    if is_single(u):
         return _single_decay(u)
     x = u * (-1 / 128)
     square = x * x
@@ -47,16 +47,15 @@ def _decay(u: float) -> float:
     odd = 1 + square * (1 / 6 + square * (1 / 120 + square * (1 / 5040 + square * (1 / 362880))))
     value = even + x * odd
     for _ in range(7):
-        value *= value
+        value = value * value
     return value
 
 
-@compiled
-def taper_at(distance: float, taper: Taper) -> float:
-    """The taper at one distance, in the precision of that distance."""
-    real = type(distance)
-    u = min(distance * real(1 / taper.length), real(_FAR))
-    return (real(1) + u * (real(taper.a) + u * real(taper.b / 3))) * _decay(u)
+@inlined
+def taper_at(distance: Any, taper: Taper) -> Any:
+    """The taper at one distance, or at lanes of distances and in their precision."""
+    u = min(distance * (1 / taper.length), _FAR)
+    return (1 + u * (taper.a + u * (taper.b / 3))) * _decay(u)
 
 
 @compiled

@@ -2,24 +2,24 @@
 
     K(x, t; y, t') = Σ (constant + Σₖ wₖ φₖ(x) φₖ(y)) · T(|x − y|) · C(t − t')
 
-The formula stands in `_add_term`, and tuning, solving and placing all come here for it.
+The formula stands in `write_covariances`, and tuning, solving and placing all come here for it.
 `gradient.py` has its derivatives, and `draws.py` the random fields that have it as their
 covariance. `_solve/systems.py` takes the sum over terms itself where steps share their sites.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
-from corrkernel._base.parallel import compiled
+from corrkernel._base.lanes import lane_count, load, padded, square_root, store, zero_lanes
+from corrkernel._base.parallel import compiled, inlined
+from corrkernel._base.tiles import TILE_ROWS, multiply_tile, write_tile
 from corrkernel._prior.kernel import Kernel, weighted_squares
 from corrkernel._prior.memory import Lags, correlations
-from corrkernel._prior.taper import Taper, distances, taper_at
-
-_PANEL, _WIDEST = 16, 768  # rows and columns of a Gram matrix at a time, so that it stays in cache
+from corrkernel._prior.taper import Taper, taper_at
 
 
 class Term(NamedTuple):
@@ -69,16 +69,16 @@ class SumKernel(Kernel):
     def _within_signal(self, rows: Ints, columns: Ints, sums: int) -> Floats:
         symmetric = rows is columns
         rows, columns = self.checked(rows), self.checked(columns)
-        out, ones = np.zeros((sums, len(rows), len(columns))), np.ones((len(self.terms), 1))
+        out, ones = np.empty((sums, len(rows), len(columns))), np.ones((len(self.terms), 1))
         lags = Lags.none(max(len(rows), len(columns)))
-        add_covariances(self.terms, self.positions, rows, columns, ones, lags, symmetric, out)
+        write_covariances(self.terms, self.positions, rows, columns, ones, lags, symmetric, out)
         if symmetric:
             _mirror(out)
         return out
 
 
 @compiled
-def add_covariances(
+def write_covariances(
     terms: Terms,
     positions: Floats,
     rows: Ints,
@@ -88,88 +88,102 @@ def add_covariances(
     upper: bool,
     out: Floats,
 ) -> None:
-    """Add the covariances of cells at two lists of sites to `out`: (1 or terms, rows, columns).
+    """Write the covariances of cells at two lists of sites into `out`: (1 or terms, rows, columns).
 
     Both lists have the first steps of `lags`, and `in_time` is each term's correlation at those
     lags. If `upper`, entries well below the diagonal are skipped. The arrays may all be in
-    single precision.
+    single precision. A strip of columns stays in the cache while the rows pass, a tile at a time.
     """
-    lefts = [_rows(term.basis, rows) * term.weights for term in terms]
-    height = _PANEL + max([len(term.weights) for term in terms]) // 4
-    height *= 8 // out.itemsize  # in single precision, twice the rows fit in the cache
-    for start in range(0, len(columns), _WIDEST):
-        stop = min(start + _WIDEST, len(columns))
-        rights = [_rows(term.basis, columns[start:stop]) for term in terms]
-        points, factors = (
-            _rows(positions, columns[start:stop]),
-            time_factors(in_time, lags, start, stop),
-        )
-        for top in range(0, min(len(rows), stop) if upper else len(rows), height):
-            down, skip = slice(top, top + height), max(0, top - start) if upper else 0
-            apart = distances(_rows(positions, rows[down]), points[skip:])
-            cells = rows[down], lags.steps[down], columns[start + skip : stop]
+    ends = np.cumsum(np.array([0] + [len(term.weights) for term in terms]))
+    firsts = ends[:-1].copy()  # of each basis in the strip, which has a shared one only once
+    for m in range(1, len(terms)):
+        if terms[m].basis is terms[m - 1].basis:
+            firsts[m] = firsts[m - 1]
+    lasts = firsts + np.diff(ends)
+    tapers, constants = [term.taper for term in terms], [term.constant for term in terms]
+    left, here = _weighted_bases(terms, rows, ends), _points(positions, rows)
+    width, axes, steps = lane_count(out), positions.shape[1], len(lags.between)
+    right, there = padded(ends[-1], width, out), padded(here.shape[1], width, out)
+    factors = padded(len(in_time) * steps, width, out)
+    gram, apart, total = [padded(TILE_ROWS, width, out) for _ in range(3)]
+    for start in range(0, len(columns), width):
+        sites = columns[start : start + width]
+        for m in range(len(terms)):
+            if firsts[m] == ends[m]:
+                _transpose_rows(terms[m].basis, sites, right[firsts[m] :])
+        _transpose_rows(_points(positions, sites), np.arange(len(sites)), there)
+        time_factors(in_time, lags, start, start + len(sites), factors)
+        for top in range(0, min(len(rows), start + width) if upper else len(rows), TILE_ROWS):
+            height = min(TILE_ROWS, len(rows) - top)
+            for i in range(height):
+                store(apart, i, 0, square_root(_squared_distances(here, top + i, there, 0, axes)))
             for m in range(len(terms)):
-                panel = lefts[m][down], rights[m][skip:], apart, factors[m]
-                _add_term(terms[m], *panel, *cells, out[m % len(out), down], start + skip)
+                taper, constant = tapers[m], constants[m]
+                multiply_tile(left[top:, ends[m] :], right[firsts[m] : lasts[m]], 0, gram)
+                for i in range(height):
+                    value = load(gram, i, 0) + constant
+                    if taper.length == 0:
+                        differ = _squared_distances(here, top + i, there, axes, len(there))
+                        value = value * (1 - min(differ, 1))
+                    elif taper.length < np.inf:
+                        value = value * taper_at(load(apart, i, 0), taper)
+                    value = value * load(factors, m * steps + lags.steps[top + i], 0)
+                    store(total, i, 0, value + load(total, i, 0) if m >= len(out) else value)
+                if len(out) > 1 or m == len(terms) - 1:
+                    write_tile(total, out[min(m, len(out) - 1)], top, start)
 
 
 @compiled
-def _add_term(
-    term: Term,
-    left: Floats,
-    right: Floats,
-    apart: Floats,
-    in_time: Floats,
-    rows: Ints,
-    steps: Ints,
-    columns: Ints,
-    out: Floats,
-    first: int,
-) -> None:
-    """The formula, for one term on one panel. It is added to `out` from the column `first` on."""
-    real = out.dtype.type
-    taper, constant, single = term.taper, real(term.constant), left.shape[1] == 1
-    # The Gram matrix of one column is a multiple of that column in every row.
-    gram = right.reshape(1, -1) if single else left @ right.T
-    at, skip, width = (
-        np.uintp(first),
-        np.uintp(in_time.shape[1] - len(columns)),
-        np.uintp(len(columns)),
-    )
-    for i in range(len(rows)):
-        line, scale, step = (0, left[i, 0], steps[i]) if single else (i, real(1), steps[i])
-        if taper.length == 0:
-            for j in range(width):
-                spatial = (constant + scale * gram[line, j]) * real(columns[j] == rows[i])
-                out[i, at + j] += spatial * in_time[step, skip + j]
-        elif taper.length == np.inf:
-            for j in range(width):
-                out[i, at + j] += (constant + scale * gram[line, j]) * in_time[step, skip + j]
-        else:
-            for j in range(width):
-                spatial = (constant + scale * gram[line, j]) * taper_at(apart[i, j], taper)
-                out[i, at + j] += spatial * in_time[step, skip + j]
-
-
-@compiled
-def time_factors(in_time: Floats, lags: Lags, start: int, stop: int) -> Floats:
-    """Each term's correlation in time between every step and some cells: (terms, steps, cells)."""
-    out = np.empty((len(in_time), len(lags.between), stop - start), in_time.dtype)
-    for term in range(len(in_time)):
-        for step in range(len(lags.between)):
-            for j, other in enumerate(lags.steps[start:stop]):
-                out[term, step, j] = in_time[term, np.uintp(lags.between[step, np.uintp(other)])]
+def _points(positions: Floats, sites: Ints) -> Floats:
+    """The positions of `sites`, then their numbers as two digits that single precision can hold."""
+    axes = positions.shape[1]
+    out = np.empty((len(sites), axes + 2), positions.dtype)
+    for i, site in enumerate(sites):
+        for axis in range(axes):
+            out[i, axis] = positions[site, axis]
+        out[i, axes], out[i, axes + 1] = divmod(site, 2**16)
     return out
 
 
 @compiled
-def _rows(matrix: Floats, rows: Ints) -> Floats:
-    """Several times faster than Numba's own indexing by an array."""
-    out = np.empty((len(rows), matrix.shape[1]), matrix.dtype)
-    for i, row in enumerate(rows):
+def _weighted_bases(terms: Terms, sites: Ints, ends: Ints) -> Floats:
+    """The terms' w φ at `sites`, side by side up to their `ends`, above a tile's rows of zeros."""
+    out = np.zeros((len(sites) + TILE_ROWS, ends[-1]), terms[0].basis.dtype)
+    for m in range(len(terms)):
+        basis, weights, start = terms[m].basis, terms[m].weights, np.uintp(ends[m])
+        for i, site in enumerate(sites):
+            for k in range(np.uintp(len(weights))):
+                out[i, start + k] = basis[np.uintp(site), k] * weights[k]
+    return out
+
+
+@inlined
+def _transpose_rows(matrix: Floats, rows: Ints, out: Floats) -> None:
+    """Write some rows of a matrix into the first columns of `out`."""
+    for j, row in enumerate(rows):
         for k in range(matrix.shape[1]):
-            out[i, k] = matrix[np.uintp(row), k]
-    return out
+            out[k, j] = matrix[np.uintp(row), k]
+
+
+@inlined
+def _squared_distances(here: Floats, row: int, there: Floats, start: int, stop: int) -> Any:
+    """Along some axes, from one of the points `here` to the points that are the columns `there`."""
+    squares = zero_lanes(there)
+    for axis in range(start, stop):
+        apart = load(there, axis, 0) - here[np.uintp(row), np.uintp(axis)]
+        squares = squares + apart * apart
+    return squares
+
+
+@compiled
+def time_factors(in_time: Floats, lags: Lags, start: int, stop: int, out: Floats) -> None:
+    """Write each term's correlation between every step and some cells: (terms × steps, cells)."""
+    steps = len(lags.between)
+    for term in range(len(in_time)):
+        for step in range(steps):
+            for j in range(stop - start):
+                lag = lags.between[step, np.uintp(lags.steps[np.uintp(start + j)])]
+                out[np.uintp(term * steps + step), j] = in_time[term, np.uintp(lag)]
 
 
 @compiled

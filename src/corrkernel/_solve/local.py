@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Array, Floats, Ints
-from corrkernel._base.parallel import single_blas, thread_map
+from corrkernel._base.parallel import compiled, single_blas, thread_map
 from corrkernel._prior.memory import Lags
 from corrkernel._prior.terms import SumKernel, Term, Terms
 from corrkernel._solve.patches import Neighbourhood, Patch, Patches
@@ -78,11 +78,11 @@ def solve_locally(
             system = assemble(
                 working.terms, working.positions, formed, places, in_time, lags, given
             )
-            values = np.concatenate(problem.values[:, rows[:, :given], sites[:given]])
+            values = _values_at(problem.values, rows, sites[:given], unit**-0.5, system)
             mean, variance, squares = solve_patch(
                 system,
                 prior[sites[given:]] / unit,
-                np.ascontiguousarray(values / unit**0.5, real),
+                values,
                 problem.noise[rows[0, :given], sites[:given]] / unit,
                 neighbourhood.variances,
             )
@@ -97,19 +97,33 @@ def solve_locally(
                 out.blend(*result)
 
 
+@compiled
+def _values_at(values: Floats, rows: Ints, sites: Ints, factor: float, like: Floats) -> Floats:
+    """Those of all copies and signals at the first cells, times `factor`: (cells, all signals)."""
+    out = np.empty((len(sites), len(values) * len(rows)), like.dtype)
+    for copy in range(len(values)):
+        for signal in range(len(rows)):
+            for cell, site in enumerate(sites):
+                out[cell, copy * len(rows) + signal] = (
+                    factor * values[copy, rows[signal, cell], site]
+                )
+    return out
+
+
 def _working(kernel: SumKernel, problem: Problem, neighbourhood: Neighbourhood) -> _WorkingKernel:
     """The kernel in single precision if that is worth it and safe, and else as it is."""
     prior, fewest = kernel.diagonal(), neighbourhood.single
     if neighbourhood.run == 1:  # such patches do without formed parts in single precision
         fewest = max(fewest, _SITES_FOR_RANK * len(kernel.terms[0].weights))
-    if kernel.size < fewest or (problem.noise < _SINGLE_NOISE * prior)[problem.seen].any():
+    if kernel.size < fewest or (problem.seen & (problem.noise < _SINGLE_NOISE * prior)).any():
         return _WorkingKernel(kernel.terms, kernel.positions, 1.0)
     unit = float(prior.mean()) or 1.0
-    terms = []
+    terms, last = [], None
     for basis, weights, taper, constant in kernel.terms:
-        # The user's units may lie in either factor, and beyond the range of single precision.
-        size = float(np.sqrt(np.vdot(basis, basis) / len(basis))) or 1.0
-        single: Any = np.divide(basis, size, out=np.empty(basis.shape, np.float32))
+        if basis is not last:  # terms that share a basis go on sharing it
+            # The user's units may lie in either factor, and beyond the range of single precision.
+            size, last = float(np.sqrt(np.vdot(basis, basis) / len(basis))) or 1.0, basis
+            single: Any = np.multiply(basis, 1 / size, out=np.empty(basis.shape, np.float32))
         scaled: Any = (weights * size**2 / unit).astype(np.float32)
         terms.append(Term(single, scaled, taper, constant / unit))
     centred = kernel.positions - kernel.positions.mean(axis=0)
