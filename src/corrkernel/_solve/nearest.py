@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from corrkernel._base.arrays import Bools, Floats, Ints
-from corrkernel._base.parallel import compiled
+from corrkernel._base.lanes import lane_count, load, padded, store, zero_lanes
+from corrkernel._base.parallel import compiled, inlined
 
-_LEAF = 16
+_LEAF = 16  # points, which make whole lanes on every processor
 _THINNING = 4  # each ring of observations is this much sparser than the one inside it
 _RING_SHARES = (0.62, 0.3, 0.16, 0.1)  # the last holds for all further rings
 
@@ -52,69 +53,88 @@ def _marked(sites: Ints, mask: Bools) -> Ints:
 @compiled
 def nearest(positions: Floats, sites: Ints, centres: Floats, count: int) -> NDArray[np.int32]:
     """For each of `centres`, the `count` nearest of `sites`, in no order."""
-    points = positions[sites]
-    low, high = _boxes(points)
-    leaves = len(low) // 2
+    by_axis, low, high = _tree(positions, sites)
+    leaves = low.shape[1] // 2
     out = np.empty((len(centres), count), np.int32)
-    apart, pending = np.empty(count), np.empty(128, np.intp)
-    for row, centre in enumerate(centres):
-        apart[:], pending[0], waiting = np.inf, 1, 1
+    # The heap of the nearest so far ends in one more entry, which never rises.
+    apart, found, squares = (
+        np.full(count + 1, -1.0),
+        np.empty(count, np.int32),
+        padded(1, _LEAF, low),
+    )
+    pending, gaps = np.empty(128, np.intp), np.empty(128)
+    for row in range(len(centres)):
+        apart[:count], pending[0], gaps[0], waiting = np.inf, 1, 0.0, 1
         while waiting:
             waiting -= 1
-            node = int(pending[waiting])
-            if _gap(centre, low, high, node) >= apart[0]:
+            node = int(pending[np.uintp(waiting)])
+            if gaps[np.uintp(waiting)] >= apart[0]:
                 continue
             if node < leaves:  # the nearer half goes on top
-                right = _gap(centre, low, high, 2 * node + 1) < _gap(centre, low, high, 2 * node)
-                pending[waiting], pending[waiting + 1] = 2 * node + 1 - right, 2 * node + right
+                left, right = (
+                    _gap(centres, row, low, high, 2 * node),
+                    _gap(centres, row, low, high, 2 * node + 1),
+                )
+                swap = right < left
+                pending[waiting], pending[waiting + 1] = 2 * node + 1 - swap, 2 * node + swap
+                gaps[waiting], gaps[waiting + 1] = max(left, right), min(left, right)
                 waiting += 2
                 continue
             first = (node - leaves) * _LEAF
-            for point in range(first, min(first + _LEAF, len(points))):
-                distance = _gap(centre, points, points, point)
-                if distance < apart[0]:
-                    _replace_farthest(apart, out[row], distance, int(sites[point]))
+            for at in range(0, _LEAF, lane_count(low)):
+                total = zero_lanes(low)
+                for axis in range(len(by_axis)):
+                    along = load(by_axis, axis, first + at) - centres[row, axis]
+                    total = total + along * along
+                store(squares, 0, at, total)
+            for point in range(min(_LEAF, len(sites) - first)):
+                if squares[0, point] < apart[0]:
+                    _replace_farthest(apart, found, squares[0, point], int(sites[first + point]))
+        for at in range(count):
+            out[row, at] = found[at]
     return out
 
 
 @compiled
-def _boxes(points: Floats) -> tuple[Floats, Floats]:
-    """The corners of each node's box. Node n has the halves 2n and 2n + 1."""
-    leaves = 1
-    while leaves * _LEAF < len(points):
+def _tree(positions: Floats, sites: Ints) -> tuple[Floats, Floats, Floats]:
+    """The points, and the corners of each node's box, by axis. Node n has the halves 2n, 2n + 1."""
+    leaves, axes = 1, positions.shape[1]
+    while leaves * _LEAF < len(sites):
         leaves *= 2
-    low = np.full((2 * leaves, points.shape[1]), np.inf)
+    by_axis, low = np.zeros((axes, leaves * _LEAF)), np.full((axes, 2 * leaves), np.inf)
     high = -low
-    for axis in range(points.shape[1]):
-        for point in range(len(points)):
-            leaf = leaves + point // _LEAF
-            low[leaf, axis] = min(low[leaf, axis], points[point, axis])
-            high[leaf, axis] = max(high[leaf, axis], points[point, axis])
+    for axis in range(axes):
+        for first in range(0, len(sites), _LEAF):
+            least, most = np.inf, -np.inf
+            for point in range(np.uintp(first), np.uintp(min(first + _LEAF, len(sites)))):
+                by_axis[axis, point] = at = positions[np.uintp(sites[point]), axis]
+                least, most = min(least, at), max(most, at)
+            low[axis, leaves + first // _LEAF], high[axis, leaves + first // _LEAF] = least, most
         for node in range(leaves - 1, 0, -1):
-            low[node, axis] = min(low[2 * node, axis], low[2 * node + 1, axis])
-            high[node, axis] = max(high[2 * node, axis], high[2 * node + 1, axis])
-    return low, high
+            low[axis, node] = min(low[axis, 2 * node], low[axis, 2 * node + 1])
+            high[axis, node] = max(high[axis, 2 * node], high[axis, 2 * node + 1])
+    return by_axis, low, high
 
 
-@compiled
-def _gap(centre: Floats, low: Floats, high: Floats, box: int) -> float:
-    """The squared distance to a box: infinite for an empty one."""
-    total = 0.0
-    for axis in range(len(centre)):
-        total += max(low[box, axis] - centre[axis], centre[axis] - high[box, axis], 0.0) ** 2
+@inlined
+def _gap(centres: Floats, row: int, low: Floats, high: Floats, node: int) -> float:
+    """The squared distance from one of `centres` to a node's box: infinite for an empty one."""
+    total, box = 0.0, np.uintp(node)
+    for axis in range(len(low)):
+        at = centres[row, axis]
+        total += max(low[axis, box] - at, at - high[axis, box], 0.0) ** 2
     return total
 
 
-@compiled
+@inlined
 def _replace_farthest(apart: Floats, found: NDArray[np.int32], distance: float, site: int) -> None:
     """Put a site in the place of the top of a heap, and let it sink."""
     at = 0
-    while 2 * at + 1 < len(apart):
+    while 2 * at + 1 < len(found):
         below = 2 * at + 1
-        if below + 1 < len(apart) and apart[below + 1] > apart[below]:
-            below += 1
-        if apart[below] <= distance:
+        below += apart[np.uintp(below + 1)] > apart[np.uintp(below)]
+        if apart[np.uintp(below)] <= distance:
             break
-        apart[at], found[at] = apart[below], found[below]
+        apart[np.uintp(at)], found[np.uintp(at)] = apart[np.uintp(below)], found[np.uintp(below)]
         at = below
-    apart[at], found[at] = distance, site
+    apart[np.uintp(at)], found[np.uintp(at)] = distance, site

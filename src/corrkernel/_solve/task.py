@@ -1,11 +1,12 @@
 """What a solve is given, and what it gives back."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.parallel import compiled
 from corrkernel._prior.directions import Circles
 from corrkernel._prior.moments import Moments
 
@@ -124,9 +125,24 @@ class Posterior(NamedTuple):
 
     def blend(self, signals: Ints, sites: Ints, part: "Posterior", weights: Floats | float) -> None:
         """Add one tile's estimates of the cells `[signals, sites]`, with the tile's `weights`."""
-        self.mean[:, signals, sites] += part.mean * weights
-        self.variance[signals, sites] += part.variance * weights
-        self.misfit[signals, sites] += part.misfit * weights
+        for total, values in zip(self, part, strict=True):
+            _add_at(_as_copies(total), _as_copies(signals)[0], sites, _as_copies(values * weights))
+
+
+def _as_copies(cells: Any) -> Any:
+    """With axes of length one in front, up to (copies, signals, sites)."""
+    return np.array(cells, copy=None, ndmin=3)
+
+
+@compiled
+def _add_at(total: Floats, signals: Ints, sites: Ints, values: Floats) -> None:
+    """total[:, signals, sites] += values, with the same broadcasting, in a fraction of the time."""
+    shape = len(total), len(signals), len(sites)
+    rows, added = np.broadcast_to(signals, shape[1:]), np.broadcast_to(values, shape)
+    for copy in range(len(total)):
+        for signal in range(len(rows)):
+            for cell, site in enumerate(sites):
+                total[copy, rows[signal, cell], site] += added[copy, signal, cell]
 
 
 def runs(steps: Ints, length: int) -> Ints:
