@@ -7,7 +7,8 @@ signals are speckled. The kernel would keep that speckle for many passes, wherea
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.arrays import Array, Bools, Floats
+from corrkernel._base.parallel import compiled
 from corrkernel._learn import policy
 
 _ROUNDS = 3  # at each rank; the rank doubles until it is reached
@@ -20,30 +21,58 @@ def first_fill(values: Floats, seen: Bools, rank: int) -> Floats:
     level = filled.mean(axis=0)
     known = np.where(seen, values - level, 0.0)
     filled -= level
+    marks = seen.astype(float)  # as every product would convert them
     scores, rng = np.empty((count, 0)), policy.generator(policy.Stream.FIRST_FILL)
     for width in np.unique(np.minimum(2 ** np.arange(5), rank)):
         scores = np.hstack([scores, rng.standard_normal((count, width - scores.shape[1]))])
         for _ in range(_ROUNDS):
-            filled -= filled.mean(axis=0)
+            _centre(filled, known, seen)
             for _ in range(2):  # subspace iteration follows the components as the fill changes
-                scores = np.linalg.qr(filled @ (filled.T @ scores))[0]
+                scores = np.linalg.qr(filled @ (scores.T @ filled).T)[0]
             design = np.column_stack([np.ones(count), scores * np.sqrt(count)])
-            loadings = filled.T @ design / count
-            filled -= design @ loadings.T
-            noise = np.mean(filled**2, where=seen) + 1e-9 * np.mean(loadings**2) + 1e-300
+            loadings = (design.T @ filled).T / count
+            noise = _square_error(filled, design, np.ascontiguousarray(loadings.T), seen)
+            noise += 1e-9 * np.mean(loadings**2) + 1e-300
             # The loadings' own mean and spread over the sites are their prior.
             ridge = np.append(1e-3, noise / (loadings[:, 1:].var(axis=0) + 1e-3 * noise))
-            loadings = regress_rows(
-                design, known.T @ design + ridge * loadings.mean(axis=0), seen.T, ridge
-            )
+            products = (design.T @ known).T + ridge * loadings.mean(axis=0)
+            loadings = regress_rows(design, products, marks.T, ridge)
             offsets, patterns = loadings[:, 0], loadings[:, 1:]
-            products = known @ patterns - seen @ (offsets[:, None] * patterns)
-            design[:, 1:] = regress_rows(patterns, products, seen, np.full(width, noise))
+            products = known @ patterns - marks @ (offsets[:, None] * patterns)
+            design[:, 1:] = regress_rows(patterns, products, marks, np.full(width, noise))
             np.matmul(design, loadings.T, out=filled)
-            np.copyto(filled, known, where=seen)
     filled += level
     np.copyto(filled, values, where=seen)
     return filled
+
+
+@compiled
+def _centre(filled: Floats, known: Floats, seen: Bools) -> None:
+    """Put what is `known` back where it was `seen`, and take off each site's mean."""
+    totals = np.zeros(filled.shape[1])
+    for i in range(len(filled)):
+        for j in range(len(totals)):
+            reading, guess = known[i, j], filled[i, j]
+            filled[i, j] = reading if seen[i, j] else guess
+            totals[j] += filled[i, j]
+    for i in range(len(filled)):
+        for j in range(len(totals)):
+            filled[i, j] -= totals[j] / len(filled)
+
+
+@compiled
+def _square_error(values: Floats, design: Floats, loadings: Floats, seen: Bools) -> float:
+    """The mean square of values − design @ loadings where `seen`, without forming the product."""
+    total = 0.0
+    for i in range(len(values)):
+        errors = values[i].copy()
+        for k in range(len(loadings)):
+            weight = design[i, k]
+            for j in range(len(errors)):
+                errors[j] -= weight * loadings[k, j]
+        for j in range(len(errors)):
+            total += seen[i, j] * errors[j] ** 2
+    return float(total / seen.sum())
 
 
 def _additive_fill(values: Floats, seen: Bools) -> Floats:
@@ -60,17 +89,16 @@ def _additive_fill(values: Floats, seen: Bools) -> Floats:
     return known
 
 
-def regress_rows(design: Floats, products: Floats, seen: Bools, ridge: Floats) -> Floats:
+def regress_rows(design: Floats, products: Floats, seen: Array, ridge: Floats) -> Floats:
     """For each row of `seen`, the ridge regression on those rows of `design`, given its Xᵀy."""
     width, out = len(ridge), np.empty_like(products)
-    step = _ENTRIES // width**2
+    step, (left, right) = _ENTRIES // width**2, np.triu_indices(width)
+    entry = np.empty((width, width), np.intp)  # of a symmetric matrix, in its upper triangle
+    entry[left, right] = entry[right, left] = np.arange(len(left))
     for first in range(0, len(seen), step):
-        rows, grams = slice(first, first + step), np.diag(ridge).ravel()
+        rows, triangles = slice(first, first + step), np.diag(ridge)[left, right]
         for at in range(0, len(design), step):
             part = design[at : at + step]
-            pairs = (part[:, :, None] * part[:, None]).reshape(len(part), -1)
-            grams = grams + seen[rows, at : at + step] @ pairs
-        out[rows] = np.linalg.solve(grams.reshape(-1, width, width), products[rows, :, None])[
-            ..., 0
-        ]
+            triangles = triangles + seen[rows, at : at + step] @ (part[:, left] * part[:, right])
+        out[rows] = np.linalg.solve(triangles[:, entry], products[rows, :, None])[..., 0]
     return out

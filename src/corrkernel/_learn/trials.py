@@ -44,7 +44,7 @@ class Trial:
 class TrialSet(NamedTuple):
     """Trials that share their moments. Both are made when needed."""
 
-    moments: Callable[[], Moments]
+    moments: Callable[..., Moments]  # on the sites given, or else on all
     trials: Callable[[], list[Trial]]
     weight: float  # the weights of all sets sum to one
 

@@ -15,10 +15,10 @@ from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import Trial, sampled
 from corrkernel._prior.memory import Lags
-from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters
-from corrkernel._solve.patches import Neighbourhood, Patches
+from corrkernel._solve.patches import Neighbourhood, Patch, Patches
 from corrkernel._solve.predictor import LocalisedPredictor
+from corrkernel._solve.tiling import Tiling
 
 _PROBE_TARGETS = 48
 _RATE = 0.2
@@ -121,47 +121,50 @@ def _probes(archive: Archive, predictor: LocalisedPredictor, count: int) -> list
     worth = np.maximum(1, archive.scales) ** -2.0
 
     def of_set(number: int) -> list[Probe]:
-        rng, moments, probes = (
-            policy.generator(policy.Stream.TUNING_PATCHES, number),
-            None,
-            list[Probe](),
-        )
-        for trial, share in sets[number].shares(count, [Role.TUNE], rng):
-            moments, task = moments or sets[number].moments(), trial.task
-            shared = trial.shared
-            asked = task.rows(task.wanted.sum(axis=1).argmax(keepdims=True)) if shared else task
-            asked = sampled(asked, tiling, predictor.neighbourhood.run, share, rng)
-            known = task.anomalies(moments)[0] if shared else None
-            probes += _cut(predictor, moments, replace(trial, task=asked), known, worth, rng)
+        rng = policy.generator(policy.Stream.TUNING_PATCHES, number)
+        cuts = [
+            (trial, list(_cut(trial, tiling, predictor.neighbourhood, share, rng)))
+            for trial, share in sets[number].shares(count, [Role.TUNE], rng)
+        ]
+        if not (touched := [patch.sites for _, patches in cuts for patch in patches]):
+            return []
+        # Leaving signals out costs by the site, and the probes of a large grid touch few.
+        union, probes = np.unique(np.concatenate(touched)), list[Probe]()
+        moments, sites = sets[number].moments(union), predictor.sites.at(union)
+        for trial, patches in cuts:
+            task = trial.task.columns(union)
+            anomalies = task.anomalies(moments)[0]
+            for steps, cells, observed, _ in patches:
+                at = union.searchsorted(cells)
+                values = anomalies[:, at].T if trial.shared else anomalies[steps, at, None]
+                readings = np.ascontiguousarray(values), task.variances[steps, at]
+                distinct, numbers, lags = at, np.arange(len(at)), None
+                if task.times is not None:
+                    distinct, numbers = np.unique(at, return_inverse=True)
+                    lags = Lags.of(task.times[steps])
+                there = moments.spectrum.at(distinct), sites.at(distinct)
+                scored = worth[cells[observed:]], trial.regime
+                probes.append(Probe(*there, numbers, observed, *readings, lags, *scored))
         return probes
 
     return [probe for found in thread_map(of_set, range(len(sets))) for probe in found]
 
 
 def _cut(
-    predictor: LocalisedPredictor,
-    moments: Moments,
-    trial: Trial,
-    signals: Floats | None,
-    worth: Floats,
-    rng: np.random.Generator,
-) -> Iterator[Probe]:
-    """A probe for each patch of a trial, or of the anomalous `signals` that it stands for."""
-    task, tiling, neighbourhood = trial.task, predictor.tiling, predictor.neighbourhood
+    trial: Trial, tiling: Tiling, neighbourhood: Neighbourhood, count: int, rng: np.random.Generator
+) -> Iterator[Patch]:
+    """About `count` patches of a trial, with some of their targets.
+
+    If its signals share their gaps, one signal stands for all.
+    """
+    task = trial.task
+    if trial.shared:
+        task = task.rows(task.wanted.sum(axis=1).argmax(keepdims=True))
+    task = sampled(task, tiling, neighbourhood.run, count, rng)
     patches = Patches(tiling, neighbourhood, task.seen, task.wanted, task.steps)
     step, site = np.nonzero(task.wanted)
-    anomalies = task.anomalies(moments)[0]
     for run, tile in np.unique([patches.run_of[step], tiling.home[site]], axis=1).T:
-        steps, sites, observed, _ = patches.patch(run, tile)
-        targets = np.sort(rng.permutation(np.arange(observed, len(sites)))[:_PROBE_TARGETS])
-        steps, sites = (np.append(part[:observed], part[targets]) for part in (steps, sites))
-        values = anomalies[steps, sites, None] if signals is None else signals[:, sites].T
-        readings = np.ascontiguousarray(values), task.variances[steps, sites]
-        distinct, cells, lags = sites, np.arange(len(sites)), None
-        if task.times is not None:
-            (distinct, cells), lags = (
-                np.unique(sites, return_inverse=True),
-                Lags.of(task.times[steps]),
-            )
-        there = moments.spectrum.at(distinct), predictor.sites.at(distinct)
-        yield Probe(*there, cells, observed, *readings, lags, worth[sites[observed:]], trial.regime)
+        steps, sites, observed, weights = patches.patch(run, tile)
+        targets = np.sort(rng.permutation(len(weights))[:_PROBE_TARGETS])
+        kept = np.append(np.arange(observed), observed + targets)
+        yield Patch(steps[kept], sites[kept], observed, weights[targets])

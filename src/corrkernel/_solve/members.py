@@ -27,15 +27,18 @@ class Folds:
     scores: Floats  # (members, rank): the coefficients of those that can be left out
     fold: Ints  # (members,): the group of each
 
-    def without(self, fold: int, rank: int | None = None) -> Moments:
+    def without(self, fold: int, rank: int | None = None, sites: Ints | None = None) -> Moments:
         """The moments without one group, up to `rank`. No member is in the group −1."""
-        return self.without_members(self.fold == fold, rank)
+        return self.without_members(self.fold == fold, rank, sites)
 
-    def without_members(self, members: Bools, rank: int | None) -> Moments:
-        """The moments without these members, up to `rank`."""
+    def without_members(
+        self, members: Bools, rank: int | None, sites: Ints | None = None
+    ) -> Moments:
+        """The moments without these members, up to `rank`, on some `sites` or all."""
+        moments = self.moments if sites is None else self.moments.at(sites)
         if not 0 < members.sum() < self.count:
-            return self.moments.truncated(rank)
-        return self.moments.expanded(self._downdate(members, rank))
+            return moments.truncated(rank)
+        return moments.expanded(self._downdate(members, rank))
 
     def _downdate(self, members: Bools, rank: int | None) -> Moments:
         return self.moments.downdate(self.scores[members], self.count, rank)
