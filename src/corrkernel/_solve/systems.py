@@ -75,9 +75,9 @@ def eliminated(covariances: Floats, columns: int, noise: Floats, values: Floats)
 
 @compiled
 def factorise(inner: Floats, noise: Floats) -> Floats:
-    """U with UᵀU = inner + diag(noise)."""
+    """A matrix whose upper triangle is U, with UᵀU = inner + diag(noise)."""
     count = len(noise)
-    return np.triu(eliminated(inner, count, noise, np.empty((count, 0), inner.dtype))[:, :count])
+    return columns_of(eliminated(inner, count, noise, np.empty((count, 0), inner.dtype)), 0, count)
 
 
 @compiled
