@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from fields import coverage, fields, hide, rmse
+from scipy.signal import lfilter
 
 import corrkernel as ck
 from corrkernel._learn.boosting import boost
@@ -112,3 +113,52 @@ def test_one_dated_step_is_filled_with_its_season():
 def test_cycles_are_refused_where_time_stands_still():
     with pytest.raises(ValueError, match="Cycles need time"):
         ck.fit(fields(8, (5,)), times=np.zeros(8), cycles=[4])
+
+
+def lasting_noise(count, seed):
+    return lfilter([0.3], [1, -0.9], np.random.default_rng(seed).normal(size=(count, 1)), axis=0)
+
+
+def rush_hours(hours):
+    """Two sharp peaks on working days, and one broad hump at weekends. Hour 0 is a Thursday's."""
+    hour, weekend = hours % 24, (hours // 24 - 2) % 7 < 2
+    peaks = np.exp(-((hour - 8) ** 2)) + np.exp(-((hour - 17) ** 2))
+    return np.where(weekend, 0.3 * np.exp(-(((hour - 14) / 4) ** 2)), peaks)[:, None]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_day_and_the_weekend_leave_nothing_for_a_false_cycle(seed):
+    hours = np.arange(24.0 * 7 * 30)
+    truth = 30 * rush_hours(hours)
+    signals = truth + lasting_noise(len(hours), seed)
+    assert names(signals, HOURLY) == ["day", "weekend"]
+    moments = Moments.by_svd(signals)
+    scores = moments.scores(signals)
+    mean = with_parts(moments, scores, hours, choose_parts(scores, hours, HOURLY))[0].mean
+    assert np.std(mean(hours) - truth) < 0.03 * truth.std()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weak_weekend_is_kept_when_a_year_bears_it_out(seed):
+    hours = np.arange(24.0 * 365)
+    assert "weekend" in names(rush_hours(hours) + lasting_noise(len(hours), seed), HOURLY)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_season_is_found_under_a_far_larger_trend(seed):
+    months, clock = np.arange(96.0)[:, None], HOURLY._replace(step=HOURLY.year / 12)
+    noise = 0.2 * np.random.default_rng(seed).normal(size=months.shape)
+    assert names(0.3 * months + np.sin(np.pi * months / 6) + noise, clock) == ["year", "trend"]
+
+
+def test_several_periods_are_found_from_the_data():
+    steps = np.arange(3000.0)[:, None]
+    waves = 2 * np.sin(2 * np.pi * steps / 17) + np.sin(2 * np.pi * steps / 29)
+    found = names(waves + lasting_noise(3000, 0), Clock(1.0, 0.0, None, None))
+    assert found == ["17 steps", "29 steps"]
+
+
+@pytest.mark.parametrize("step", [3600.0, DAY, 365.2425 * DAY / 12])
+def test_weather_alone_seldom_gets_a_cycle(step):
+    found = [names(lasting_noise(600, seed), HOURLY._replace(step=step)) for seed in range(40)]
+    assert sum(bool(set(each) - {"trend"}) for each in found) <= 4

@@ -146,3 +146,21 @@ def test_a_pure_autoregression_fills_all_folds_at_once(monkeypatch):
     monkeypatch.setattr(AutoregressivePredictor, "solve", lambda *a: calls.append(1) or solve(*a))
     assert rmse(model.reconstruct(given, times=np.arange(400)).mean, values, given) < 0.85
     assert len(calls) == 1
+
+
+def test_a_short_monthly_series_follows_a_season_that_grows():
+    months, rng = np.arange(180), np.random.default_rng(0)
+    truth = (1 + months / 30) * rng.normal(size=12)[months % 12] + 0.1 * rng.normal(size=180)
+    given = outages(truth[:, None], 4)[:, 0]
+    result = ck.fill(pd.Series(given, pd.date_range("2001", periods=180, freq="MS")))
+    climatology = pd.Series(given).groupby(months % 12).transform("mean")
+    assert rmse(result.mean, truth, given) < 0.4 * rmse(climatology, truth, given)
+
+
+@pytest.mark.parametrize("absent", ["weekends", "one row in ten"])
+def test_a_series_that_skips_steps_still_gets_an_autoregression(absent):
+    days, rng = pd.date_range("2001", periods=1400), np.random.default_rng(0)
+    smooth = lfilter([1], [1, -1.8, 0.85], rng.normal(size=(len(days), 1)), axis=0)
+    kept = days.dayofweek < 5 if absent == "weekends" else rng.random(len(days)) > 0.1
+    model = ck.fit(pd.Series(outages(smooth, 3)[:, 0], days)[kept], correction="none")
+    assert parts_of(model).fitted.timing.autoregressive

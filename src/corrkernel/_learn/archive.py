@@ -17,7 +17,7 @@ from corrkernel._learn.first_fill import first_fill
 from corrkernel._learn.scales import site_scales
 from corrkernel._learn.splits import Split
 from corrkernel._learn.unseen import borrow
-from corrkernel._prior.mean import Cycle, Mean, Trend
+from corrkernel._prior.mean import Mean, Part
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites, untuned_places
 from corrkernel._prior.spectrum import Spectrum
@@ -55,7 +55,7 @@ class Archive:
         self.task = replace(given, seen=self.observed & ~hidden, wanted=hidden)
         self.scales, self.sites = site_scales(values, self.task.seen), sites
         self._working_rank = policy.working_rank(rank, self.own_share(False))
-        self.parts: tuple[Cycle | Trend, ...] = ()
+        self.parts: tuple[Part, ...] = ()
         self._start()
         # A first fill can be flat where the data are not.
         floor = 1e-8 * float(np.var(values / self.scales, where=self.observed))

@@ -1,10 +1,4 @@
-"""Find an archive's trend and cycles, and learn how much of each to believe.
-
-A climatology taken site by site from gappy data is mostly noise. So the cycles are fitted to the
-scores of the filled archive's components, which pool the sites, by ridge regressions that prefer
-smooth shapes. Each component's ridge is the one that best predicts stretches of time that were
-left out. A cycle that does not repeat, or is seen only once, predicts nothing and is dropped.
-"""
+"""Find an archive's trend and cycles, and fit them together."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,9 +7,10 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from corrkernel._archive.times import DAY
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
-from corrkernel._prior.mean import Cycle, Mean, Trend
+from corrkernel._learn.part_regression import fit_part
+from corrkernel._prior.mean import Cycle, Mean, Part, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
 
@@ -25,10 +20,10 @@ TIDES = (44714.16, 45570.05, 92949.63)
 _FIRST_SATURDAY = 2 * DAY  # after the origin of times
 _HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a shape can use
 _OTHER_HARMONICS = 12
-_FOLDS = 4
-_MANY_TURNS = 12
-_RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per 100 signals, at harmonic 1
 _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stand
+_MOST_UNNAMED = 4  # cycles that such peaks may add
+_MOST_PASSES = 8  # of backfitting
+_SETTLED = 0.99  # a pass that leaves this share of the variance is the last
 
 
 class Clock(NamedTuple):
@@ -40,37 +35,69 @@ class Clock(NamedTuple):
     periods: tuple[float, ...] | None  # of the cycles that the user stated, in steps
 
 
-def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Cycle | Trend, ...]:
+class _Backfitting:
+    """Parts that are fitted in turn, each to what the others leave of the scores.
+
+    Parts overlap, as the weekend's day does with every day. One pass would credit the first with
+    what belongs to a later one, and leave the difference for a false cycle to explain.
+    """
+
+    def __init__(self, scores: Floats, times: Floats, choosing: bool) -> None:
+        self.rest, self.weights = scores, dict[Part, Floats]()
+        self._times, self._choosing = times, choosing
+
+    def fit(self, part: Part) -> bool:
+        """Fit a part, or fit it again, and say whether it is kept. In a choice it must gain."""
+        functions = part.functions(self._times)
+        if part in self.weights:
+            self.rest = self.rest + functions @ self.weights.pop(part)
+        found = fit_part(part, functions, self.rest - self.rest.mean(axis=0), self._times)
+        if self._choosing and found.gain <= policy.least_gain(found.standard_error):
+            return False
+        self.weights[part], self.rest = found.weights, self.rest - functions @ found.weights
+        return True
+
+    def settle(self) -> None:
+        """Fit all the parts again until that explains little more."""
+        for _ in range(_MOST_PASSES if len(self.weights) > 1 else 0):
+            before = self.rest.var(axis=0).sum()
+            for part in list(self.weights):
+                self.fit(part)
+            if self.rest.var(axis=0).sum() >= _SETTLED * before:
+                break
+
+
+def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Part, ...]:
     """The parts that predict the `scores` (signals, rank) at `times`, which are in steps."""
     if clock.periods == () or not scores.size or not times[-1] > 0:
         return ()
-    kept, rest = list[Cycle | Trend](), scores
-
-    def tried(part: Cycle | Trend) -> None:
-        nonlocal rest
-        weights, gain = _shrunk(part, rest, times)
-        # What is left of the weather by a high pass is about as fast as the cycle, and mimics it.
-        turns = _turns(part, times)
-        if gain > policy.least_gain(min(len(times), round(turns)) if turns else len(times)):
-            kept.append(part)
-            rest = rest - part.functions(times) @ weights
-
-    for cycle in _named(clock):
-        tried(cycle)
-    tried(Trend(float(times[-1])))
-    if clock.periods is None and (period := _strongest_period(rest, times)):
-        tried(_cycle(f"{period:.4g} steps", period))
-    return tuple(kept)
+    # The week comes last, since its harmonics could stand in for a day that the tides still hide.
+    named = sorted(_named(clock), key=lambda cycle: cycle.name == "week")
+    candidates: list[Part] = [*named, Trend(float(times[-1]))]
+    mean, waiting = _Backfitting(scores, times, choosing=True), candidates.copy()
+    # A strong part hides weaker ones, so each that is kept gives those before it another chance.
+    while kept := next(filter(mean.fit, waiting), None):
+        waiting.remove(kept)
+        mean.settle()
+    for _ in range(_MOST_UNNAMED if clock.periods is None else 0):
+        if not (period := _strongest_period(mean.rest, times)):
+            break
+        candidates.append(_cycle(f"{period:.4g} steps", period))
+        if not mean.fit(candidates[-1]):
+            break
+        mean.settle()
+    return tuple(part for part in dict.fromkeys(candidates) if part in mean.weights)
 
 
 def with_parts(
-    moments: Moments, scores: Floats, times: Floats, parts: Sequence[Cycle | Trend]
+    moments: Moments, scores: Floats, times: Floats, parts: Sequence[Part]
 ) -> tuple[Moments, Floats]:
     """The moments about a mean that has these `parts`, and the signals' scores under them."""
-    weights = []
+    fitted = _Backfitting(scores, times, choosing=False)
     for part in parts:
-        weights.append(_shrunk(part, scores, times)[0])
-        scores = scores - part.functions(times) @ weights[-1]
+        fitted.fit(part)
+    fitted.settle()
+    scores, weights = fitted.rest, [fitted.weights[part] for part in parts]
     basis, shift = moments.spectrum.basis, scores.mean(axis=0)
     scores = scores - shift
     mean = Mean(moments.mean.level + basis @ shift, tuple(parts), basis @ np.vstack(weights).T)
@@ -104,57 +131,6 @@ def _named(clock: Clock) -> Iterator[Cycle]:
 
 def _cycle(name: str, period: float) -> Cycle:
     return Cycle(name, period, min(int(period / 2 + 0.1), _HARMONICS.get(name, _OTHER_HARMONICS)))
-
-
-def _shrunk(part: Cycle | Trend, scores: Floats, times: Floats) -> tuple[Floats, float]:
-    """The part's weights (functions, rank), and the share of the variance that they predict."""
-    design, fold = part.functions(times), _folds(part, times)
-    if turns := _turns(part, times):
-        # Slower changes can dwarf a cycle, though they are no part of the error in a gap.
-        design, scores = (
-            _high_pass(each, times, 2 * times[-1] / turns) for each in (design, scores)
-        )
-    # The prior standard deviation of a harmonic falls as its number rises.
-    prior = 1 / np.maximum(1, (np.arange(design.shape[1]) + 1) // 2)
-    design = design * prior
-    pieces = [(design[fold == k], scores[fold == k]) for k in range(_FOLDS)]
-    grams, products = [x.T @ x for x, _ in pieces], [x.T @ y for x, y in pieces]
-    gram, product, ridges = sum(grams), sum(products), _RIDGES * len(times) / 100
-    gains = np.zeros((len(ridges), scores.shape[1]))
-    for own_gram, own_product in zip(grams, products, strict=True):
-        values, vectors = np.linalg.eigh(gram - own_gram)
-        along, own_along = vectors.T @ (product - own_product), vectors.T @ own_product
-        rotated = vectors.T @ own_gram @ vectors
-        for gain, ridge in zip(gains, ridges, strict=True):
-            weights = along / (values + ridge)[:, None]
-            gain += (weights * (2 * own_along - rotated @ weights)).sum(axis=0)
-    # Components of like rank share their evidence, or some would gain by chance.
-    totals, ranks = (scores**2).sum(axis=0) + 1e-300, np.log(np.arange(1, scores.shape[1] + 1))
-    best = ((gains / totals) @ (np.abs(ranks[:, None] - ranks) < 0.25)).argmax(axis=0)
-    values, vectors = np.linalg.eigh(gram)
-    weights = vectors @ (vectors.T @ product / (values[:, None] + ridges[best]))
-    return prior[:, None] * weights, float(gains[best, np.arange(len(best))].sum() / totals.sum())
-
-
-def _turns(part: Cycle | Trend, times: Floats) -> float:
-    """How often a cycle repeats, if that is enough to tell it from slower changes; else zero."""
-    turns = float(times[-1] / part.whole) if isinstance(part, Cycle) else 0.0
-    return turns * (turns > _MANY_TURNS)
-
-
-def _high_pass(series: Floats, times: Floats, width: float) -> Floats:
-    """Each column less its running mean over a `width` of time."""
-    first, last = np.searchsorted(times, [times - width / 2, times + width / 2])
-    sums = np.cumsum(np.pad(series, ((1, 0), (0, 0))), axis=0)
-    return np.asarray(series - (sums[last] - sums[first]) / (last - first)[:, None])
-
-
-def _folds(part: Cycle | Trend, times: Floats) -> Ints:
-    """Long stretches of whole turns, so that weather that lasts is not taken for a cycle."""
-    length = times[-1] / _FOLDS * (1 + 1e-9)
-    if isinstance(part, Cycle):
-        length = part.whole * max(1, length // (2 * part.whole))
-    return np.asarray(times // length % _FOLDS, np.intp)
 
 
 def _strongest_period(scores: Floats, times: Floats) -> float | None:

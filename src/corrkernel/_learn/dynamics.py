@@ -1,6 +1,5 @@
 """Learn a vector autoregression from a gappy series, by stochastic EM."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -41,7 +40,7 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> Predictor | None:
     times = archive.task.times
     if times is None or not len(rows) or not is_even(times):
         return None
-    order = policy.lag_order(int(task.seen.any(axis=1).sum()), size)
+    order = _order(task, size)
     slots = lattice(times[rows], order)
     if not policy.tries_autoregression(int((slots[order:] - slots[:-order] == order).sum()), size):
         return None
@@ -74,11 +73,24 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> Predictor | None:
     shares = _SHARES if policy.forgets_members(len(archive.rows), moments.spectrum.rank) else (0, 1)
     if not len(truth):
         return None
-    if (share := _best_share(variables, truth, ours, theirs, len(tiles), shares)) == 1:
+    prices = {
+        share: policy.price_of_dynamics(len(tiles), share) + policy.doubt_of_share(size, share)
+        for share in shares
+    }
+    if (share := _best_share(variables, truth, ours, theirs, prices)) == 1:
         return None
     whole = AutoregressivePredictor(tuple(thread_map(first, range(len(tiles)))))
     whole = _refined(whole, moments, task)
     return BlendedPredictor(whole, rival, share) if share else whole
+
+
+def _order(task: Task, sites: int) -> int:
+    """The order that the policy asks for, or less if the series skips steps too often for that."""
+    most = policy.lag_order(int(task.seen.any(axis=1).sum()), sites)
+    slots = lattice(task.times, most)
+    lengths = np.bincount(slots - np.arange(len(slots)))  # of the runs of consecutive steps
+    usable = np.maximum(0, lengths[lengths > 0] - np.arange(2, most + 1)[:, None]).sum(axis=1)
+    return 2 + int(np.count_nonzero(usable[1:] >= len(slots) / 2))
 
 
 def _answers(
@@ -108,22 +120,17 @@ def _answers(
 
 
 def _best_share(
-    variables: Variables,
-    truth: Floats,
-    ours: Floats,
-    theirs: Floats,
-    tiles: int,
-    shares: Sequence[float],
+    variables: Variables, truth: Floats, ours: Floats, theirs: Floats, prices: dict[float, float]
 ) -> float:
-    """Of the `shares` of `theirs`, that with the least error for its work, between MAE and RMSE."""
-    weights, losses = np.sqrt(np.bincount(variables.of_site)), []
+    """The share of `theirs` with the least error, between MAE and RMSE, after adding its price."""
+    weights, losses = np.sqrt(np.bincount(variables.of_site)), dict[float, float]()
     apart = wrapped(theirs - ours, variables.circles.turns if variables.circles else 0.0)
-    for share in shares:
+    for share, price in prices.items():
         errors = np.abs(variables.errors(truth, ours + share * apart))
         sums = [np.bincount(variables.of_site, errors**power) + 1e-300 for power in (1, 2)]
         loss = np.average(np.log(sums[0]) / 2 + np.log(sums[1]) / 4, weights=weights)
-        losses.append(loss + policy.price_of_dynamics(tiles, share))
-    return shares[int(np.argmin(losses))]
+        losses[share] = float(loss) + price
+    return min(losses, key=losses.__getitem__)
 
 
 def finished(predictor: Predictor, moments: Moments, task: Task) -> Predictor:

@@ -128,9 +128,9 @@ def role_parts(stretches: int, sites: int) -> int:
     return int(np.clip(sites // 40, min(sites, 4), max(4, 600 // stretches)))
 
 
-def least_gain(count: int) -> float:
-    """The share of the variance that a part of the mean must predict. Few gain by chance."""
-    return 0.01 + 4 / count
+def least_gain(standard_error: float) -> float:
+    """The share of the variance that a part of the mean must predict. Few gain that by chance."""
+    return 0.01 + standard_error
 
 
 def folds(steps: Ints, sites: int) -> Ints:
@@ -306,8 +306,11 @@ def dynamic_tile(count: int, missing: float) -> int:
 
 
 def lag_order(count: int, sites: int) -> int:
-    """On how many steps an autoregression looks back: on many, if the sites are few."""
-    return max(2, min(100, count // 40) // sites)
+    """On how many steps an autoregression looks back: on many, if the sites are few.
+
+    Its ridge can afford a coefficient for every few steps, so a short series still sees a season.
+    """
+    return max(2, min(100, count // 8) // sites)
 
 
 def early_rounds(sites: int) -> int:
@@ -323,6 +326,15 @@ def price_of_dynamics(tiles: int, other_share: float) -> float:
     if other_share == 1:
         return 0.0
     return float(0.01 * (np.sqrt(tiles) - 1) + 0.005 * tiles * (other_share > 0))
+
+
+def doubt_of_share(sites: int, other_share: float) -> float:
+    """The share of the error that held-out cells must save to move a blend toward the kernel.
+
+    On one series the autoregression is mostly the better, and the few gaps that can be held out
+    often say otherwise by chance. More sites bring more gaps, and no such presumption.
+    """
+    return 0.2 / sites * (other_share - 0.1) ** 2
 
 
 def compared_steps(sites: int) -> int:

@@ -41,12 +41,15 @@ class Trend(NamedTuple):
         return np.column_stack([np.ones(len(times)), 2 * np.clip(times / self.span, 0, 1) - 1])
 
 
+Part = Cycle | Trend
+
+
 @dataclass(frozen=True, eq=False)
 class Mean:
     """What a site holds on average, at any time."""
 
     level: Floats  # (sites,)
-    parts: tuple[Cycle | Trend, ...] = ()
+    parts: tuple[Part, ...] = ()
     # (sites, functions): the weight of each function of the parts
     loadings: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
