@@ -95,6 +95,18 @@ def _seasons():
         return data, ck.fit(data, correction="none", rank=6, cycles=[6], transform="log")
 
 
+def _sunshine():
+    """A day that changes with the seasons, of which the archive has only some."""
+    hours = pd.date_range("2020-01-01", periods=1700, freq="3h")
+    strength = 2 - np.cos(2 * np.pi * hours.day_of_year / 365)
+    day = (strength * np.sin(2 * np.pi * hours.hour / 24)).to_numpy()[:, None]
+    data = xr.DataArray(
+        hide(day + 0.3 * fields(1700, (2,)), 0.2), {"time": hours}, ("time", "site")
+    )
+    later = data[:40].assign_coords(time=hours[:40] + pd.Timedelta(days=250))
+    return xr.concat([data[800:840], later], "time"), ck.fit(data, correction="none", window=4)
+
+
 def _pixels():
     """More sites than one tile of a compact code holds, as whole numbers."""
     data = np.rint(120 + 15 * fields(4, (40, 56))).astype("u1")
@@ -102,7 +114,7 @@ def _pixels():
 
 
 _KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions
-MAKERS = {f.__name__[1:]: f for f in (*_KINDS, _traffic, _stations, _seasons, _pixels)}
+MAKERS = {f.__name__[1:]: f for f in (*_KINDS, _traffic, _stations, _seasons, _sunshine, _pixels)}
 
 
 def stored_input(name):

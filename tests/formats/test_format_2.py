@@ -36,6 +36,7 @@ def test_the_models_hold_the_parts_that_they_stand_for():
     assert [getattr(part, "name", "trend") for part in parts] == ["day", "weekend", "week", "trend"]
     assert traffic.timing.layered.predictor.parameters.periods
     assert len(stations.timing.corrected.predictor.gaussian.tiles) == 2
+    assert "seasonal day" in repr(ck.load(FOLDER / "sunshine_model.nc"))
 
 
 @pytest.mark.parametrize("kind", CODES)

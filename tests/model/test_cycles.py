@@ -27,6 +27,12 @@ def names(signals, clock):
     return [getattr(part, "name", "trend") for part in parts]
 
 
+def learned_mean(signals, hours):
+    moments = Moments.by_svd(signals)
+    scores = moments.scores(signals)
+    return with_parts(moments, scores, hours, choose_parts(scores, hours, HOURLY))[0].mean
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("period", "clock", "expected"),
@@ -43,9 +49,7 @@ def test_the_cycle_is_nearer_the_truth_than_a_climatology_by_site():
     hours = np.arange(24 * 12.0)
     truth = np.cos(2 * np.pi * hours / 24)[:, None] * np.linspace(1, 2, 40)
     signals = truth + np.random.default_rng(0).normal(size=truth.shape)
-    moments = Moments.by_svd(signals)
-    scores = moments.scores(signals)
-    mean = with_parts(moments, scores, hours, choose_parts(scores, hours, HOURLY))[0].mean
+    mean = learned_mean(signals, hours)
     climatology = np.tile(signals.reshape(12, 24, -1).mean(axis=0), (12, 1))
     assert np.std(mean(hours) - truth) < 0.6 * np.std(climatology - truth)
 
@@ -131,11 +135,8 @@ def test_the_day_and_the_weekend_leave_nothing_for_a_false_cycle(seed):
     hours = np.arange(24.0 * 7 * 30)
     truth = 30 * rush_hours(hours)
     signals = truth + lasting_noise(len(hours), seed)
-    assert names(signals, HOURLY) == ["day", "weekend"]
-    moments = Moments.by_svd(signals)
-    scores = moments.scores(signals)
-    mean = with_parts(moments, scores, hours, choose_parts(scores, hours, HOURLY))[0].mean
-    assert np.std(mean(hours) - truth) < 0.03 * truth.std()
+    assert names(signals, HOURLY) == ["day", "weekend", "week"]
+    assert np.std(learned_mean(signals, hours)(hours) - truth) < 0.03 * truth.std()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -162,3 +163,30 @@ def test_several_periods_are_found_from_the_data():
 def test_weather_alone_seldom_gets_a_cycle(step):
     found = [names(lasting_noise(600, seed), HOURLY._replace(step=step)) for seed in range(40)]
     assert sum(bool(set(each) - {"trend"}) for each in found) <= 4
+
+
+def growing_day(hours):
+    """A daily cycle that is five times as strong in summer as in winter."""
+    return ((1.5 - np.cos(2 * np.pi * hours / 8766)) * np.sin(2 * np.pi * hours / 24))[:, None]
+
+
+def test_the_day_changes_with_the_seasons_and_does_so_next_year_too():
+    hours = np.arange(8766.0)
+    mean = learned_mean(growing_day(hours) + lasting_noise(len(hours), 0), hours)
+    assert np.std(mean(hours + 8766) - growing_day(hours + 8766)) < 0.1
+
+
+def test_a_season_that_the_archive_lacks_gets_the_day_of_the_nearest():
+    hours = np.arange(24.0 * 120)
+    mean = learned_mean(growing_day(hours) + lasting_noise(len(hours), 0), hours)
+    assert mean(hours[-24:]).std() > 2 * mean(hours[:24]).std()
+    np.testing.assert_allclose(mean(hours[-24:] + 24 * 100), mean(hours[-24:]), atol=0.05)
+    np.testing.assert_allclose(mean(hours[:24] - 24 * 100), mean(hours[:24]), atol=0.05)
+
+
+def test_a_holiday_does_not_shape_the_working_day():
+    hours = np.arange(24.0 * 28)
+    usual, noise = 30 * rush_hours(hours), 0.3 * lasting_noise(len(hours), 0)
+    holiday = 20 * (hours // 24 == 5) * np.exp(-(((hours % 24 - 13) / 2) ** 2))
+    mean = learned_mean(usual + noise + holiday[:, None], hours)
+    assert np.std(mean(hours) - usual) < 0.45  # least squares leave 0.6

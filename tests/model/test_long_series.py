@@ -161,6 +161,6 @@ def test_a_short_monthly_series_follows_a_season_that_grows():
 def test_a_series_that_skips_steps_still_gets_an_autoregression(absent):
     days, rng = pd.date_range("2001", periods=1400), np.random.default_rng(0)
     smooth = lfilter([1], [1, -1.8, 0.85], rng.normal(size=(len(days), 1)), axis=0)
-    kept = days.dayofweek < 5 if absent == "weekends" else rng.random(len(days)) > 0.1
+    kept = days.day_of_week < 5 if absent == "weekends" else rng.random(len(days)) > 0.1
     model = ck.fit(pd.Series(outages(smooth, 3)[:, 0], days)[kept], correction="none")
     assert parts_of(model).fitted.timing.autoregressive

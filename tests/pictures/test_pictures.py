@@ -124,6 +124,18 @@ def test_a_learned_cycle_is_drawn_by_the_clock():
     assert np.isnan(axes.lines[1].get_ydata()).sum() == 24
 
 
+def test_a_day_that_changes_with_the_seasons_is_drawn_for_each():
+    hours = pd.date_range("2021-01-01 06:00", periods=8 * 365, freq="3h")
+    strength = 2 - np.cos(2 * np.pi * hours.day_of_year / 365)
+    noise = np.random.default_rng(0).normal(0, 0.2, len(hours))
+    series = pd.Series(strength * np.cos(2 * np.pi * (hours.hour - 14) / 24) + noise, hours)
+    lines = drawn(ck.fit(series, window=2, correction="none"))["The day by season"].lines
+    days = np.array([int(line.get_label().split()[1]) for line in lines])
+    np.testing.assert_allclose(days, [46, 137, 228, 320], atol=1.5)
+    at_two = [np.interp(14, *line.get_xydata().T) for line in lines]
+    np.testing.assert_allclose(at_two, 2 - np.cos(2 * np.pi * days / 365), atol=0.15)
+
+
 def test_each_target_is_drawn():
     both = xr.Dataset({"sst": pacific(hide(ARCHIVE, 0.3)), "ice": -pacific(ARCHIVE)})
     figure = quick(both).reconstruct(both).plot(3, figure=Figure())

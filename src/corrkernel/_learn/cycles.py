@@ -24,6 +24,7 @@ _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stan
 _MOST_UNNAMED = 4  # cycles that such peaks may add
 _MOST_PASSES = 8  # of backfitting
 _SETTLED = 0.99  # a pass that leaves this share of the variance is the last
+_USUAL = 0.85  # the share of the signals that count in full when a part is fitted again
 
 
 class Clock(NamedTuple):
@@ -49,9 +50,11 @@ class _Backfitting:
     def fit(self, part: Part) -> bool:
         """Fit a part, or fit it again, and say whether it is kept. In a choice it must gain."""
         functions = part.functions(self._times)
+        target = self.rest
         if part in self.weights:
-            self.rest = self.rest + functions @ self.weights.pop(part)
-        found = fit_part(part, functions, self.rest - self.rest.mean(axis=0), self._times)
+            own = functions @ self.weights.pop(part)
+            target, self.rest = own + _winsorised(self.rest), own + self.rest
+        found = fit_part(part, functions, target - target.mean(axis=0), self._times)
         if self._choosing and found.gain <= policy.least_gain(found.standard_error):
             return False
         self.weights[part], self.rest = found.weights, self.rest - functions @ found.weights
@@ -67,13 +70,20 @@ class _Backfitting:
                 break
 
 
+def _winsorised(residuals: Floats) -> Floats:
+    """With the largest signals cut down to size, so that a holiday does not shape its weekday."""
+    residuals = residuals - residuals.mean(axis=0)
+    sizes = np.linalg.norm(residuals, axis=1, keepdims=True) + 1e-300
+    return np.asarray(residuals * np.minimum(1, np.quantile(sizes, _USUAL) / sizes))
+
+
 def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Part, ...]:
     """The parts that predict the `scores` (signals, rank) at `times`, which are in steps."""
-    if clock.periods == () or not scores.size or not times[-1] > 0:
+    if clock.periods == () or not scores.size or not (span := float(times[-1])) > 0:
         return ()
     # The week comes last, since its harmonics could stand in for a day that the tides still hide.
-    named = sorted(_named(clock), key=lambda cycle: cycle.name == "week")
-    candidates: list[Part] = [*named, Trend(float(times[-1]))]
+    named = sorted(_named(clock, span), key=lambda cycle: cycle.name == "week")
+    candidates: list[Part] = [*named, Trend(span)]
     mean, waiting = _Backfitting(scores, times, choosing=True), candidates.copy()
     # A strong part hides weaker ones, so each that is kept gives those before it another chance.
     while kept := next(filter(mean.fit, waiting), None):
@@ -86,7 +96,11 @@ def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Part, ...
         if not mean.fit(candidates[-1]):
             break
         mean.settle()
-    return tuple(part for part in dict.fromkeys(candidates) if part in mean.weights)
+    chosen = set(mean.weights)
+    # Saturday may differ from Sunday at a few sites, which the first fill is too rough to show.
+    if any(cycle.name == "weekend" and cycle in chosen for cycle in named):
+        chosen |= {cycle for cycle in named if cycle.name == "week"}
+    return tuple(part for part in dict.fromkeys(candidates) if part in chosen)
 
 
 def with_parts(
@@ -113,7 +127,7 @@ def calendar_periods(clock: Clock) -> list[float]:
     return [length / clock.step for length in seconds if length >= SHORTEST_PERIOD * clock.step]
 
 
-def _named(clock: Clock) -> Iterator[Cycle]:
+def _named(clock: Clock, span: float) -> Iterator[Cycle]:
     """The cycles that the user stated, or else those of the calendar, if the steps resolve them."""
     known = {"year": clock.year, "day": DAY, "week": 7 * DAY} if clock.year else {}
     named = [(name, seconds / clock.step) for name, seconds in known.items() if seconds]
@@ -127,6 +141,10 @@ def _named(clock: Clock) -> Iterator[Cycle]:
                 saturday = (_FIRST_SATURDAY - clock.origin) / clock.step
                 yield _cycle("day", period / 7)._replace(name="weekend", weekend=saturday)
             yield _cycle(name, period)
+            if name == "day" and clock.year:
+                yield _cycle("seasonal day", period)._replace(
+                    year=clock.year / clock.step, span=span
+                )
 
 
 def _cycle(name: str, period: float) -> Cycle:

@@ -50,7 +50,7 @@ def fit_part(part: Part, design: Floats, scores: Floats, times: Floats) -> PartF
             _high_pass(each, times, 2 * times[-1] / turns) for each in (design, scores)
         )
     # The prior standard deviation of a harmonic falls as its number rises.
-    prior = 1 / np.maximum(1, (np.arange(design.shape[1]) + 1) // 2)
+    prior = 1 / part.roughness
     design, fold, ridges = design * prior, _folds(part, times), _RIDGES * len(times) / 100
     pieces = [(design[fold == k], scores[fold == k]) for k in range(_FOLDS)]
     sums = [(x.T @ x, x.T @ y) for x, y in pieces]

@@ -7,6 +7,8 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 
+_SEASONAL_HARMONICS = 2  # of the year, with which a cycle may change
+
 
 class Cycle(NamedTuple):
     """A part of the mean that repeats, as a sum of harmonics. Times are in steps."""
@@ -15,6 +17,8 @@ class Cycle(NamedTuple):
     period: float
     harmonics: int
     weekend: float | None = None  # if given, it is zero but for two turns in seven from this time
+    year: float | None = None  # if given, it changes with the seasons, and is zero on their average
+    span: float = 0.0  # with a year: the archive's last time. Its first is zero
 
     @property
     def whole(self) -> float:
@@ -22,13 +26,35 @@ class Cycle(NamedTuple):
         return self.period * (1 if self.weekend is None else 7)
 
     def functions(self, times: Floats) -> Floats:
-        """A constant, then the cosine and the sine of each harmonic: (times, functions)."""
-        turn = np.exp(2j * np.pi * (times / self.period % 1))
-        waves = np.cumprod(np.repeat(turn[:, None], self.harmonics, axis=1), axis=1)
-        found = np.column_stack([np.ones(len(times)), waves.view(float)])
+        """A constant, then the cosine and the sine of each harmonic: (times, functions).
+
+        With a `year`, each of those comes once for each wave of the seasons, and times that wave.
+        """
+        waves = _waves(times, self.period, self.harmonics)
+        if self.year is not None:
+            # A season that the archive lacks is taken to be like the nearest that it has.
+            start = (self.span - self.year) / 2
+            known = np.clip(start + (times - start) % self.year, 0, self.span)
+            seasons = _waves(known, self.year, _SEASONAL_HARMONICS)
+            waves = (waves[:, :, None] * seasons[:, None]).reshape(len(times), -1)
+        found = np.column_stack([np.ones(len(times)), waves])
         if self.weekend is not None:
             found *= ((times - self.weekend + 1e-6) / self.period % 7 < 2)[:, None]
         return found
+
+    @property
+    def roughness(self) -> Floats:
+        """For each of the functions, the number of its harmonic, times that of its season's."""
+        numbers = np.repeat(np.arange(1.0, self.harmonics + 1), 2)
+        if self.year is not None:
+            numbers = np.outer(numbers, np.repeat(np.arange(1, _SEASONAL_HARMONICS + 1), 2))
+        return np.append(1, numbers)
+
+
+def _waves(times: Floats, period: float, harmonics: int) -> Floats:
+    """The cosine and the sine of each harmonic: (times, 2 · harmonics)."""
+    turn = np.exp(2j * np.pi * (times / period % 1))
+    return np.cumprod(np.repeat(turn[:, None], harmonics, axis=1), axis=1).view(float)
 
 
 class Trend(NamedTuple):
@@ -39,6 +65,11 @@ class Trend(NamedTuple):
     def functions(self, times: Floats) -> Floats:
         """A constant and the line: (times, 2)."""
         return np.column_stack([np.ones(len(times)), 2 * np.clip(times / self.span, 0, 1) - 1])
+
+    @property
+    def roughness(self) -> Floats:
+        """As a `Cycle`'s."""
+        return np.ones(2)
 
 
 Part = Cycle | Trend

@@ -1,6 +1,7 @@
 """The kinds of panel: a field, the spectrum, a series, a cycle, and errors."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,6 +78,20 @@ def cycle(title: str, along: Floats, values: Floats, axis: str, label: str) -> P
             spread = np.quantile(values, [0.1, 0.9], axis=1)
             axes.fill_between(along, *spread, color=INK, alpha=0.15, lw=0, label="80% of them")
             axes.legend(fontsize="small")
+        axes.set(xlabel=axis, ylabel=plain(label), xlim=(0, along[-1]))
+        axes.grid(alpha=0.3)
+
+    return Panel(title, draw)
+
+
+def cycles(title: str, along: Floats, curves: Mapping[str, Floats], axis: str, label: str) -> Panel:
+    """One turn of a cycle, in up to four of the shapes that it takes."""
+
+    def draw(axes: Axes) -> None:
+        styles = product(("-", "--"), (INK, ACCENT))
+        for (name, values), (line, colour) in zip(curves.items(), styles, strict=False):
+            axes.plot(along, values, line, color=colour, label=name)
+        axes.legend(fontsize="small")
         axes.set(xlabel=axis, ylabel=plain(label), xlim=(0, along[-1]))
         axes.grid(alpha=0.3)
 

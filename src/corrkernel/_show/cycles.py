@@ -1,5 +1,6 @@
 """The cycles of a model's mean, each over one turn."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from corrkernel._run.parts import ModelParts
 from corrkernel._show import charts
 from corrkernel._show.canvases import quantity
 from corrkernel._show.panels import Panel
+from corrkernel._solve.fitted import Timing
 
 _POINTS = 337  # on a turn: half-hours of a week
 _MOST_SITES = 2000
@@ -31,7 +33,7 @@ def of_cycles(model: ModelParts) -> list[Panel]:
     sites = np.flatnonzero(model.fitted.variables.of_site == 0)
     sites = sites[:: 1 + len(sites) // _MOST_SITES]
     mean, variables = timing.folds.moments.mean.at(sites), model.fitted.variables.at(sites)
-    cycles, panels = [part for part in mean.parts if isinstance(part, Cycle)], []
+    cycles, panels = [part for part in mean.parts if isinstance(part, Cycle) and not part.year], []
     # The weekend repeats only after a week, and a week is drawn with its days.
     turns = {
         ("week", 7 * c.period) if c.name == "weekend" else (c.name, c.period): None for c in cycles
@@ -48,7 +50,25 @@ def of_cycles(model: ModelParts) -> list[Panel]:
         panels.append(
             charts.cycle(title, along * timing.step / unit, values, label, quantity(model.grid))
         )
+    seasonal = [part for part in mean.parts if isinstance(part, Cycle) and part.year]
+    for part in seasonal if len(sites) else ():
+        days = _with_only(mean, [part, *(cycle for cycle in cycles if cycle.name == "day")])
+        curves = {
+            name: variables.inverse(days(times)).mean(axis=1)
+            for name, times in _days_of_seasons(part, timing)
+        }
+        hours, label = np.linspace(0, 24, _POINTS), quantity(model.grid)
+        panels.append(charts.cycles("The day by season", hours, curves, "hour of the day", label))
     return panels
+
+
+def _days_of_seasons(part: Cycle, timing: Timing) -> Iterator[tuple[str, Floats]]:
+    """The names and the times of four days, spread over the seasons that the archive has."""
+    assert part.year
+    for share in (np.arange(4) + 0.5) / 4:
+        midnight = (timing.origin + share * min(part.span, part.year) * timing.step) // DAY * DAY
+        number = 1 + int(midnight % (part.year * timing.step) / DAY)
+        yield f"day {number}", timing.counted(midnight + np.linspace(0, DAY, _POINTS))
 
 
 def _with_only(mean: Mean, parts: list[Cycle]) -> Mean:

@@ -70,7 +70,7 @@ _SCORE = (
 )
 _VARIABLE = ("name", "target", "transform", "centre", "scale", "least", "turn", "bearing", "dry")
 _FORECAST = ("variable", "cells", "rmse", "untried")
-_CYCLE = ("name", "period", "harmonics", "weekend")
+_CYCLE = ("name", "period", "harmonics", "weekend", "year", "span")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
 
@@ -295,7 +295,7 @@ def _describe_cycles(seasonal: Folds, spectrum: Spectrum, arrays: dict[str, Any]
 def _rebuild_cycles(records: list[Any], folds: Folds, arrays: dict[Any, Any]) -> Folds:
     if not records:
         return folds
-    parts = tuple(Trend(**record) if "span" in record else Cycle(**record) for record in records)
+    parts = tuple(Cycle(**record) if "period" in record else Trend(**record) for record in records)
     basis = folds.moments.spectrum.basis
     mean = Mean(arrays["cycle_level"], parts, basis @ arrays["cycle_loadings"])
     spectrum = Spectrum(arrays["anomaly_eigenvalues"], basis @ arrays["anomaly_components"])
