@@ -30,11 +30,13 @@ def regress(series: Floats, slots: Ints, order: int) -> Dynamics:
     past, level = past / lengths, np.mean(change**2) + 1e-12
     fold = np.arange(len(rows)) * 3 * _FOLDS // len(rows) % _FOLDS
     error, weights = change, np.ones((len(rows), 1))
+    # On very few sites a large innovation is seldom a storm, and most often an ordinary change.
+    tails = TAILS * (1 + 4 / sites**2)
     for _ in range(3):
         innovation = _covariance(error * weights, fold) + _LEAST_NOISE * level * np.eye(sites)
         whitening = np.linalg.inv(np.linalg.cholesky(innovation)).T
         weights = np.sqrt(
-            (TAILS + sites) / (TAILS + ((error @ whitening) ** 2).sum(axis=1, keepdims=True))
+            (tails + sites) / (tails + ((error @ whitening) ** 2).sum(axis=1, keepdims=True))
         )
         weights /= np.sqrt(np.mean(weights**2))
         solution = _ridge(past * weights, change * weights, whitening, level, fold)
