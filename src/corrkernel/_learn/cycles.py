@@ -9,7 +9,7 @@ from scipy.ndimage import median_filter
 from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
-from corrkernel._learn.part_regression import fit_part
+from corrkernel._learn.part_regression import PartRegression
 from corrkernel._prior.mean import Cycle, Mean, Part, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
@@ -46,18 +46,20 @@ class _Backfitting:
     def __init__(self, scores: Floats, times: Floats, choosing: bool) -> None:
         self.rest, self.weights = scores, dict[Part, Floats]()
         self._times, self._choosing = times, choosing
+        self._regressions = dict[Part, PartRegression]()
 
     def fit(self, part: Part) -> bool:
         """Fit a part, or fit it again, and say whether it is kept. In a choice it must gain."""
-        functions = part.functions(self._times)
+        regression = self._regressions.pop(part, None) or PartRegression(part, self._times)
         target = self.rest
         if part in self.weights:
-            own = functions @ self.weights.pop(part)
+            own = regression.functions @ self.weights.pop(part)
             target, self.rest = own + _winsorised(self.rest), own + self.rest
-        found = fit_part(part, functions, target - target.mean(axis=0), self._times)
+        found = regression.fit(target)
         if self._choosing and found.gain <= policy.least_gain(found.standard_error):
             return False
-        self.weights[part], self.rest = found.weights, self.rest - functions @ found.weights
+        self.weights[part], self._regressions[part] = found.weights, regression
+        self.rest = self.rest - regression.functions @ found.weights
         return True
 
     def settle(self) -> None:

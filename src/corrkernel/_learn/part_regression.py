@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._prior.mean import Cycle, Part
 
 _FOLDS = 4
@@ -27,54 +27,62 @@ class PartFit(NamedTuple):
     standard_error: float  # of that share
 
 
-class _Ridge:
-    """The solutions of normal equations under any ridge, from one eigendecomposition."""
+class _Fold:
+    """Some of the signals, and the ridge regressions on all the others that predict them."""
 
-    def __init__(self, gram: Floats, product: Floats) -> None:
-        self._values, self.vectors = np.linalg.eigh(gram)
-        self._along = self.vectors.T @ product
+    def __init__(self, design: Floats, members: Bools, gram: Floats) -> None:
+        self.members, self.design = members, design[members]
+        own = self.design.T @ self.design
+        self._values, self._vectors = np.linalg.eigh(gram - own)
+        self._gram = self._vectors.T @ own @ self._vectors
 
-    def along_vectors(self, ridge: Floats | float) -> Floats:
-        """The weights in the basis of the `vectors`. Each column may have its own `ridge`."""
-        return np.asarray(self._along / (self._values[:, None] + ridge))
+    def gains(self, own: Floats, whole: Floats, ridges: Floats) -> Floats:
+        """The squares that each ridge saves, (ridges, rank), given Xᵀy here and on all signals."""
+        others, own = self._vectors.T @ (whole - own), self._vectors.T @ own
+        solutions = (others / (self._values + ridge)[:, None] for ridge in ridges)
+        return np.array([(each * (2 * own - self._gram @ each)).sum(axis=0) for each in solutions])
 
-    def weights(self, ridge: Floats) -> Floats:
-        return np.asarray(self.vectors @ self.along_vectors(ridge))
-
-
-def fit_part(part: Part, design: Floats, scores: Floats, times: Floats) -> PartFit:
-    """Regress the `scores` (signals, rank) on the `design`, the part's functions at the `times`."""
-    if turns := _turns(part, times):
-        # Slower changes can dwarf a cycle, though they are no part of the error in a gap.
-        design, scores = (
-            _high_pass(each, times, 2 * times[-1] / turns) for each in (design, scores)
-        )
-    # The prior standard deviation of a harmonic falls as its number rises.
-    prior = 1 / part.roughness
-    design, fold, ridges = design * prior, _folds(part, times), _RIDGES * len(times) / 100
-    pieces = [(design[fold == k], scores[fold == k]) for k in range(_FOLDS)]
-    sums = [(x.T @ x, x.T @ y) for x, y in pieces]
-    gram, product = np.sum([g for g, _ in sums], axis=0), np.sum([p for _, p in sums], axis=0)
-    without = [_Ridge(gram - own_gram, product - own_product) for own_gram, own_product in sums]
-    gains = sum(_gains(rest, *own, ridges) for rest, own in zip(without, sums, strict=True))
-    # Components of like rank share their evidence, or some would gain by chance.
-    totals, ranks = (scores**2).sum(axis=0) + 1e-300, np.log(np.arange(1, scores.shape[1] + 1))
-    best = ridges[((gains / totals) @ (np.abs(ranks[:, None] - ranks) < 0.25)).argmax(axis=0)]
-
-    by_signal = np.zeros(len(times))
-    for number, ((x, y), rest) in enumerate(zip(pieces, without, strict=True)):
-        predicted = x @ rest.weights(best)
-        by_signal[fold == number] = np.einsum("ik,ik->i", predicted, 2 * y - predicted)
-    by_block = np.bincount(np.arange(len(times)) * _BLOCKS // len(times), by_signal) / totals.sum()
-    weights = prior[:, None] * _Ridge(gram, product).weights(best)
-    return PartFit(weights, float(by_block.sum()), float(np.sqrt(len(by_block) * by_block.var())))
+    def weights(self, others: Floats, ridges: Floats) -> Floats:
+        """The solution for Xᵀy of the `others`, with one of the `ridges` for each component."""
+        along = self._vectors.T @ others
+        return np.asarray(self._vectors @ (along / (self._values[:, None] + ridges)))
 
 
-def _gains(fitted: _Ridge, gram: Floats, product: Floats, ridges: Floats) -> Floats:
-    """The squares that each ridge saves on other signals, which have these sums: (ridges, rank)."""
-    gram, product = fitted.vectors.T @ gram @ fitted.vectors, fitted.vectors.T @ product
-    solutions = map(fitted.along_vectors, ridges)
-    return np.array([(each * (2 * product - gram @ each)).sum(axis=0) for each in solutions])
+class PartRegression:
+    """One part at some times, ready to be fitted to any scores (signals, rank) at those times."""
+
+    def __init__(self, part: Part, times: Floats) -> None:
+        self.functions, self._times, self._turns = part.functions(times), times, _turns(part, times)
+        self._prior = 1 / part.roughness  # the standard deviation of each weight
+        design, fold = self._quick(self.functions) * self._prior, _folds(part, times)
+        gram = design.T @ design
+        self._folds = [_Fold(design, fold == number, gram) for number in range(_FOLDS)]
+        self._whole = _Fold(design, np.zeros(len(times), bool), gram)  # which leaves nothing out
+
+    def fit(self, scores: Floats) -> PartFit:
+        """Choose each component's ridge, and see what it gains."""
+        scores, count = self._quick(scores - scores.mean(axis=0)), len(scores)
+        products = [fold.design.T @ scores[fold.members] for fold in self._folds]
+        whole, ridges = np.sum(products, axis=0), _RIDGES * count / 100
+        pairs = list(zip(self._folds, products, strict=True))
+        gains = sum(fold.gains(own, whole, ridges) for fold, own in pairs)
+        # Components of like rank share their evidence, or some would gain by chance.
+        totals, ranks = (scores**2).sum(axis=0) + 1e-300, np.log(np.arange(1, scores.shape[1] + 1))
+        best = ridges[((gains / totals) @ (np.abs(ranks[:, None] - ranks) < 0.25)).argmax(axis=0)]
+
+        saved = np.zeros(count)
+        for fold, own in pairs:
+            predicted = fold.design @ fold.weights(whole - own, best)
+            saved[fold.members] = (predicted * (2 * scores[fold.members] - predicted)).sum(axis=1)
+        shares = np.bincount(np.arange(count) * _BLOCKS // count, saved) / totals.sum()
+        weights = self._prior[:, None] * self._whole.weights(whole, best)
+        return PartFit(weights, float(shares.sum()), float(np.sqrt(len(shares) * shares.var())))
+
+    def _quick(self, series: Floats) -> Floats:
+        """Without slower changes, which can dwarf a cycle but are no part of the error in a gap."""
+        if not self._turns:
+            return series
+        return _high_pass(series, self._times, 2 * self._times[-1] / self._turns)
 
 
 def _turns(part: Part, times: Floats) -> float:
