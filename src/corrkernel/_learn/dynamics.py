@@ -10,7 +10,7 @@ from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.held_out import Scorer
-from corrkernel._learn.lag_regression import regress
+from corrkernel._learn.lag_regression import regress, with_whole_past
 from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets, unscored
 from corrkernel._learn.trials import TrialSet
@@ -42,7 +42,7 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> Predictor | None:
         return None
     order = _order(task, size)
     slots = lattice(times[rows], order)
-    if not policy.tries_autoregression(int((slots[order:] - slots[:-order] == order).sum()), size):
+    if not policy.tries_autoregression(len(with_whole_past(slots, order)), size):
         return None
     places = scorer.tiling.positions
     if len(archive.variables.each) > 1:  # a variable's own kind tells most, wherever it is
@@ -88,9 +88,10 @@ def _order(task: Task, sites: int) -> int:
     """The order that the policy asks for, or less if the series skips steps too often for that."""
     most = policy.lag_order(int(task.seen.any(axis=1).sum()), sites)
     slots = lattice(task.times, most)
-    lengths = np.bincount(slots - np.arange(len(slots)))  # of the runs of consecutive steps
-    usable = np.maximum(0, lengths[lengths > 0] - np.arange(2, most + 1)[:, None]).sum(axis=1)
-    return 2 + int(np.count_nonzero(usable[1:] >= len(slots) / 2))
+    for order in range(most, 2, -1):
+        if len(with_whole_past(slots, order)) >= len(slots) / 2:
+            return order
+    return 2
 
 
 def _answers(

@@ -20,10 +20,7 @@ def regress(series: Floats, slots: Ints, order: int) -> Dynamics:
     """From anomalies (steps, sites) at whole `slots`. It is robust to storms, and stable."""
     sites, lags = series.shape[1], np.arange(1, order + 1)
     spread = np.sqrt(np.mean(series**2, axis=0) + 1e-4 * np.mean(series**2) + 1e-300)
-    series, rows = (
-        series / spread,
-        order + np.flatnonzero(slots[order:] - slots[:-order] == order),
-    )
+    series, rows = series / spread, with_whole_past(slots, order)
     now, past = series[rows], np.hstack([series[rows - lag] for lag in lags])
     own = _own_dynamics(now, past)
     change, lengths = now - past @ own.T, np.sqrt(np.repeat(lags, sites))
@@ -47,6 +44,11 @@ def regress(series: Floats, slots: Ints, order: int) -> Dynamics:
     coefficients *= (_SLOWEST / max(radius, _SLOWEST)) ** np.repeat(lags, sites)
     units = spread[:, None] / np.tile(spread, order)
     return Dynamics(coefficients * units, innovation * np.outer(spread, spread))
+
+
+def with_whole_past(slots: Ints, order: int) -> Ints:
+    """The steps that follow `order` others with no slot skipped."""
+    return order + np.flatnonzero(slots[order:] - slots[:-order] == order)
 
 
 def _own_dynamics(now: Floats, past: Floats) -> Floats:
