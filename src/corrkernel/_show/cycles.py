@@ -8,6 +8,7 @@ import numpy as np
 from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Floats
 from corrkernel._prior.mean import Cycle, Mean
+from corrkernel._prior.variables import Variables
 from corrkernel._run.parts import ModelParts
 from corrkernel._show import charts
 from corrkernel._show.canvases import quantity
@@ -50,16 +51,21 @@ def of_cycles(model: ModelParts) -> list[Panel]:
         panels.append(
             charts.cycle(title, along * timing.step / unit, values, label, quantity(model.grid))
         )
-    seasonal = [part for part in mean.parts if isinstance(part, Cycle) and part.year]
-    for part in seasonal if len(sites) else ():
-        days = _with_only(mean, [part, *(cycle for cycle in cycles if cycle.name == "day")])
-        curves = {
-            name: variables.inverse(days(times)).mean(axis=1)
-            for name, times in _days_of_seasons(part, timing)
-        }
-        hours, label = np.linspace(0, 24, _POINTS), quantity(model.grid)
-        panels.append(charts.cycles("The day by season", hours, curves, "hour of the day", label))
-    return panels
+    seasonal = [part for part in mean.parts if isinstance(part, Cycle) and part.year and len(sites)]
+    units = quantity(model.grid)
+    return panels + [_by_season(part, mean, variables, timing, units) for part in seasonal]
+
+
+def _by_season(part: Cycle, mean: Mean, variables: Variables, timing: Timing, label: str) -> Panel:
+    """The day, with the `part` by which it changes, at four times of the year."""
+    usual = [each for each in mean.parts if isinstance(each, Cycle) and each.name == "day"]
+    days = _with_only(mean, [part, *usual])
+    curves = {
+        name: variables.inverse(days(times)).mean(axis=1)
+        for name, times in _days_of_seasons(part, timing)
+    }
+    hours = np.linspace(0, 24, _POINTS)
+    return charts.cycles("The day by season", hours, curves, "hour of the day", label)
 
 
 def _days_of_seasons(part: Cycle, timing: Timing) -> Iterator[tuple[str, Floats]]:
