@@ -332,9 +332,10 @@ def doubt_of_share(sites: int, other_share: float) -> float:
     """The share of the error that held-out cells must save to move a blend toward the kernel.
 
     On one series the autoregression is mostly the better, and the few gaps that can be held out
-    often say otherwise by chance. More sites bring more gaps, and no such presumption.
+    often say otherwise by chance. More sites bring more gaps, and they also give the kernel
+    neighbours, so the presumption fades for both reasons.
     """
-    return 0.2 / sites * (other_share - 0.1) ** 2
+    return 0.2 / sites**2 * (other_share - 0.1) ** 2
 
 
 def compared_steps(sites: int) -> int:
