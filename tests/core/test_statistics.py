@@ -9,6 +9,7 @@ from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import IN_TIME, INTERPOLATION, POD, POD_RANKS, baselines
 from corrkernel._learn.calibrating import calibrate
+from corrkernel._learn.distances import distances
 from corrkernel._learn.first_fill import first_fill
 from corrkernel._learn.held_out import HeldOut, Scorer
 from corrkernel._learn.splits import Role, Split
@@ -95,12 +96,30 @@ def test_reporting_cells_are_scored_before_they_join_the_calibration():
     assert method.calibration.std(estimate) == pytest.approx(np.sqrt((1 + 4) / 2), rel=0.03)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_distances_to_the_data_are_those_of_a_full_search(seed):
+    rng = np.random.default_rng(seed)
+    positions, variables = rng.random((90, 2)), np.append(rng.integers(2, size=89), 2)
+    seen = rng.random((4, 90)) < 0.5
+    seen[1, variables == 0] = False
+    seen[:, 89] = True, False, True, False  # a variable at one site has no spacing
+    found = distances(positions, rng.permutation(90), variables, Task(0.0 * seen, seen, ~seen))
+    apart = np.linalg.norm(positions[:, None] - positions, axis=2)
+    apart[(variables[:, None] != variables) | np.eye(90, dtype=bool)] = np.inf
+    expected = np.where(seen[:, None], apart, np.inf).min(axis=2)
+    for variable in 0, 1:
+        own = variables == variable
+        expected[:, own] /= np.median(apart.min(axis=1)[own & ~seen.all(axis=0)])
+    np.testing.assert_allclose(found[0], expected[~seen])
+
+
 def test_baselines_are_what_they_are_called():
     rng = np.random.default_rng(0)
     moments, values = Moments.by_svd(rng.normal(size=(9, 12))), rng.normal(size=(5, 12))
     times, seen = np.array([0, 1, 4, 5, 6.0]), np.ones((5, 12), bool)
     seen[2, 4:8] = False
-    found = baselines(moments, np.arange(12.0)[:, None], Task(values, seen, ~seen, times))
+    task = Task(values, seen, ~seen, times)
+    found = baselines(moments, np.arange(12.0)[:, None], rng.permutation(12), task)
     anomaly, mean = (values[2] - moments.mean.level)[seen[2]], moments.mean.level[4:8]
     weights = 1.0 / np.subtract.outer(np.arange(4, 8), np.flatnonzero(seen[2])) ** 2
     fit = np.linalg.lstsq(moments.spectrum.basis[seen[2], :4], anomaly)[0]

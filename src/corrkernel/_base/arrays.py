@@ -1,4 +1,4 @@
-"""Names for the array types, and the grouping of signals by their gaps."""
+"""Names for the array types, and where signals have their gaps."""
 
 from typing import Any
 
@@ -9,6 +9,13 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 Array = NDArray[Any]
+
+
+def cells_of(mask: Bools) -> tuple[Ints, Ints]:
+    """As `np.nonzero` of a matrix, which takes many times as long where few cells are true."""
+    flat = np.flatnonzero(mask)
+    rows = flat // mask.shape[1]
+    return rows, flat - rows * mask.shape[1]
 
 
 def patterns(signals: Floats) -> list[tuple[Ints, Ints]]:

@@ -69,7 +69,10 @@ def fill(model: ck.Model, truth: xr.DataArray, cloudy: Path, picture: Path) -> S
     gaps, cloud = np.isnan(values), np.asarray(result.filled)
     task, answers = Task(values, ~gaps, gaps, fill_of(result).layout.times), truth.to_numpy()[cloud]
     facts = {"RMSE under the cloud": amount(_rmse(np.asarray(result.mean)[cloud] - answers), model)}
-    for name, estimate in baselines(fitted.folds.moments, fitted.sites.positions, task).items():
+    simple = baselines(
+        fitted.folds.moments, fitted.sites.positions, fitted.sites.ranks.argsort(), task
+    )
+    for name, estimate in simple.items():
         best = min(map(_rmse, np.atleast_2d(estimate.T - answers)))
         facts[f"RMSE of {name}"] = amount(best, model)
     lower, upper = (np.asarray(limit)[cloud] for limit in result.interval(0.95))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
 from corrkernel._base.parallel import thread_map
 from corrkernel._base.progress import track
 from corrkernel._learn import policy
@@ -92,7 +92,7 @@ class Archive:
         def refill(fold: int) -> None:
             own = np.flatnonzero(fold_of == fold)
             task = replace(self.task.rows(self.rows[own]), wanted=gaps[own])
-            row, site = np.nonzero(task.wanted)
+            row, site = cells_of(task.wanted)
             moments = self.seasonal.without(fold, self.rank)
             change = predictor.estimate(moments, task).mean - self.filled[own[row], site]
             self.filled[own[row], site] += stride * change

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
-from corrkernel._learn.distances import quick_tree, steps_around
+from corrkernel._base.arrays import Floats, Ints, cells_of
+from corrkernel._learn.distances import steps_around
 from corrkernel._prior.moments import Moments
+from corrkernel._solve.nearest import nearest_sites
 from corrkernel._solve.task import Task
 
 POD_RANKS = (1, 2, 4, 8, 16, 32, 64)
@@ -14,19 +15,20 @@ MEAN, INTERPOLATION, POD, IN_TIME = "mean", "interpolation", "gappy POD", "linea
 CYCLE, CYCLE_IN_TIME = "mean cycle", "cycle + linear"
 
 
-def baselines(moments: Moments, positions: Floats, task: Task) -> dict[str, Floats]:
-    """Estimates at the wanted cells. Gappy POD has a column for each of `POD_RANKS`."""
+def baselines(moments: Moments, positions: Floats, walk: Ints, task: Task) -> dict[str, Floats]:
+    """Estimates at the wanted cells. Gappy POD has a column for each of `POD_RANKS`.
+
+    `walk` has all the sites in an order that keeps near ones together.
+    """
     rows = np.flatnonzero(task.wanted.any(axis=1))
     interpolated, projected = [], []
     centre = np.broadcast_to(moments.mean(task.times), task.seen.shape)
     for group in [rows] if task.shares_pattern else rows[:, None]:
-        seen, wanted = task.seen[group[0]].nonzero()[0], task.wanted[group[0]].nonzero()[0]
-        anomalies = task.values[np.ix_(group, seen)] - centre[np.ix_(group, seen)]
-        interpolated.append(
-            _inverse_distance(positions[seen], anomalies, positions[wanted]).ravel()
-        )
+        seen, wanted = walk[task.seen[group[0], walk]], np.flatnonzero(task.wanted[group[0]])
+        anomalies = task.values[group] - centre[group]
+        interpolated.append(_inverse_distance(positions, anomalies, seen, wanted).ravel())
         basis = moments.spectrum.basis[:, : POD_RANKS[-1]]
-        projected.append(_gappy_pod(basis[seen], anomalies, basis[wanted]))
+        projected.append(_gappy_pod(basis[seen], anomalies[:, seen], basis[wanted]))
     mean = centre[task.wanted]
     found = {
         MEAN: mean,
@@ -37,15 +39,15 @@ def baselines(moments: Moments, positions: Floats, task: Task) -> dict[str, Floa
         found[IN_TIME] = _in_time(task, task.times, mean)
     if task.times is not None and moments.mean.parts:
         anomalies = replace(task, values=task.values - centre)
-        found[CYCLE], found[MEAN] = mean, moments.mean.level[np.nonzero(task.wanted)[1]]
+        found[CYCLE], found[MEAN] = mean, moments.mean.level[cells_of(task.wanted)[1]]
         found[CYCLE_IN_TIME] = mean + _in_time(anomalies, task.times, 0 * mean)
     return found
 
 
-def _inverse_distance(points: Floats, values: Floats, targets: Floats) -> Floats:
-    if not len(points):
-        return np.zeros((len(values), len(targets)))
-    distance, nearest = quick_tree(points).query(targets, np.arange(min(8, len(points))) + 1)
+def _inverse_distance(positions: Floats, values: Floats, seen: Ints, wanted: Ints) -> Floats:
+    if not len(seen):
+        return np.zeros((len(values), len(wanted)))
+    distance, nearest = nearest_sites(positions, seen, wanted, min(8, len(seen)))
     weights = 1 / (distance / (distance.max() or 1) + 1e-9) ** 2
     return np.asarray((values[:, nearest] * weights).sum(axis=2) / weights.sum(axis=1))
 
@@ -61,7 +63,7 @@ def _gappy_pod(given: Floats, values: Floats, targets: Floats) -> Floats:
 
 def _in_time(task: Task, times: Floats, mean: Floats) -> Floats:
     """Each site's own series, joined by straight lines; the mean where it has none."""
-    step, site = np.nonzero(task.wanted)
+    step, site = cells_of(task.wanted)
     (before, after), count = steps_around(task), len(times)
     before, after = np.where(before < 0, after, before), np.where(after == count, before, after)
     known = before < count

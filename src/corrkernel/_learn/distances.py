@@ -1,30 +1,28 @@
 """How far held-out cells lie from the nearest data, and their scores at each distance."""
 
-from functools import partial
-
 import numpy as np
-from scipy.spatial import cKDTree
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
 from corrkernel._solve.fitted import Band, GapScore
+from corrkernel._solve.nearest import nearest_sites
 from corrkernel._solve.task import Task
 
 IN_SPACE, IN_TIME = "space", "time"
-quick_tree = partial(cKDTree, compact_nodes=False, balanced_tree=False)  # quick to build
 _FEWEST_CELLS = 20  # that tell anything of a 95% interval
 
 
-def distances(positions: Floats, variables: Ints, task: Task) -> Floats:
+def distances(positions: Floats, walk: Ints, variables: Ints, task: Task) -> Floats:
     """Those of the wanted cells, as (2, cells). One is infinite if there is nothing that way.
 
     The first is to the nearest reading of the same step and variable, in usual spacings of the
-    sites. The second is to the nearest reading of the same site, in steps.
+    sites. The second is to the nearest reading of the same site, in steps. `walk` has all the
+    sites in an order that keeps near ones together.
     """
-    step, site = np.nonzero(task.wanted)
+    step, site = cells_of(task.wanted)
     out = np.full((2, len(step)), np.inf)
     for variable in np.unique(variables[site]):
-        own = np.flatnonzero(variables == variable)
-        out[0, variables[site] == variable] = _in_space(positions[own], task.columns(own))
+        own, sites = variables[site] == variable, walk[variables[walk] == variable]
+        out[0, own] = _in_space(positions, sites, task, step[own], site[own])
     if task.times is not None:
         (before, after), times = steps_around(task), np.append(task.times, [np.inf, -np.inf])
         out[1] = np.minimum(times[step] - times[before], times[after] - times[step])
@@ -36,7 +34,7 @@ def steps_around(task: Task) -> tuple[Ints, Ints]:
 
     Where there is none they are −1 and the number of steps.
     """
-    step, site = np.nonzero(task.wanted)
+    step, site = cells_of(task.wanted)
     sites, column = np.unique(site, return_inverse=True)
     seen, steps = task.seen[:, sites], np.arange(len(task.seen))[:, None]
     before = np.maximum.accumulate(np.where(seen, steps, -1))
@@ -44,14 +42,16 @@ def steps_around(task: Task) -> tuple[Ints, Ints]:
     return before[step, column], after[step, column]
 
 
-def _in_space(positions: Floats, task: Task) -> Floats:
-    step, site = np.nonzero(task.wanted)
+def _in_space(positions: Floats, sites: Ints, task: Task, step: Ints, site: Ints) -> Floats:
+    """From the cells `[step, site]`, in C order, to the nearest of `sites` that is seen."""
     out, rows = np.full(len(step), np.inf), np.unique(step)
-    spacing = np.median(quick_tree(positions).query(positions[np.unique(site)], [2])[0])
-    for group in ([rows] if task.shares_pattern else rows[:, None]) if 0 < spacing < np.inf else ():
-        if (seen := task.seen[group[0]]).any():
+    to_next = nearest_sites(positions, sites, np.unique(site), min(2, len(sites)))[0].max(axis=1)
+    if not (spacing := np.median(to_next)):
+        return out
+    for group in [rows] if task.shares_pattern else rows[:, None]:
+        if len(seen := sites[task.seen[group[0], sites]]):
             cells = slice(*np.searchsorted(step, [group[0], group[-1] + 1]))
-            out[cells] = quick_tree(positions[seen]).query(positions[site[cells]])[0] / spacing
+            out[cells] = nearest_sites(positions, seen, site[cells], 1)[0][:, 0] / spacing
     return out
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
 from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
@@ -110,7 +110,7 @@ def _answers(
             wanted = task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
             if trial.main and wanted.any():
                 mean = predictor.estimate(moments(), replace(task, wanted=wanted)).mean
-                step, site = np.nonzero(wanted)
+                step, site = cells_of(wanted)
                 found.append(np.array([site, times[step], task.values[wanted], mean]))
         return found
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Array, Bools, Floats
+from corrkernel._base.arrays import Array, Bools, Floats, cells_of
 from corrkernel._base.parallel import thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
@@ -143,14 +143,14 @@ class Scorer:
 
         Only if it `reports` are the cells of `Role.REPORT` estimated, and the baselines with them.
         """
-        variables = self.archive.variables
+        variables, walk = self.archive.variables, self.tiling.order
         places = kept_apart(self.tiling.positions, variables.of_site)
 
         def estimate(predictor: Predictor, moments: Moments, trial: Trial, task: Task) -> HeldOut:
             others, apart = {}, np.full((2, np.count_nonzero(task.wanted)), np.inf)
             if reports:
-                others = baselines(moments, places, task)
-                apart = distances(self.tiling.positions, variables.of_site, task)
+                others = baselines(moments, places, walk, task)
+                apart = distances(self.tiling.positions, walk, variables.of_site, task)
             if reports and self.lone:
                 others[WITHOUT_TIME] = self.lone.estimate(moments, task).mean
             if isinstance(predictor, CorrectedPredictor):
@@ -160,7 +160,7 @@ class Scorer:
                 found = predictor.estimate(moments, task)
             # The truth is a reading, and errs too.
             found = found._replace(variance=found.variance + task.variances[task.wanted])
-            truth, sites = task.values[task.wanted], np.nonzero(task.wanted)[1]
+            truth, sites = task.values[task.wanted], cells_of(task.wanted)[1]
             regimes = np.full(len(truth), trial.regime, object)
             return HeldOut(
                 regimes, trial.roles[task.wanted], variables.at(sites), truth, found, others, apart

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, cells_of
 from corrkernel._learn import policy
 from corrkernel._learn.splits import Role, Roles, observed_pattern
 from corrkernel._prior.moments import Moments
@@ -131,5 +131,5 @@ def sampled(task: Task, tiling: Tiling, run: int, count: int, rng: np.random.Gen
 
 def patch_numbers(task: Task, tiling: Tiling, run: int) -> Ints:
     """For each wanted cell, the number of its patch: one tile in one `run` of steps."""
-    step, site = np.nonzero(task.wanted)
+    step, site = cells_of(task.wanted)
     return np.asarray(runs(task.steps, run)[step] * len(tiling) + tiling.home[site])

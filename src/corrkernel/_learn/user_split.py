@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Floats, cells_of
 from corrkernel._learn.baselines import baselines
 from corrkernel._learn.distances import distances, gap_score
 from corrkernel._learn.unseen import kept_apart
@@ -20,7 +20,7 @@ def split_scores(
 ) -> list[GapScore]:
     """A score for each variable, from values at the `task`'s wanted cells in the user's units."""
     (lower, upper), (simple, apart) = interval, _simple_estimates(fitted, task)
-    of_cell, rows = fitted.variables.of_site[np.nonzero(task.wanted)[1]], []
+    of_cell, rows = fitted.variables.of_site[cells_of(task.wanted)[1]], []
     for number in np.unique(of_cell):
         own, variable = of_cell == number, fitted.variables.each[number]
         errors = wrapped(mean[own] - truth[own], variable.turn)
@@ -48,19 +48,19 @@ def _simple_estimates(fitted: Fitted, task: Task) -> tuple[dict[str, Floats], Fl
     The cells' `distances` from the data come with them. The times are in the user's units. As in
     a fill, each signal is left out of the moments.
     """
-    timing, positions = fitted.timing, fitted.places
+    timing, positions, walk = fitted.timing, fitted.places, fitted.sites.ranks.argsort()
     times = timing.in_steps(task.times) if timing and task.times is not None else None
     folds = timing.folds if timing and times is not None else fitted.folds
     task, variables = replace(task, times=times), fitted.variables
-    apart = distances(positions, variables.of_site, task)
+    apart = distances(positions, walk, variables.of_site, task)
     positions = kept_apart(positions, variables.of_site)
-    row, site = np.nonzero(task.wanted)
+    row, site = cells_of(task.wanted)
     found: dict[str, Floats] = {}
     for fold, rows in fitted.groups(task.values):
         if (cells := np.isin(row, rows)).any():
             wanted = task.wanted & np.isin(np.arange(len(task.seen)), rows)[:, None]
             own = replace(task, wanted=wanted)
-            for name, values in baselines(folds.without(fold), positions, own).items():
+            for name, values in baselines(folds.without(fold), positions, walk, own).items():
                 variants = np.atleast_2d(values.T)
                 found.setdefault(name, np.empty((len(variants), len(row))))[:, cells] = variants
     return {name: variables.at(site).inverse(values) for name, values in found.items()}, apart

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, cells_of
 from corrkernel._base.parallel import single_blas, thread_map
 from corrkernel._prior.kernel import FactorKernel, Kernel, NoisyKernel
 from corrkernel._prior.parameters import Sites
@@ -139,7 +139,7 @@ class AutoregressivePredictor(Predictor):
         for sites, weights, dynamics in self.tiles:
             part = task.columns(sites)
             alone = replace(self, tiles=(one_tile(dynamics),))
-            row, site = np.nonzero(part.wanted)
+            row, site = cells_of(part.wanted)
             draws = Predictor.errors(alone, spectrum.at(sites), part, count, rng)
             out[:, row, sites[site]] += draws * np.sqrt(weights[site])
         return np.asarray(out[:, task.wanted])

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Floats, cells_of
 from corrkernel._prior.directions import wrapped
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
@@ -44,7 +44,7 @@ class BlendedPredictor(WrappingPredictor):
             each.estimate(moments, task, label) for each in (self.gaussian, self.other)
         )
         if task.circles:
-            turns = task.circles.turns[np.nonzero(task.wanted)[1]]
+            turns = task.circles.turns[cells_of(task.wanted)[1]]
             second = second._replace(mean=first.mean + wrapped(second.mean - first.mean, turns))
         return Estimate(*(a + self.share * (b - a) for a, b in zip(first, second, strict=True)))
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Floats, cells_of
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
 from corrkernel._solve.forest import Forest, predict
@@ -69,7 +69,7 @@ class CorrectedPredictor(WrappingPredictor):
         if task.noise is not None:
             seen = seen & (task.noise < _NOISY * spread**2)
         assert task.times is not None
-        steps, sites = np.nonzero(task.wanted)
+        steps, sites = cells_of(task.wanted)
         values, mean = np.where(seen, task.values, np.nan), moments.mean(task.times)
         seen_around = features(self.around, values, mean, task.times, (steps, sites), found.mean)
         std = np.sqrt(found.variance)

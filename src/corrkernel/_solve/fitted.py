@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
 from corrkernel._base.parallel import thread_map
 from corrkernel._base.warning import warn
 from corrkernel._prior.kernel import Kernel
@@ -235,7 +235,7 @@ class Fitted:
             found = predictor.estimate(moments, focus, label if len(parts) == 1 else "")
             if steady:
                 found.misfit[:] = 1.0
-            row, site = np.nonzero(focus.wanted)
+            row, site = cells_of(focus.wanted)
             cells, seen = (rows[row], site), focus.seen[row, site]
             variable, least = self.variables.of_site[site], np.sqrt(self.sites.extra[site])
             # No trial knows the truth at a denoised cell, nor tells of sites hardly ever seen.
@@ -294,7 +294,7 @@ def _errors(
     out = np.zeros((count, *ratio.shape))
     for (predictor, _), folds, fold, signals in parts:
         focus, rows = task.focused(signals, predictor.reach)
-        row, site = np.nonzero(focus.wanted)
+        row, site = cells_of(focus.wanted)
         draws = predictor.errors(folds.without(fold).spectrum, focus, count, rng)
         out[:, rows[row], site] = draws * ratio[rows[row], site]
     white = task.wanted & (ratio == 0)

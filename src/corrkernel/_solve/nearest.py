@@ -50,6 +50,15 @@ def _marked(sites: Ints, mask: Bools) -> Ints:
     return out[:count]
 
 
+def nearest_sites(
+    positions: Floats, sites: Ints, targets: Ints, count: int
+) -> tuple[Floats, NDArray[np.int32]]:
+    """For each of the `targets`, the distances and numbers of the `count` nearest of `sites`."""
+    centres = positions[targets]
+    found = nearest(np.require(positions, float, ["C", "W"]), sites, centres, count)
+    return np.linalg.norm(positions[found] - centres[:, None], axis=2), found
+
+
 @compiled
 def nearest(positions: Floats, sites: Ints, centres: Floats, count: int) -> NDArray[np.int32]:
     """For each of `centres`, the `count` nearest of `sites`, in no order."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Floats, cells_of
 from corrkernel._prior.draws import draw
 from corrkernel._prior.kernel import FactorKernel, Kernel, NoisyKernel
 from corrkernel._prior.moments import Moments
@@ -68,7 +68,7 @@ class Predictor(ABC):
         """The posterior at the wanted cells."""
         (kernel, nugget), wanted = self.split(moments.spectrum), task.wanted
         posterior = self.solve(kernel, _problem(task, task.anomalies(moments), nugget), label)
-        step, site = np.nonzero(wanted)
+        step, site = cells_of(wanted)
         usual = np.broadcast_to(moments.mean(task.times), wanted.shape)[wanted]
         mean = usual + posterior.mean[0][wanted]
         variance = posterior.variance[wanted] + nugget[site] * ~task.seen[wanted]
