@@ -1,6 +1,8 @@
 """What makes large fills fast must not change their answers."""
 
+import multiprocessing
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -9,7 +11,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from corrkernel._base.parallel import single_blas
+from corrkernel._base.arrays import cells_of
+from corrkernel._base.parallel import single_blas, thread_map
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
@@ -60,6 +63,46 @@ def test_tasks_run_side_by_side_and_come_back_in_order(monkeypatch):
 
     results = spread.spread((partial(task, number) for number in range(6)), cells=1)
     assert b"".join(results) == bytes(range(6))
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (7, 5)])
+def test_the_cells_of_a_mask_are_numpys_in_either_layout(shape):
+    mask = np.random.default_rng(0).random(shape) < 0.7
+    for each in mask, mask.T:
+        np.testing.assert_array_equal(cells_of(each), np.nonzero(each))
+
+
+def test_no_work_goes_on_after_a_map_has_failed(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    running, pair = set(), threading.Barrier(2, timeout=60)
+
+    def work(number):
+        if number < 2:
+            pair.wait()
+        if not number:
+            raise KeyError(number)
+        running.add(number)
+        time.sleep(0.1)
+        running.remove(number)
+
+    with pytest.raises(KeyError):
+        list(thread_map(work, range(20)))
+    assert not running
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_maps_on_threads_of_its_own(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+    def work():
+        assert list(thread_map(abs, range(-9, 0))) == list(range(9, 0, -1))
+
+    work()
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_any_thread_can_hold_blas_to_one_core_and_any_other_can_free_it():

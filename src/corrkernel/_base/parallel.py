@@ -8,10 +8,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
 import numba
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the controller looks for it)
@@ -114,22 +115,48 @@ def serial() -> Iterator[None]:
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
     """Yield ``function(item)`` in order, computed on all cores, reporting progress as `label`."""
-    threads = min(thread_count(), len(items))
-    results = map(function, items) if threads < 2 else _pooled(function, items, threads)
+    threads = thread_count()
+    results = (
+        map(function, items) if min(threads, len(items)) < 2 else _pooled(function, items, threads)
+    )
     return track(results, label, len(items))
 
 
 def _pooled(function: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
-    def run(item: T) -> R:
-        _thread.serial = True
-        return function(item)
-
     # A short queue bounds the memory held by results, and lets Ctrl-C through quickly.
-    pending: deque[Future[R]] = deque()
-    with single_blas, ThreadPoolExecutor(threads) as pool:
+    pending = deque[Callable[[], R]]()
+    with single_blas, helpers(threads) as start:
         for item in items:
-            pending.append(pool.submit(run, item))
+            pending.append(start(partial(function, item)))
             if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+                yield pending.popleft()()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()()
+
+
+@contextmanager
+def helpers(threads: int) -> Iterator[Callable[[Callable[[], Any]], Callable[[], Any]]]:
+    """A function that starts a task on one of so many threads, and gives the call that awaits it.
+
+    No task outlives the context, but the threads do. Tuning calls on them hundreds of times a
+    second, and each further thread would keep freed memory of its own.
+    """
+    key = threads, os.getpid()  # a forked child has none of its parent's threads
+    if getattr(_thread, "pool_key", None) != key:
+        _thread.pool = ThreadPoolExecutor(threads, "corrkernel", _stay_serial)
+        _thread.pool_key = key
+    pool, started = _thread.pool, WeakSet[Future[Any]]()
+
+    def start(task: Callable[[], Any]) -> Callable[[], Any]:
+        future: Future[Any] = pool.submit(task)
+        started.add(future)
+        return future.result
+
+    try:
+        yield start
+    finally:
+        wait([future for future in list(started) if not future.cancel()])
+
+
+def _stay_serial() -> None:
+    _thread.serial = True

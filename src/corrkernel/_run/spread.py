@@ -6,14 +6,13 @@ and one that dies loses only what it was working on.
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 from corrkernel._base import limits
-from corrkernel._base.parallel import thread_count
+from corrkernel._base.parallel import helpers, thread_count
 from corrkernel._run import checkpoints
 from corrkernel._run.blocks import active_client, inside_task, large_graphs, on_worker
 
@@ -60,11 +59,8 @@ def _workers(
     if threads < 2 or alone:
         yield lambda task: partial(_run, task, thread_count() > 1), lambda: 0
         return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield lambda task: pool.submit(_run, task).result, lambda: 2 * threads
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with helpers(threads) as start:
+        yield lambda task: start(partial(_run, task)), lambda: 2 * threads
 
 
 def _submit(client: Any, task: RegionTask) -> RegionTask:
