@@ -23,7 +23,7 @@ from corrkernel._api.model import parts_of
 from corrkernel._archive.layout import archive_layout
 from corrkernel._base.parallel import serial
 from corrkernel._run.regional_learning import REGION_PLACES
-from corrkernel._solve import local
+from corrkernel._solve.patches import Cut, Patches
 from corrkernel._solve.regions import cover
 
 
@@ -139,12 +139,13 @@ def rate(folder: Path) -> None:
     """The operations in Gram matrices, factorisations and triangular solves, over all the time."""
     archive = ck.read(write_archive(folder, 64, 100))
     model = ck.fit(archive, rank=48, window=1, correction="none")
-    rank, solve, counts = parts_of(model).fitted.spectrum.rank, local.solve_patch, []
+    rank, cut, counts = parts_of(model).fitted.spectrum.rank, Patches.cut, []
 
-    def counted(system: np.ndarray, *rest: object) -> object:
-        given, cells = system.shape
-        counts.append(4 * rank * given * (cells - given / 2) + given**2 * (cells - 2 * given / 3))
-        return solve(system, *rest)
+    def counted(patches: Patches, keys: object) -> Cut:
+        found = cut(patches, keys)
+        given, cells = found.observed, np.diff(found.starts)
+        counts.extend(4 * rank * given * (cells - given / 2) + given**2 * (cells - 2 * given / 3))
+        return found
 
     def per_second(operations: object, job: object) -> float:
         began = time.process_time()
@@ -153,9 +154,9 @@ def rate(folder: Path) -> None:
 
     square = np.ones((1000, 1000), np.float32)
     with serial():
-        local.solve_patch = counted
+        Patches.cut = counted
         ours = per_second(counts, lambda: model.reconstruct(archive))
-        local.solve_patch = solve
+        Patches.cut = cut
         peak = per_second([2e9] * 20, lambda: [(square @ square)[0, 0] for _ in range(20)])
     header = ["`reconstruct`, GFLOP/s", "Matrix product, GFLOP/s", "Share"]
     publish("scale-rate", header, [[f"{ours:.1f}", f"{peak:.1f}", f"{ours / peak:.0%}"]])

@@ -20,7 +20,7 @@ from corrkernel._solve.members import RememberingFolds
 from corrkernel._solve.nearest import nearest
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import LocalisedPredictor
-from corrkernel._solve.task import Task
+from corrkernel._solve.task import Problem, Task
 from corrkernel._solve.tiling import Tiling, compact_parts
 
 
@@ -112,6 +112,32 @@ def test_solves_that_take_every_observation_equal_the_dense_one(neighbourhood):
         np.testing.assert_allclose(found.variance.reshape(12, -1)[row], variance, atol=1e-8)
 
 
+def test_patches_keep_copies_and_signals_apart_in_groups_of_any_size():
+    moments, sites, parameters = parts = setup((6, 7))
+    (terms, nugget), rng = dense_terms(*parts), np.random.default_rng(0)
+    values, seen = rng.normal(size=(3, 6, 42)), (rng.random((3, 42)) < 0.5)[[0, 1, 0, 2, 1, 0]]
+    predictor = LocalisedPredictor(sites, parameters, Neighbourhood(16, 1000))
+    problem = Problem(values, seen, ~seen, np.broadcast_to(nugget, seen.shape))
+    found = predictor.solve(predictor.split(moments.spectrum)[0], problem)
+    for copy, row in np.ndindex(3, 6):
+        given, gaps = np.where(seen[row], values[copy, row], np.nan), ~seen[row]
+        expected = dense_posterior(sum(terms), nugget, given)[0]
+        np.testing.assert_allclose(found.mean[copy, row, gaps], expected[gaps], atol=1e-8)
+
+
+def test_a_series_is_filled_alike_whether_or_not_its_runs_share_their_lags():
+    moments, sites, parameters = setup((4, 6))
+    values = hide(fields(30, (4, 6), 5), 0.5).reshape(30, -1)
+    values[[7, 19]] = np.nan
+    predictor = LocalisedPredictor(sites, parameters, Neighbourhood(12, 20, 0, 2, 2, 10, 3, 4))
+    task = Task(values, np.isfinite(values), np.isnan(values), np.arange(30.0))
+    jitter = 1e-10 * np.random.default_rng(0).random(30)
+    even, uneven = (
+        predictor.estimate(moments, replace(task, times=task.times + by)) for by in (0, jitter)
+    )
+    np.testing.assert_allclose(even, uneven, atol=1e-6)
+
+
 @pytest.mark.parametrize("clouds", [False, True])
 def test_local_solves_are_close_to_the_dense_one_with_no_seams(clouds):
     shape = (44, 48)
@@ -156,13 +182,14 @@ def test_the_groups_that_are_left_out_keep_each_run_of_steps_whole():
 
 @pytest.mark.parametrize(("causal", "periods"), [(False, ()), (True, ()), (False, (3.5,))])
 @pytest.mark.parametrize("formed_sites", [0, 1500], ids=["direct", "looked up"])
-def test_series_solve_equals_the_dense_one_at_uneven_times(
-    causal, periods, formed_sites, monkeypatch
+@pytest.mark.parametrize("times", [np.array([0, 1, 2.5, 3, 7, 8]), np.arange(6.0)])
+def test_series_solve_equals_the_dense_one_at_any_times(
+    causal, periods, formed_sites, times, monkeypatch
 ):
     monkeypatch.setattr(local, "_FORMED_SITES", formed_sites)
     moments, sites, parameters = parts = setup((4, 6), periods=periods)
     terms, nugget = dense_terms(*parts)
-    times, values = np.array([0, 1, 2.5, 3, 7, 8]), hide(fields(6, (4, 6), 5), 0.5).reshape(6, -1)
+    values = hide(fields(6, (4, 6), 5), 0.5).reshape(6, -1)
     values[3] = np.nan
     gaps, matrix = np.isnan(values), dense_series(terms, parameters, times)
     predictor = LocalisedPredictor(sites, parameters, Neighbourhood(48, 64, 0, 6, 6, 40, 3))

@@ -19,10 +19,11 @@ import numpy as np
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.lapack import solve_triangular
 from corrkernel._base.parallel import compiled
-from corrkernel._prior.gradient import through_space, through_time
+from corrkernel._prior.gradient import TermGradient, through_space, through_time
 from corrkernel._prior.memory import Lags, correlations
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
+from corrkernel._prior.terms import Terms, spatial_parts
 from corrkernel._solve.systems import assemble, columns_of, eliminated, posterior
 
 LIKELIHOOD = 0.3
@@ -57,28 +58,63 @@ def score(parameters: KernelParameters, probe: Probe) -> ProbeScore:
     """The loss and its gradient."""
     cells, observed, lags = probe.cells, probe.observed, probe.lags or Lags.none(len(probe.cells))
     kernel, nugget = parameters.kernel(probe.spectrum, probe.sites)
-    parts, in_time = kernel.parts(np.arange(kernel.size)), kernel.in_time(lags)
-    covariances = assemble(kernel.terms, kernel.positions, parts, cells, in_time, lags, observed)
-    prior = (np.einsum("tii->i", parts) + nugget)[cells[observed:]] + probe.noise[observed:]
-    noise, least = (nugget[cells] + probe.noise)[:observed], 1e-24 * probe.sites.variance
-    square_error, misfit, loss, slope = _loss(
-        covariances, prior, noise, probe.values, probe.worth, least
+    (square_error, misfit, loss), in_terms, in_lags, in_noise = _score_terms(
+        kernel.terms,
+        kernel.positions,
+        kernel.in_time(lags),
+        lags,
+        probe.lags is None,
+        cells,
+        observed,
+        nugget[cells] + probe.noise,
+        probe.values,
+        probe.worth,
+        1e-24 * probe.sites.variance,
     )
-
-    slopes, in_mixtures = [slope] * len(parts), np.zeros_like(kernel.mixtures)
-    if probe.lags:
-        in_parts, in_lags = through_time(slope, parts, in_time, lags, cells)
-        slopes, in_mixtures = list(in_parts), in_lags @ correlations(kernel.periods, lags.values).T
-    in_terms = [
-        through_space(term, kernel.positions, part, in_part)
-        for term, part, in_part in zip(kernel.terms, parts, slopes, strict=True)
-    ]
-    in_nugget = np.bincount(cells, slope.diagonal(), kernel.size).astype(float)
+    in_mixtures = in_lags @ correlations(kernel.periods, lags.values).T
+    in_nugget = np.bincount(cells, in_noise, kernel.size).astype(float)
     gradient = parameters.gradient(
         probe.spectrum, probe.sites, kernel, in_terms, in_nugget, in_mixtures
     )
     weight = min(1.0, probe.values[observed:].size / _FULL_WEIGHT)
     return ProbeScore(square_error, misfit, weight * loss, weight * gradient)
+
+
+@compiled
+def _score_terms(
+    terms: Terms,
+    positions: Floats,
+    in_time: Floats,
+    lags: Lags,
+    lone: bool,
+    cells: Ints,
+    observed: int,
+    noise: Floats,
+    values: Floats,
+    worth: Floats,
+    least: float,
+) -> tuple[tuple[float, float, float], list[TermGradient], Floats, Floats]:
+    """The figures of `_loss`, and its gradient in the `terms`, in `in_time` and in the `noise`.
+
+    It is one call, since threads would lose what they gain in handing each other the GIL.
+    """
+    parts = spatial_parts(terms, positions, np.arange(len(positions)))
+    covariances = assemble(terms, positions, parts, cells, in_time, lags, observed)
+    prior = noise[observed:].copy()
+    for part in parts:
+        for target, site in enumerate(cells[observed:]):
+            prior[target] += part[site, site]
+    square_error, misfit, loss, slope = _loss(
+        covariances, prior, noise[:observed], values, worth, least
+    )
+    slopes, in_lags = slope.reshape(1, *slope.shape), np.zeros_like(in_time)
+    if not lone:
+        slopes, in_lags = through_time(slope, parts, in_time, lags, cells)
+    in_terms = [
+        through_space(terms[m], positions, parts[m], slopes[0 if lone else m])
+        for m in range(len(terms))
+    ]
+    return (square_error, misfit, loss), in_terms, in_lags, np.diag(slope)
 
 
 @compiled

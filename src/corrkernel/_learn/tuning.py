@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
+from corrkernel._base.arrays import Floats, cells_of
 from corrkernel._base.parallel import thread_count, thread_map
 from corrkernel._base.progress import track
 from corrkernel._learn import policy
@@ -134,7 +134,7 @@ def _probes(archive: Archive, predictor: LocalisedPredictor, count: int) -> list
         for trial, patches in cuts:
             task = trial.task.columns(union)
             anomalies = task.anomalies(moments)[0]
-            for steps, cells, observed, _ in patches:
+            for steps, cells, observed in patches:
                 at = union.searchsorted(cells)
                 values = anomalies[:, at].T if trial.shared else anomalies[steps, at, None]
                 readings = np.ascontiguousarray(values), task.variances[steps, at]
@@ -162,9 +162,9 @@ def _cut(
         task = task.rows(task.wanted.sum(axis=1).argmax(keepdims=True))
     task = sampled(task, tiling, neighbourhood.run, count, rng)
     patches = Patches(tiling, neighbourhood, task.seen, task.wanted, task.steps)
-    step, site = np.nonzero(task.wanted)
-    for run, tile in np.unique([patches.run_of[step], tiling.home[site]], axis=1).T:
-        steps, sites, observed, weights = patches.patch(run, tile)
-        targets = np.sort(rng.permutation(len(weights))[:_PROBE_TARGETS])
+    step, site = cells_of(task.wanted)
+    keys = np.unique([patches.run_of[step], tiling.home[site]], axis=1).T
+    for steps, sites, observed in patches.cut(keys).patches():
+        targets = np.sort(rng.permutation(len(sites) - observed)[:_PROBE_TARGETS])
         kept = np.append(np.arange(observed), observed + targets)
-        yield Patch(steps[kept], sites[kept], observed, weights[targets])
+        yield Patch(steps[kept], sites[kept], observed)

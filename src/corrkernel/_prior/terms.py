@@ -56,25 +56,32 @@ class SumKernel(Kernel):
         return np.asarray(sum(variances) + sum(term.constant for term in self.terms))
 
     def block(self, rows: Ints, columns: Ints) -> Floats:
-        return np.asarray(self._within_signal(rows, columns, 1)[0])
+        symmetric = rows is columns
+        rows, columns = self.checked(rows), self.checked(columns)
+        out, ones = np.empty((1, len(rows), len(columns))), np.ones((len(self.terms), 1))
+        lags = Lags.none(max(len(rows), len(columns)))
+        write_covariances(self.terms, self.positions, rows, columns, ones, lags, symmetric, out)
+        if symmetric:
+            _mirror(out)
+        return np.asarray(out[0])
 
     def parts(self, sites: Ints) -> Floats:
         """Each term's spatial part among `sites`: (terms, sites, sites)."""
-        return self._within_signal(sites, sites, len(self.terms))
+        return spatial_parts(self.terms, self.positions, self.checked(sites))
 
     def in_time(self, lags: Lags) -> Floats:
         """Each term's correlation at the distinct `lags`: (terms, lags)."""
         return self.mixtures @ correlations(self.periods, lags.values)
 
-    def _within_signal(self, rows: Ints, columns: Ints, sums: int) -> Floats:
-        symmetric = rows is columns
-        rows, columns = self.checked(rows), self.checked(columns)
-        out, ones = np.empty((sums, len(rows), len(columns))), np.ones((len(self.terms), 1))
-        lags = Lags.none(max(len(rows), len(columns)))
-        write_covariances(self.terms, self.positions, rows, columns, ones, lags, symmetric, out)
-        if symmetric:
-            _mirror(out)
-        return out
+
+@compiled
+def spatial_parts(terms: Terms, positions: Floats, sites: Ints) -> Floats:
+    """Each term's spatial part among `sites`: (terms, sites, sites)."""
+    out, ones = np.empty((len(terms), len(sites), len(sites))), np.ones((len(terms), 1))
+    lags = Lags(np.zeros(1), np.zeros((1, 1), np.intp), np.zeros(len(sites), np.intp))
+    write_covariances(terms, positions, sites, sites, ones, lags, True, out)
+    _mirror(out)
+    return out
 
 
 @compiled

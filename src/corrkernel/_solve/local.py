@@ -1,5 +1,6 @@
 """Solves by patches: each tile is conditioned on the observations around it, and they blend."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from corrkernel._base.arrays import Array, Floats, Ints
-from corrkernel._base.parallel import compiled, single_blas, thread_map
+from corrkernel._base.parallel import single_blas, thread_map
 from corrkernel._prior.memory import Lags
 from corrkernel._prior.terms import SumKernel, Term, Terms
-from corrkernel._solve.patches import Neighbourhood, Patch, Patches
-from corrkernel._solve.systems import NOT_FORMED, assemble, solve_patch
+from corrkernel._solve.batches import gathered, solve_patches
+from corrkernel._solve.patches import Cut, Neighbourhood, Patches
+from corrkernel._solve.systems import NOT_FORMED
 from corrkernel._solve.task import Posterior, Problem, misfit
 from corrkernel._solve.tiling import Tiling
 
@@ -55,59 +57,52 @@ def solve_locally(
     # A part that is formed rounds in its own way. In single precision that would show, and a
     # step's result would depend on which other steps are filled with it.
     may_form = real == np.float64 or neighbourhood.run > 1
+    signals, bounds = np.concatenate(groups), np.cumsum([0, *map(len, groups)])
 
     @cache
-    def in_run(run: int) -> tuple[Ints, Lags, Floats]:
-        """What all the tiles of a run share: its steps, their lags, and the terms' correlations."""
-        steps = np.sort(np.concatenate(patches.steps(run)))
+    def spacing(run: int) -> bytes:
+        """The times of a run's steps from its first, which in an even series most runs share."""
+        own = np.zeros(1) if times is None else times[patches.steps(run)]
+        return np.asarray(own - own[0], float).tobytes()
+
+    @cache
+    def in_time(spaced: bytes) -> tuple[Floats, Lags]:
+        """The terms' correlations at the lags between such steps, and those lags."""
         if times is None:
-            return steps, Lags.none(1), np.ones((len(kernel.terms), 1), real)
-        lags = Lags.of(times[steps])
-        return steps, lags, kernel.in_time(lags).astype(real)
+            return np.ones((len(kernel.terms), 1), real), Lags.none(neighbourhood.run)
+        lags = Lags.of(np.frombuffer(spaced))
+        return kernel.in_time(lags).astype(real), lags
 
     def solve(batch: list[tuple[int, int]]) -> list[tuple[Ints, Ints, Posterior, Floats]]:
-        cut, results = [patches.patch(*key) for key in batch], []
-        union, formed = _formed(kernel, cut, times is not None) if may_form else _NONE_FORMED
+        alike, results = defaultdict(list), []
+        for run, tile in batch:
+            alike[spacing(run)].append((run, tile))
+        cuts = [patches.cut(keys) for keys in alike.values()]
+        union, formed = _formed(kernel, cuts, times is not None) if may_form else _NONE_FORMED
         formed /= unit
-        for (run, _), (steps, sites, given, weights) in zip(batch, cut, strict=True):
-            # The signals of a group lie at the same distances from its first at every cell.
-            rows = first[steps] + (groups[steps[0]] - first[steps[0]])[:, None]
-            taken, lags, in_time = in_run(run)
-            lags = Lags(lags.values, lags.between, lags.steps[taken.searchsorted(steps)])
-            places = union.searchsorted(sites) if len(formed) else sites
-            system = assemble(
-                working.terms, working.positions, formed, places, in_time, lags, given
-            )
-            values = _values_at(problem.values, rows, sites[:given], unit**-0.5, system)
-            mean, variance, squares = solve_patch(
-                system,
-                prior[sites[given:]] / unit,
-                values,
-                problem.noise[rows[0, :given], sites[:given]] / unit,
+        for cut, (correlations, lags) in zip(cuts, map(in_time, alike), strict=True):
+            places = union.searchsorted(cut.sites) if len(formed) else cut.sites
+            values, counts, rows, cells = gathered(problem.values, signals, bounds, cut)
+            mean, variance, squares = solve_patches(
+                (working.terms, working.positions, formed, places, correlations),
+                lags._replace(steps=lags.steps[cut.slots]),
+                cut,
+                counts,
+                (values * unit**-0.5).astype(real, copy=False),
+                len(problem.values),
+                problem.noise[first[cut.steps], cut.sites] / unit,
+                prior[cut.sites] / unit,
                 neighbourhood.variances,
             )
-            mean = mean.reshape(-1, len(rows), len(variance)) * np.float64(unit**0.5)
-            part = Posterior(mean, variance * unit, misfit(squares[: len(rows), None], given))
-            results.append((rows[:, given:], sites[given:], part, weights))
+            observed = cut.observed[cut.starts.searchsorted(cells, "right") - 1]
+            part = Posterior(mean[:, None] * unit**0.5, variance * unit, misfit(squares, observed))
+            results.append((rows, cut.sites[cells], part, cut.weights[cells]))
         return results
 
     with single_blas:  # even for one batch, since BLAS rounds otherwise on more threads
-        for results in thread_map(solve, _batches(patches), label):
+        for results in thread_map(solve, _batches(patches, max(map(len, groups))), label):
             for result in results:
                 out.blend(*result)
-
-
-@compiled
-def _values_at(values: Floats, rows: Ints, sites: Ints, factor: float, like: Floats) -> Floats:
-    """Those of all copies and signals at the first cells, times `factor`: (cells, all signals)."""
-    out = np.empty((len(sites), len(values) * len(rows)), like.dtype)
-    for copy in range(len(values)):
-        for signal in range(len(rows)):
-            for cell, site in enumerate(sites):
-                out[cell, copy * len(rows) + signal] = (
-                    factor * values[copy, rows[signal, cell], site]
-                )
-    return out
 
 
 def _working(kernel: SumKernel, problem: Problem, neighbourhood: Neighbourhood) -> _WorkingKernel:
@@ -130,23 +125,26 @@ def _working(kernel: SumKernel, problem: Problem, neighbourhood: Neighbourhood) 
     return _WorkingKernel(tuple(terms), centred.astype(np.float32), unit)
 
 
-def _batches(patches: Patches) -> list[list[tuple[int, int]]]:
-    """The (run, tile) of every patch, with those of one tile together, as they share sites."""
+def _batches(patches: Patches, signals: int) -> list[list[tuple[int, int]]]:
+    """The (run, tile) of every patch, with those of one tile together, as they share sites.
+
+    A patch may have so many `signals`, whose estimates all take memory.
+    """
     batches: dict[tuple[int, int], list[tuple[int, int]]] = {}
-    tiles = max(1, _BATCH[0] // len(patches.needed))
+    tiles = max(1, _BATCH[0] // max(len(patches.needed), signals // _BATCH[1]))
     for tile, run in np.argwhere(patches.needed.T).tolist():
         batches.setdefault((tile // tiles, run // _BATCH[1]), []).append((run, tile))
     return list(batches.values())
 
 
-def _formed(kernel: SumKernel, patches: Sequence[Patch], in_time: bool) -> tuple[Ints, Floats]:
+def _formed(kernel: SumKernel, cuts: Sequence[Cut], in_time: bool) -> tuple[Ints, Floats]:
     """The sites that the patches touch, and the kernel's parts there if forming them saves work.
 
     Lone signals need only the sum of the parts.
     """
-    touched = np.sort(np.concatenate([patch.sites for patch in patches]))
+    touched = np.sort(np.concatenate([cut.sites for cut in cuts]))
     union = touched[np.diff(touched, prepend=-1) > 0]  # several times faster than `np.unique`
-    entries = sum(patch.observed * (len(patch.sites) - patch.observed / 2) for patch in patches)
+    entries = sum(cut.observed @ (np.diff(cut.starts) - cut.observed / 2) for cut in cuts)
     cost = 1 + _RANK_COST * len(kernel.terms[0].weights)
     lookups = entries * _LOOKUP_COST * (len(kernel.terms) if in_time else 1)
     if len(union) > _FORMED_SITES or cost * len(union) ** 2 + lookups > cost * entries:

@@ -1,11 +1,13 @@
 """Cut a large problem into patches: small linear systems whose answers blend into the whole."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.parallel import compiled, thread_map
@@ -13,6 +15,7 @@ from corrkernel._solve.task import runs
 from corrkernel._solve.tiling import Tiling
 
 _THREADED_SEARCH = 1000  # among fewer sites, a search is over before a thread could be woken
+_OWN, _OTHER, _AMPLE = range(3)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,22 @@ class Patch(NamedTuple):
     steps: Ints
     sites: Ints
     observed: int
-    weights: Floats  # of the estimates, in the blend with other tiles
+
+
+class Cut(NamedTuple):
+    """The cells of several patches, one patch after another, as compiled loops take them."""
+
+    starts: Ints  # (patches + 1,): where each patch begins among the cells
+    observed: Ints  # (patches,)
+    steps: Ints
+    sites: Ints
+    slots: Ints  # the place of each cell's step among those of `Patches.steps`
+    weights: Floats  # of each estimate in the blend with other tiles, and zero for an observation
+
+    def patches(self) -> Iterator[Patch]:
+        """Each patch alone."""
+        for (start, stop), observed in zip(pairwise(self.starts), self.observed, strict=True):
+            yield Patch(self.steps[start:stop], self.sites[start:stop], int(observed))
 
 
 class Patches:
@@ -77,8 +95,8 @@ class Patches:
     ) -> None:
         self.tiling, self.neighbourhood = tiling, neighbourhood
         self._wanted = np.require(wanted, None, ["C", "W"])
-        self._empty = np.count_nonzero(seen, axis=1) < neighbourhood.neighbours / 4
-        self._informative = np.flatnonzero(seen.any(axis=1))
+        empty = np.count_nonzero(seen, axis=1) < neighbourhood.neighbours / 4
+        informative = np.flatnonzero(seen.any(axis=1))
         self.run_of = runs(np.arange(len(seen)) if steps is None else steps, neighbourhood.run)
         starts = np.flatnonzero(np.diff(self.run_of, prepend=-1))
         in_run = (
@@ -86,29 +104,37 @@ class Patches:
         )
         # needed[run, tile] says whether that patch has anything to estimate.
         self.needed = _touched(in_run, tiling.starts, tiling.members)
-        own, other, ample = np.zeros((3, len(seen), len(tiling)), bool)
-        asked: list[int] = np.flatnonzero(self.needed.any(axis=1)).tolist()
-        self._runs = {run: self.steps(run) for run in asked}
-        for run, (inside, around) in self._runs.items():
-            own[inside] = self.needed[run]
-            (ample if self._empty[inside].all() else other)[around] |= self.needed[run]
-        self._own = self._neighbours(seen, own, neighbourhood.neighbours, neighbourhood.rims)
-        self._other = self._neighbours(seen, other, neighbourhood.others)
-        self._ample = self._neighbours(seen, ample, neighbourhood.others + neighbourhood.spare)
+        # An observation comes from one of three tables: for the steps that a patch fills, for
+        # those around them, and for those around steps that are nearly empty.
+        searched = np.zeros((3, len(seen), len(tiling)), bool)
+        most = neighbourhood.run + 2 * len(neighbourhood.offsets)
+        self._steps, self._sources = np.full((2, len(starts), most), -1, np.intp)
+        ends = np.append(starts[1:], len(seen))
+        for run in np.flatnonzero(self.needed.any(axis=1)).tolist():
+            inside = np.arange(starts[run], ends[run])
+            steps = np.append(inside, neighbourhood.around(informative, inside[0], inside[-1]))
+            sources = np.full(len(steps), _AMPLE if empty[inside].all() else _OTHER)
+            sources[: len(inside)] = _OWN
+            searched[sources, steps] |= self.needed[run]
+            self._steps[run, : len(steps)], self._sources[run, : len(steps)] = steps, sources
+        others = neighbourhood.others
+        self._tables = (
+            self._neighbours(seen, searched[_OWN], neighbourhood.neighbours, neighbourhood.rims),
+            self._neighbours(seen, searched[_OTHER], others),
+            self._neighbours(seen, searched[_AMPLE], others + neighbourhood.spare),
+        )
 
-    def patch(self, run: int, tile: int) -> Patch:
-        """The patch for one tile in one run of steps."""
-        inside, around = self._runs[run]
-        others = self._ample if self._empty[inside].all() else self._other
-        observed = (inside, self._own), (around, others)
-        return Patch(*_cells(observed, tile, self._wanted, *self.tiling.tile(tile)))
+    def cut(self, keys: ArrayLike) -> Cut:
+        """The patches of these pairs (run, tile)."""
+        (own, tiles), tiling = np.array(keys, np.intp).reshape(-1, 2).T.copy(), self.tiling
+        observations = self._steps[own], self._sources[own], self._tables
+        return _cut(
+            *observations, self._wanted, tiles, tiling.starts, tiling.members, tiling.weights
+        )
 
-    def steps(self, run: int) -> tuple[Ints, Ints]:
-        """The steps of a run, and the nearest others that hold observations."""
-        inside = np.arange(*self.run_of.searchsorted([run, run + 1]))
-        if not self.neighbourhood.window:
-            return inside, inside[:0]
-        return inside, self.neighbourhood.around(self._informative, inside[0], inside[-1])
+    def steps(self, run: int) -> Ints:
+        """The steps of a run that is needed, and then the nearest others that hold observations."""
+        return np.asarray(self._steps[run, self._steps[run] >= 0])
 
     def _neighbours(
         self, seen: Bools, needed: Bools, count: int, rims: bool = False
@@ -149,29 +175,38 @@ def _touched(wanted: Bools, starts: Ints, members: Ints) -> Bools:
 
 
 @compiled
-def _cells(
-    observed: tuple[tuple[Ints, NDArray[np.int32]], ...],
-    tile: int,
+def _cut(
+    steps: Ints,
+    sources: Ints,
+    tables: tuple[NDArray[np.int32], ...],
     wanted: Bools,
+    tiles: Ints,
+    starts: Ints,
     members: Ints,
     weights: Floats,
-) -> tuple[Ints, Ints, int, Floats]:
-    """A `Patch`'s fields. `observed` pairs steps with their tables, the patch's own first."""
-    inside = observed[0][0]
-    most = len(inside) * len(members)
-    for rows, table in observed:
-        most += len(rows) * table.shape[2]
-    steps, sites, shares = np.empty(most, np.intp), np.empty(most, np.intp), np.empty(most)
-    at = 0
-    for rows, table in observed:
-        for step in rows:
-            for site in table[step, tile]:
-                if site >= 0:
-                    steps[at], sites[at], at = step, site, at + 1
-    given = at
-    for step in inside:
-        for member in range(len(members)):
-            if wanted[step, members[member]]:
-                steps[at], sites[at], shares[at] = step, members[member], weights[member]
-                at += 1
-    return steps[:at], sites[:at], given, shares[given:at]
+) -> Cut:
+    """Each patch has a row of `steps`, padded with −1, and in `sources` the table for each."""
+    most = 0
+    for patch, tile in enumerate(tiles):
+        for source in sources[patch]:
+            most += tables[source].shape[2] if source >= 0 else 0
+            most += starts[tile + 1] - starts[tile] if source == _OWN else 0
+    firsts, observed = np.zeros(len(tiles) + 1, np.intp), np.empty(len(tiles), np.intp)
+    cells, shares, at = np.empty((3, most), np.intp), np.zeros(most), 0
+    for patch, tile in enumerate(tiles):
+        for slot, step in enumerate(steps[patch]):
+            if step >= 0:
+                for site in tables[sources[patch, slot]][step, tile]:
+                    if site >= 0:
+                        cells[0, at], cells[1, at], cells[2, at] = step, site, slot
+                        at += 1
+        observed[patch] = at - firsts[patch]
+        for slot, step in enumerate(steps[patch]):
+            if sources[patch, slot] == _OWN:
+                for member in range(starts[tile], starts[tile + 1]):
+                    if wanted[step, members[member]]:
+                        cells[0, at], cells[1, at], cells[2, at] = step, members[member], slot
+                        shares[at] = weights[member]
+                        at += 1
+        firsts[patch + 1] = at
+    return Cut(firsts, observed, cells[0, :at], cells[1, :at], cells[2, :at], shares[:at])

@@ -155,6 +155,6 @@ def emptiness(observed: Floats) -> Floats:
     return 1 / (1 + 100 * observed) ** 2
 
 
-def misfit(squares: Floats, observed: int) -> Floats:
+def misfit(squares: Floats, observed: int | Ints) -> Floats:
     """The mean of `observed` squared innovations, drawn toward one when they are few."""
     return (squares + 2) / (observed + 2)
