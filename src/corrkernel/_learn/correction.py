@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, cells_of
 from corrkernel._base.parallel import thread_map
 from corrkernel._base.progress import track
 from corrkernel._learn import policy
@@ -30,6 +30,7 @@ from corrkernel._solve.surroundings import Surroundings
 from corrkernel._solve.tiling import neighbours
 
 _PEERS, _CANDIDATES = 10, 150  # a site's peers are chosen among this many nearest sites
+_SITES_AT_ONCE = 50  # whose peers are sought together, which keeps their factors in the cache
 _PEER_RANK = 128  # components that tell how they correlate
 _RIDGE = 0.01  # on the regression on them
 _MOST_COMPANIONS = 16
@@ -111,7 +112,7 @@ def _examples(
             task, scorer.tiling, run, patches, policy.generator(policy.Stream.TREE_PATCHES, number)
         )
         found, rows, unit = predictor.inputs(sets[number].moments(), task)
-        step, site = np.nonzero(task.wanted)
+        step, site = cells_of(task.wanted)
         variables = archive.variables.at(site)
         errors = variables.miss(task.values[task.wanted], found.mean) / unit
         assert task.times is not None and archive.task.times is not None
@@ -189,12 +190,9 @@ def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
     spread = np.sqrt(spectrum.variance + 1e-6 * archive.sites.variance)
     factor, variable = spectrum.kernel().factor / spread[:, None], archive.sites.variables
     apart, near = neighbours(archive.places, archive.places, _CANDIDATES)
-    correlations = np.column_stack(
-        [np.einsum("ik,ik->i", factor, factor[column]) for column in near.T]
-    )
-    others = near != np.arange(sites)[:, None]
-    best = np.argsort(-(np.abs(correlations) * others).round(9), axis=1, kind="stable")[:, :_PEERS]
-    peers = np.take_along_axis(np.where(others, near, -1), best, axis=1)
+    parts = np.array_split(np.arange(sites), 1 + sites // _SITES_AT_ONCE)
+    found = thread_map(lambda own: _peers(factor, own, near[own]), parts)
+    peers, correlations, weights = map(np.concatenate, zip(*found, strict=True))
     kinds = len(archive.variables.each)
     companions = np.full((sites, kinds), -1)
     site, slot = np.nonzero((apart == 0) & (variable[near] != variable[:, None]))
@@ -202,10 +200,6 @@ def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
     companions = np.ascontiguousarray(
         companions[:, (companions >= 0).any(axis=0)][:, -_MOST_COMPANIONS:]
     )
-    correlations = np.take_along_axis(correlations * others, best, axis=1)
-    factors = factor[peers] * (peers >= 0)[..., None]
-    system = factors @ factors.transpose(0, 2, 1) + _RIDGE * np.eye(peers.shape[1])
-    weights = np.linalg.solve(system, correlations[..., None])[..., 0]
     return Surroundings(
         spread,
         peers,
@@ -215,6 +209,18 @@ def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
         np.array(periods, float),
         policy.reach(sites),
     )
+
+
+def _peers(factor: Floats, sites: Ints, near: Ints) -> tuple[Ints, Floats, Floats]:
+    """Those among the `near` of some `sites`, their correlations, and their kriging weights."""
+    others = near != sites[:, None]
+    correlations = np.einsum("ik,ijk->ij", factor[sites], factor[near]) * others
+    best = np.argsort(-np.abs(correlations).round(9), axis=1, kind="stable")[:, :_PEERS]
+    peers = np.take_along_axis(np.where(others, near, -1), best, axis=1)
+    correlations = np.take_along_axis(correlations, best, axis=1)
+    factors = factor[peers] * (peers >= 0)[..., None]
+    system = factors @ factors.transpose(0, 2, 1) + _RIDGE * np.eye(peers.shape[1])
+    return peers, correlations, np.linalg.solve(system, correlations[..., None])[..., 0]
 
 
 def _traits(archive: Archive) -> Floats:
