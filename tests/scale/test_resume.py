@@ -7,7 +7,7 @@ import xarray as xr
 
 from corrkernel._base import limits
 from corrkernel._cli import console
-from corrkernel._run import spread
+from corrkernel._run import output, spread
 
 pytestmark = pytest.mark.usefixtures("in_regions")
 FILL = "fill large.nc -o out.nc --correction none"
@@ -42,9 +42,26 @@ def test_a_resumed_run_does_only_the_rest_and_equals_an_unbroken_one(run, tasks,
     assert len(list(Path("out.nc.resume").iterdir())) == 4
     run(f"{FILL} --resume")
     assert tasks == ["_fill_region"] * 4 and not Path("out.nc.resume").exists()
-    output = xr.load_dataset("out.nc")
-    xr.testing.assert_allclose(output.sst, regional_fill.mean, rtol=1e-12)
-    xr.testing.assert_allclose(output.sst_std, regional_fill.std, rtol=1e-12)
+    written = xr.load_dataset("out.nc")
+    xr.testing.assert_allclose(written.sst, regional_fill.mean, rtol=1e-12)
+    xr.testing.assert_allclose(written.sst_std, regional_fill.std, rtol=1e-12)
+
+
+@pytest.mark.parametrize("failing", range(3))
+def test_a_block_that_fails_while_the_next_is_solved_stops_the_run(
+    run, tasks, regional_fill, monkeypatch, failing
+):
+    regional_fill.model.save("regions.nc")
+    blocks = iter(range(3))
+
+    def suspects(fields):  # the last thing that is done with a block
+        if next(blocks) == failing:
+            raise OSError("the disk is full")
+        return 0
+
+    monkeypatch.setattr(output, "_suspects", suspects)
+    assert "the disk is full" in run("fill large.nc -o out.nc --model regions.nc", 1).stderr
+    assert not Path("out.nc").exists()
 
 
 @pytest.mark.parametrize(

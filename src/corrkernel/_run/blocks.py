@@ -13,7 +13,7 @@ import numpy as np
 
 from corrkernel._base import limits
 from corrkernel._base.parallel import serial, thread_count
-from corrkernel._base.progress import listening, report, track
+from corrkernel._base.progress import listening, report
 
 BLOCK_CELLS = 2**19
 _FEWEST_STEPS = 4  # in a block that is read with the steps around it, which cost time too
@@ -121,18 +121,10 @@ def deliver(
     sink: Callable[[Any], None],
     label: str,
     block_cells: int,
-    in_turn: bool = False,
 ) -> None:
-    """Pass ``work(job, n)`` for each n below `count` to `sink`, here, holding few at a time.
-
-    Blocks that spread their own work are solved here and `in_turn`.
-    """
+    """Pass ``work(job, n)`` for each n below `count` to `sink`, here, holding few at a time."""
     import dask
 
-    if in_turn:
-        for number in track(range(count), label, count):
-            sink(work(job, number))
-        return
     if not (client := active_client()):
         task = dask.delayed(lambda number: sink(work(job, number)))  # type: ignore[attr-defined]
         with dask.config.set(scheduler="threads"):

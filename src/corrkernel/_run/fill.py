@@ -51,18 +51,14 @@ class FilledBlock:
         return self._values(mean, excess=self.variables.moment(mean, std, 1))
 
     def suspect(self) -> Bools:
-        flags = np.zeros(self.given.shape, bool)
-        flags[:, self.inside] = False if self.set_aside is None else self.set_aside
-        return flags
+        return self._on_columns(False if self.set_aside is None else self.set_aside)
 
     def std(self) -> Floats:
         std = self.variables.spread(self.estimates.mean, self.estimates.std)
         return self._among(std, self._observed_std())
 
     def filled(self) -> Bools:
-        estimated = np.zeros(self.given.shape, bool)
-        estimated[:, self.inside] = self.wanted
-        return np.isnan(self.given) & estimated
+        return np.isnan(self.given) & self._estimated
 
     def limit(self, level: float, side: int) -> Floats:
         """The lower end of the interval if `side` is -1, and the upper if it is 1."""
@@ -89,28 +85,40 @@ class FilledBlock:
         self, estimates: Floats, shift: Floats | float = 0.0, excess: Floats | float = 0.0
     ) -> Floats:
         """Estimates in the user's units, plus `excess`, among the observed values plus `shift`."""
-        given, inside, (lower, upper) = self.given, self.inside, self._limits()
-        kept = given.copy()
+        (lower, upper), shape = self._limits(), (len(self.given), len(self.bounds), -1)
+        out = self.given.copy()
+        cells = out.reshape(shape)  # a view, by variable
         if self.noise is not None:  # an observation beyond the bounds stays as it is
-            kept = np.clip(given + shift, np.minimum(lower, given), np.maximum(upper, given))
-        found = (self.variables.inverse(estimates) + excess).clip(lower[:, inside], upper[inside])
-        return self._among(found, kept)
+            widened = np.minimum(lower, cells), np.maximum(upper, cells)
+            out += shift
+            cells.clip(*widened, out=cells)
+        self._among(self.variables.inverse(estimates) + excess, out)
+        cells.clip(lower, upper, out=cells, where=self._estimated.reshape(shape))
+        return out
 
     def _limits(self) -> tuple[Floats, Floats]:
-        """The lower bound of each cell, and the upper of each column.
+        """The lower bounds as (signals, variables, 1), and the upper ones as (variables, 1).
 
         What was never negative stays so, but in a signal that is itself seen to be negative.
         """
-        (lower, upper), count = np.array(self.bounds).T, len(self.bounds)
+        lower, upper = np.array(self.bounds).T
         natural = np.array([-np.inf if v.turn else v.least for v in self.variables.each])
         lower = np.where(self.negative | np.isfinite(lower) | (upper <= natural), lower, natural)
-        columns = len(self.inside) // count
-        return np.repeat(lower, columns, axis=1), np.repeat(upper, columns)
+        return lower[..., None], upper[:, None]
 
     def _among(self, estimates: Floats, elsewhere: Floats) -> Floats:
-        row, site = np.nonzero(self.wanted)
-        elsewhere[row, np.flatnonzero(self.inside)[site]] = estimates[row, site]
+        elsewhere[self._estimated] = estimates[self.wanted]
         return elsewhere
+
+    @cached_property
+    def _estimated(self) -> Bools:
+        return self._on_columns(self.wanted)
+
+    def _on_columns(self, marks: Bools | bool) -> Bools:
+        """Marks on the sites of the domain, on all the columns."""
+        out = np.zeros(self.given.shape, bool)
+        out[:, self.inside] = marks
+        return out
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +159,10 @@ class FillJob:
         """A block and its halo, which is enough unless some of the halo's steps are empty."""
         span, after = self.spans[number], 0 if self.causal else self.halo
         return range(max(0, span.start - self.halo), min(self.spans[-1].stop, span.stop + after))
+
+    def read(self, number: int) -> Floats:
+        """The values of a block's padded steps."""
+        return self._read(self.padded(number))
 
     def solve(self, number: int, values: Floats | None = None) -> FilledBlock:
         """Fill one block. `values` are its padded steps, if they have been read already."""
@@ -226,7 +238,7 @@ class FillJob:
         """The block's steps and values, read on past empty steps until the halo is full."""
         span, padded = self.spans[number], self.padded(number)
         steps = np.asarray(padded)
-        values = self._read(steps) if values is None else values
+        values = self.read(number) if values is None else values
         informative = self._informative(values)
         before = np.arange(padded.start)[::-1], informative[steps < span.start].sum()
         after = np.arange(padded.stop, self.spans[-1].stop), informative[steps >= span.stop].sum()

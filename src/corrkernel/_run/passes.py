@@ -1,12 +1,15 @@
 """One pass over the blocks of a result, for work that keeps only a little of each."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.progress import track
 from corrkernel._run.blocks import deliver, inside_task
 from corrkernel._run.fill import FilledBlock, FillJob, warn_of_misfits
 from corrkernel._run.results import Fill, SolvedFill
@@ -31,14 +34,47 @@ def each_block(
         misfit_ratio[rows] = ratio
         sink(rows, result)
 
-    cells = (len(job.spans[0]) + 2 * job.halo) * len(job.model.inside)
-    deliver(partial(_worked, work), job, len(job.spans), receive, label, cells, job.by_region)
+    if job.by_region:
+        _in_turn(work, job, receive, label)
+    else:
+        cells = (len(job.spans[0]) + 2 * job.halo) * len(job.model.inside)
+        deliver(partial(_worked, work), job, len(job.spans), receive, label, cells)
     warn_of_misfits(misfit_ratio, np.arange(len(misfit_ratio)))
 
 
-def _worked(work: Callable[[FilledBlock], T], job: FillJob, number: int) -> tuple[Ints, Floats, T]:
+def _in_turn(
+    work: Callable[[FilledBlock], T],
+    job: FillJob,
+    receive: Callable[[tuple[Ints, Floats, T]], None],
+    label: str,
+) -> None:
+    """Solve here, one by one, blocks that spread their own work.
+
+    One more thread meanwhile passes the last block on and reads the next.
+    """
+    count = len(job.spans)
+    with ThreadPoolExecutor(1) as pool:
+
+        def meanwhile(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+            return pool.submit(copy_context().run, function, *arguments)
+
+        coming, received = meanwhile(job.read, 0), meanwhile(lambda: None)
+        for number in track(range(count), label, count):
+            values = coming.result()
+            if number + 1 < count:
+                coming = meanwhile(job.read, number + 1)
+            done = _worked(work, job, number, values)
+            received.result()
+            received = meanwhile(receive, done)
+            del done, values  # or they would be held while the next block is solved
+        received.result()
+
+
+def _worked(
+    work: Callable[[FilledBlock], T], job: FillJob, number: int, values: Floats | None = None
+) -> tuple[Ints, Floats, T]:
     with inside_task(job.by_region or len(job.spans) == 1):
-        block = job.solve(number)
+        block = job.solve(number, values)
         return block.rows, block.estimates.misfit_ratio, work(block)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, cells_of
 from corrkernel._base.progress import track
 from corrkernel._base.shelf import Shelf
 from corrkernel._io.atomic import atomic_output
@@ -77,13 +77,14 @@ class RegionalFitted(Fitted):
         circles = self.variables.circles
         for piece, found in self._solved(task, causal, steady, None, label):
             cells, weights, estimates = piece.cells, piece.weights, found["mean"]
-            shares[cells] += weights
+            flat = np.ravel_multi_index(cells, mean.shape)  # several times faster to index by
+            so_far, totals = mean.take(flat), shares.take(flat) + weights
             # A running mean, so that a direction can move along the shorter way round.
-            change = estimates - mean[cells]
+            change = estimates - so_far
             if circles:
                 change = wrapped(change, circles.turns[cells[1]])
-            mean[cells] += change * (weights / shares[cells])
-            std[cells] += weights * found["std"]
+            mean.ravel()[flat], shares.ravel()[flat] = so_far + change * (weights / totals), totals
+            std.ravel()[flat] += weights * found["std"]
             share, ratio = np.bincount(piece.row, weights, len(piece.rows)), found["misfit_ratio"]
             widths[piece.rows] += share[:, None] * found["widths"]
             misfits[:, piece.rows] += share * np.nan_to_num(ratio), share
@@ -123,7 +124,7 @@ class RegionalFitted(Fitted):
                 part = _cut(task, rows, region.sites)
                 wanted = part.wanted & np.isin(rows, own)[:, None] & (region.weights > 0)
                 if wanted.any():
-                    pieces.append(_Piece(rows, region, *np.nonzero(wanted)))
+                    pieces.append(_Piece(rows, region, *cells_of(wanted)))
                     seed = draws and (draws[0], int(draws[1].integers(2**63)))
                     given = self.variables.at(region.sites), replace(part, wanted=wanted)
                     yield partial(_fill_region, self.models[number], *given, causal, steady, seed)
