@@ -8,7 +8,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client, Event, LocalCluster
 
 import corrkernel as ck
 from corrkernel._run import cluster as cluster_flag
@@ -106,3 +106,21 @@ def test_regions_on_a_cluster_that_loses_a_worker(cluster, run, large, regional_
     with Client(cluster):  # the blocks of a lazy result go to the workers, with their regions
         close(regional_fill.model.reconstruct(large[1].chunk()).mean.compute(), regional_fill.mean)
     assert len(sent) == 8
+
+
+def test_tasks_that_take_every_worker_can_still_read_for_a_model_of_regions(
+    cluster, large, regional_fill
+):
+    model, given = regional_fill.model, large[1].chunk()
+
+    def shares(number):
+        Event(f"started {number}").set()
+        Event(f"started {1 - number}").wait(60)
+        return model.reconstruct(given).eofs(2)["explained_variance_ratio"].to_numpy()
+
+    expected = regional_fill.eofs(2)["explained_variance_ratio"]
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        workers = enumerate(client.nthreads())
+        for task in [client.submit(shares, number, workers=[own]) for number, own in workers]:
+            np.testing.assert_allclose(task.result(timeout=120), expected, rtol=1e-3)

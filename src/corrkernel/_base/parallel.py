@@ -139,7 +139,7 @@ def helpers(threads: int) -> Iterator[Callable[[Callable[[], Any]], Callable[[],
     """A function that starts a task on one of so many threads, and gives the call that awaits it.
 
     No task outlives the context, but the threads do. Tuning calls on them hundreds of times a
-    second, and each further thread would keep freed memory of its own.
+    second, and the allocator holds on to freed memory for every thread that there is.
     """
     key = threads, os.getpid()  # a forked child has none of its parent's threads
     if getattr(_thread, "pool_key", None) != key:

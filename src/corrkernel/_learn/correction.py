@@ -212,7 +212,7 @@ def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:
 
 
 def _peers(factor: Floats, sites: Ints, near: Ints) -> tuple[Ints, Floats, Floats]:
-    """Those among the `near` of some `sites`, their correlations, and their kriging weights."""
+    """The peers of `sites` among those `near` each, their correlations and kriging weights."""
     others = near != sites[:, None]
     correlations = np.einsum("ik,ijk->ij", factor[sites], factor[near]) * others
     best = np.argsort(-np.abs(correlations).round(9), axis=1, kind="stable")[:, :_PEERS]

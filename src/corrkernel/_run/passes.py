@@ -1,7 +1,8 @@
 """One pass over the blocks of a result, for work that keeps only a little of each."""
 
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.progress import track
-from corrkernel._run.blocks import deliver, inside_task
+from corrkernel._run.blocks import deliver, inside_task, on_worker
 from corrkernel._run.fill import FilledBlock, FillJob, warn_of_misfits
 from corrkernel._run.results import Fill, SolvedFill
 
@@ -53,21 +54,34 @@ def _in_turn(
     One more thread meanwhile passes the last block on and reads the next.
     """
     count = len(job.spans)
-    with ThreadPoolExecutor(1) as pool:
-
-        def meanwhile(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-            return pool.submit(copy_context().run, function, *arguments)
-
-        coming, received = meanwhile(job.read, 0), meanwhile(lambda: None)
+    with _side_thread() as start:
+        coming, received = start(job.read, 0), start(lambda: None)
         for number in track(range(count), label, count):
-            values = coming.result()
+            values = coming()
             if number + 1 < count:
-                coming = meanwhile(job.read, number + 1)
+                coming = start(job.read, number + 1)
             done = _worked(work, job, number, values)
-            received.result()
-            received = meanwhile(receive, done)
+            received()
+            received = start(receive, done)
             del done, values  # or they would be held while the next block is solved
-        received.result()
+        received()
+
+
+@contextmanager
+def _side_thread() -> Iterator[Callable[..., Callable[[], Any]]]:
+    """A function that starts a call on one more thread, and gives the call that awaits it.
+
+    On a Dask worker the call waits its turn instead. Only a task's own thread can give up its place
+    there to the tasks that read its input.
+    """
+    if on_worker():
+        yield partial
+        return
+    pool, context = ThreadPoolExecutor(1), copy_context()
+    try:
+        yield lambda *call: pool.submit(lambda: context.run(*call)).result
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _worked(

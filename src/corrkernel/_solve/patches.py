@@ -108,15 +108,16 @@ class Patches:
         # those around them, and for those around steps that are nearly empty.
         searched = np.zeros((3, len(seen), len(tiling)), bool)
         most = neighbourhood.run + 2 * len(neighbourhood.offsets)
-        self._steps, self._sources = np.full((2, len(starts), most), -1, np.intp)
-        ends = np.append(starts[1:], len(seen))
-        for run in np.flatnonzero(self.needed.any(axis=1)).tolist():
+        asked, ends = self.needed.any(axis=1), np.append(starts[1:], len(seen))
+        self._steps, self._sources = np.full((2, asked.sum(), most), -1, np.intp)
+        self._rows = asked.cumsum() - 1  # of each run that is needed, in those two
+        for row, run in enumerate(np.flatnonzero(asked).tolist()):
             inside = np.arange(starts[run], ends[run])
             steps = np.append(inside, neighbourhood.around(informative, inside[0], inside[-1]))
             sources = np.full(len(steps), _AMPLE if empty[inside].all() else _OTHER)
             sources[: len(inside)] = _OWN
             searched[sources, steps] |= self.needed[run]
-            self._steps[run, : len(steps)], self._sources[run, : len(steps)] = steps, sources
+            self._steps[row, : len(steps)], self._sources[row, : len(steps)] = steps, sources
         others = neighbourhood.others
         self._tables = (
             self._neighbours(seen, searched[_OWN], neighbourhood.neighbours, neighbourhood.rims),
@@ -127,14 +128,15 @@ class Patches:
     def cut(self, keys: ArrayLike) -> Cut:
         """The patches of these pairs (run, tile)."""
         (own, tiles), tiling = np.array(keys, np.intp).reshape(-1, 2).T.copy(), self.tiling
-        observations = self._steps[own], self._sources[own], self._tables
+        observations = self._steps[self._rows[own]], self._sources[self._rows[own]], self._tables
         return _cut(
             *observations, self._wanted, tiles, tiling.starts, tiling.members, tiling.weights
         )
 
     def steps(self, run: int) -> Ints:
         """The steps of a run that is needed, and then the nearest others that hold observations."""
-        return np.asarray(self._steps[run, self._steps[run] >= 0])
+        steps = self._steps[self._rows[run]]
+        return np.asarray(steps[steps >= 0])
 
     def _neighbours(
         self, seen: Bools, needed: Bools, count: int, rims: bool = False

@@ -124,7 +124,7 @@ class Posterior(NamedTuple):
         return cls(np.zeros((copies, signals, sites)), *np.zeros((2, signals, sites)))
 
     def blend(self, signals: Ints, sites: Ints, part: "Posterior", weights: Floats | float) -> None:
-        """Add one tile's estimates of the cells `[signals, sites]`, with the tile's `weights`."""
+        """Add tiles' estimates of the cells `[signals, sites]`, with the tiles' `weights`."""
         for total, values in zip(self, part, strict=True):
             _add_at(_as_copies(total), _as_copies(signals)[0], sites, _as_copies(values * weights))
 
