@@ -174,7 +174,7 @@ def test_neighbours_on_the_rims_of_clouds_leave_less_doubt_than_the_nearest():
 
 def test_the_groups_that_are_left_out_keep_each_run_of_steps_whole():
     steps = np.flatnonzero(np.random.default_rng(0).random(1300) < 0.95)
-    run = policy.in_series(376, window=24).run
+    run = policy.in_series(376, window=24, region=False).run
     groups = policy.folds(steps, 376)
     assert run > 1 and len(np.unique(groups)) >= 8
     assert not np.diff(groups)[np.diff(steps // run) == 0].any()

@@ -18,7 +18,7 @@ def tasks(run, large, monkeypatch):
     """The names of the tasks that ran. If it holds a number, the run dies after so many more."""
     large[1].to_netcdf("large.nc")
     monkeypatch.setattr(limits, "STREAM_CELLS", 0)
-    monkeypatch.setattr(spread, "thread_count", lambda: 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     ran, work = [], spread._run
 
     def counted(task, *rest):

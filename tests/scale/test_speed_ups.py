@@ -54,7 +54,7 @@ def test_the_rim_of_a_cloud_is_the_cloud_and_the_cells_beside_it():
 
 
 def test_tasks_run_side_by_side_and_come_back_in_order(monkeypatch):
-    monkeypatch.setattr(spread, "thread_count", lambda: 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     pair = threading.Barrier(2, timeout=60)
 
     def task(number):

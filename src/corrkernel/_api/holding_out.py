@@ -145,6 +145,5 @@ def _scores(solved: SolvedFill, truth: Floats) -> list[GapScore]:
     limits = (block.limit(0.95, side) for side in (-1, 1))
     truth, mean, lower, upper = (v[:, inside][scored] for v in (truth, block.mean(), *limits))
     times = None if solved.layout.times is None else solved.layout.times[block.rows]
-    given = np.where(block.suspect(), np.nan, block.given)[:, inside]
-    task = replace(fitted.task(given, times), wanted=scored)
+    task = replace(fitted.task(block.trusted(), times), wanted=scored)
     return split_scores(fitted, task, truth, mean, (lower, upper))

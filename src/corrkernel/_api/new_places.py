@@ -58,7 +58,7 @@ def fill_at(stations: SolvedFill, places: Places) -> tuple[ModelParts, SolvedFil
     model, block, size = stations.model, stations.block, places.grid.size
     fitted, variables, estimates = model.fitted, model.fitted.variables, block.estimates
     count, canonical = len(stations.targets), fitted.sites.ranks.argsort()
-    readings = variables.forward(np.where(block.suspect(), np.nan, block.given)[:, model.inside])
+    readings = variables.forward(block.trusted())
     records = Records(readings, np.where(block.wanted, estimates.mean, readings), estimates.std)
     geometries = []
     for number in range(count):

@@ -85,7 +85,7 @@ class Validation:
     ) -> None:
         self._rows = {name: [row for row in rows if row.variable == str(name)] for name in targets}
         self._rows = self._rows or {"": list(rows)}
-        each = {name: _figures(_headline(own)) for name, own in self._rows.items()}
+        each = figures_of(self)
         first = next(iter(each.values()))
         for field in Figures._fields:
             values = {name: getattr(figures, field) for name, figures in each.items()}

@@ -1,8 +1,8 @@
 """Cholesky factors and triangular solves for compiled loops, on C-ordered arrays.
 
 SciPy's Python wrappers hold the GIL and Numba has no triangular solve, so these call SciPy's
-LAPACK by symbol, which also lets Numba cache its callers. All the arrays of one call have one
-precision, single or double.
+LAPACK by symbol, which also lets Numba cache its callers. The arrays are in double precision, but
+those of `solve_triangular` may both be in single.
 """
 
 from typing import Any
@@ -22,9 +22,8 @@ def _routine(library: str, name: str, arguments: int) -> Any:
     return types.ExternalFunction(symbol, types.void(*[types.voidptr] * arguments))
 
 
-_spotrf, _dpotrf = (_routine("lapack", name, 5) for name in ("spotrf", "dpotrf"))
-_strsm, _dtrsm = (_routine("blas", name, 11) for name in ("strsm", "dtrsm"))
-_strmm, _dtrmm = (_routine("blas", name, 11) for name in ("strmm", "dtrmm"))
+_dpotrf = _routine("lapack", "dpotrf", 5)
+_strsm, _dtrsm, _dtrmm = (_routine("blas", name, 11) for name in ("strsm", "dtrsm", "dtrmm"))
 _L, _N, _R, _T = map(ord, "LNRT")
 
 
@@ -35,7 +34,7 @@ def cholesky(matrix: Floats) -> bool:
     flag = np.array([_L], np.uint8)
     arguments = flag.ctypes, size.ctypes, matrix.ctypes, size.ctypes, size[1:].ctypes
     if len(matrix):
-        _spotrf(*arguments) if matrix.itemsize == 4 else _dpotrf(*arguments)
+        _dpotrf(*arguments)
     return bool(size[1] == 0 and flag[0] == _L)  # reading both keeps them alive through the call
 
 
@@ -69,4 +68,4 @@ def _triangular(upper: Floats, columns: Floats, transposed: bool, inverse: bool)
     if inverse:
         _strsm(*arguments) if upper.itemsize == 4 else _dtrsm(*arguments)
     else:
-        _strmm(*arguments) if upper.itemsize == 4 else _dtrmm(*arguments)
+        _dtrmm(*arguments)

@@ -65,8 +65,8 @@ class Archive:
 
     @property
     def gaps(self) -> Bools:
-        """The cells of `filled` that are estimates: those not seen, and those seen with noise."""
-        return (~self.task.seen | (self.task.variances > 0))[self.rows]
+        """The cells of `filled` that are estimates."""
+        return self.task.unknown[self.rows]
 
     def own_share(self, in_time: bool) -> float:
         """How much of the trials copy the archive's own gaps. Empty steps count in time alone."""

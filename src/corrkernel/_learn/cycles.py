@@ -114,13 +114,11 @@ def with_parts(
         fitted.fit(part)
     fitted.settle()
     scores, weights = fitted.rest, [fitted.weights[part] for part in parts]
-    basis, shift = moments.spectrum.basis, scores.mean(axis=0)
+    shift, loadings = scores.mean(axis=0), moments.spectrum.basis @ np.vstack(weights).T
     scores = scores - shift
-    mean = Mean(moments.mean.level + basis @ shift, tuple(parts), basis @ np.vstack(weights).T)
     rotated = Spectrum.from_covariance(scores.T @ scores / len(scores))
-    return Moments(
-        mean, Spectrum(rotated.eigenvalues, basis @ rotated.basis)
-    ), scores @ rotated.basis
+    cyclic = Moments(Mean(moments.mean.level, tuple(parts), loadings), moments.spectrum)
+    return cyclic.expanded(Moments(Mean(shift), rotated)), scores @ rotated.basis
 
 
 def calendar_periods(clock: Clock) -> list[float]:

@@ -60,6 +60,11 @@ def octaves(distance: Floats) -> Floats:
     return np.asarray(np.round(np.log2(np.maximum(distance, 0.25))))
 
 
+def rms(errors: Floats) -> float:
+    """The root of their mean square."""
+    return float(np.sqrt(np.mean(errors**2)))
+
+
 def gap_score(
     regime: str,
     variable: str,
@@ -70,7 +75,7 @@ def gap_score(
     in_time: bool = False,
 ) -> GapScore:
     """The score of cells with these `errors`, in the user's units, and these `distances`."""
-    figures = np.sqrt(np.mean(errors**2)), np.abs(errors).mean(), covered.mean()
+    figures = rms(errors), np.abs(errors).mean(), covered.mean()
     rmse, mae, coverage = map(float, figures)
     bands = by_distance(apart, covered, errors)
     return GapScore(regime, in_time, len(errors), rmse, mae, coverage, baselines, variable, bands)
@@ -83,7 +88,7 @@ def by_distance(apart: Floats, covered: Bools, errors: Floats) -> tuple[Band, ..
         band = octaves(own)
         for number in np.unique(band[np.isfinite(band)]):
             if (cells := band == number).sum() >= _FEWEST_CELLS:
-                figures = covered[cells].mean(), np.sqrt(np.mean(errors[cells] ** 2))
+                figures = covered[cells].mean(), rms(errors[cells])
                 bands.append(
                     Band(
                         direction, float(own[cells].mean()), int(cells.sum()), *map(float, figures)

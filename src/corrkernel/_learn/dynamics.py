@@ -151,7 +151,7 @@ def _refined(
     def refine(tile: DynamicTile) -> DynamicTile:
         there, part = moments.at(tile.sites), task.columns(tile.sites)
         gaps, alone = (
-            replace(part, wanted=~part.seen | (part.variances > 0)),
+            replace(part, wanted=part.unknown),
             AutoregressivePredictor((one_tile(tile.dynamics),)),
         )
         if gaps.wanted.any():

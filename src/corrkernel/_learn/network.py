@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, evenly
 from corrkernel._learn.kriging import (
     Variogram,
     Weights,
@@ -60,7 +60,7 @@ class Stations:
             )
         distance, nearest = others_nearest(positions, _NEIGHBOURS)
         tested = np.flatnonzero(usable)
-        tested = tested[np.unique(np.linspace(0, len(tested) - 1, _TESTED).astype(np.intp))]
+        tested = tested[evenly(len(tested), _TESTED)]
         start = Variogram.linear(groups, float(distance.mean()) or 1.0, **_START)
         return cls(positions, start, distance, nearest, tested)
 

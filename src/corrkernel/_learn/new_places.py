@@ -17,7 +17,7 @@ from corrkernel._base.progress import track
 from corrkernel._learn import policy
 from corrkernel._learn.baselines import MEAN
 from corrkernel._learn.calibrating import calibrate
-from corrkernel._learn.distances import gap_score
+from corrkernel._learn.distances import gap_score, rms
 from corrkernel._learn.network import Evidence, Interpolator, Kriged, Stations
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.calibration import Calibration
@@ -241,13 +241,9 @@ def _score(
         centre[own], reach[own] = calibration.interval(trial.at(own).estimate, number)
     truth, errors = variables.inverse(trial.truth), variables.errors(trial.truth, centre)
     covered = np.abs(variables.miss(trial.truth, centre)) <= reach
-    others = {MEAN: float(truth.std()), INVERSE_DISTANCE: _rms(trial.inverse_distance - truth)}
+    others = {MEAN: float(truth.std()), INVERSE_DISTANCE: rms(trial.inverse_distance - truth)}
     apart = np.array([trial.apart, np.full(len(truth), np.inf)])
     return gap_score(LEFT_OUT, variables.each[number].name, errors, covered, apart, others)
-
-
-def _rms(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
 
 
 def _errors(

@@ -190,7 +190,7 @@ class Effort(NamedTuple):
     batch: int  # probes in each step
 
 
-def effort(count: int, sites: int, rank: int, share: float = 1.0) -> Effort:
+def effort(count: int, sites: int, rank: int, share: float) -> Effort:
     """A `share` of the tuning that an archive is worth.
 
     A probe takes longer the more sites and components it has. One that is met again teaches less
@@ -274,7 +274,7 @@ def windows(count: int, sites: int) -> list[int]:
     return fitting[-1 - round(3 / _narrowness(sites)) :]  # on few sites, short ones save nothing
 
 
-def in_series(sites: int, window: int, region: bool = False) -> Neighbourhood:
+def in_series(sites: int, window: int, region: bool) -> Neighbourhood:
     """The neighbourhood for a window: the longer it is in time, the narrower in space.
 
     A `region` is part of a large grid, so it takes the wide tiles of one.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, evenly
 from corrkernel._learn.first_fill import regress_rows
 from corrkernel._learn.kriging import Variogram
 from corrkernel._prior.mean import Mean
@@ -82,7 +82,7 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
 
 def _usual_departures(positions: Floats, signals: Floats) -> Floats:
     """How some of the sites depart from their kriged neighbours, centred and of unit size."""
-    tested = np.unique(np.linspace(0, len(positions) - 1, _EXAMPLES).astype(np.intp))
+    tested = evenly(len(positions), _EXAMPLES)
     if len(positions) < 2:
         return signals[:, :0]
     departures = signals[:, tested] - (_krige(positions, positions[tested], 1)[0] @ signals.T).T

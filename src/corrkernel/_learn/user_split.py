@@ -6,7 +6,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, cells_of
 from corrkernel._learn.baselines import baselines
-from corrkernel._learn.distances import distances, gap_score
+from corrkernel._learn.distances import distances, gap_score, rms
 from corrkernel._learn.unseen import kept_apart
 from corrkernel._prior.directions import wrapped
 from corrkernel._solve.fitted import Fitted, GapScore
@@ -39,7 +39,7 @@ def split_scores(
 def _rmse(errors: Floats) -> float:
     """The RMSE of the best of some variants, whose errors are (variants, cells)."""
     with np.errstate(over="ignore"):
-        return float(np.sqrt((errors**2).mean(axis=1).min()))
+        return float(np.min([rms(own) for own in errors]))
 
 
 def _simple_estimates(fitted: Fitted, task: Task) -> tuple[dict[str, Floats], Floats]:

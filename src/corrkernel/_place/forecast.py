@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
-from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._place.rehearsal import Rehearsal
@@ -14,6 +13,7 @@ from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.observation import least_noise
 from corrkernel._solve.systems import factorise
 from corrkernel._solve.task import Estimate, emptiness
+from corrkernel._solve.tiling import walk
 
 _SCORED_SITES = 20_000  # a larger region is scored on an even sample
 _REHEARSED_SITES = 3000
@@ -36,7 +36,7 @@ class ExpectedErrors:
         typical = transforms.inverse(fitted.transform, fitted.mean.level)
         self.noise: Floats = transforms.noise_variance(fitted.transform, typical, noise)
         self.noise += least_noise(self.prior)
-        self._order = cKDTree(fitted.sites.positions, leafsize=2).indices
+        self._order = walk(fitted.sites.positions)
         small = np.full(len(weights), 1e-9 * fitted.sites.variance)
         # What a unit of the kernel's variance at each site adds to the user's squared error.
         self.importance: Floats = self._weights * self._squared(small, slice(None)) / small

@@ -17,7 +17,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, plain
 from corrkernel._prior import memory
 from corrkernel._prior.gradient import TermGradient
 from corrkernel._prior.kernel import weighted_squares
@@ -144,10 +144,7 @@ class KernelParameters:
 
     def kernel(self, spectrum: Spectrum, sites: Sites) -> tuple[SumKernel, Floats]:
         """The kernel that these numbers make of an archive's spectrum, and its nugget γ."""
-        weights, basis = (
-            self.weights(spectrum.eigenvalues),
-            np.require(spectrum.basis, float, ["C", "W"]),
-        )
+        weights, basis = self.weights(spectrum.eigenvalues), plain(spectrum.basis, float)
         floors, shares = np.exp(self.floors) * sites.variance, np.exp(self.shares)
         power = weighted_squares(basis, weights[2]) + floors[0]
         own, one = shares[0] * power + sites.extra, np.ones(1)

@@ -5,7 +5,7 @@ import numpy as np
 from corrkernel._base.arrays import Bools, Floats
 
 CIRCULAR, INTERMITTENT = "circular", "intermittent"
-# The formula of each. `forward` takes any name, and the other functions that of a formula.
+# The formula of each. `forward` and `refusal` take any name, the others that of a formula.
 BASES = {"none": "none", "log": "log", "sqrt": "sqrt", CIRCULAR: "none", INTERMITTENT: "sqrt"}
 
 

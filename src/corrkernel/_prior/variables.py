@@ -87,9 +87,9 @@ class Variables:
     bearings: Floats | None = None  # (sites,): the prevailing direction at each, if there are any
 
     @classmethod
-    def single(cls, sites: int, transform: str = "none") -> Self:
+    def single(cls, sites: int) -> Self:
         """One variable, which needs no common scale."""
-        return cls((Variable(transform=transform),), np.zeros(sites, np.intp))
+        return cls((Variable(),), np.zeros(sites, np.intp))
 
     @property
     def targets(self) -> Bools:

@@ -50,6 +50,11 @@ def on_worker() -> bool:
         return False
 
 
+def threads_for(cells: int) -> int:
+    """How many threads there are cores and memory for, if each works on so many `cells`."""
+    return max(1, min(thread_count(), limits.memory() // (2 * cells * limits.BYTES_PER_CELL)))
+
+
 def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
     """``dask.compute`` with progress, on no more threads than there is memory for."""
     if all(isinstance(collection, np.ndarray) for collection in collections):
@@ -66,8 +71,7 @@ def compute(label: str, block_cells: int, *collections: Any) -> tuple[Any, ...]:
         with large_graphs():
             results = base.compute(*collections)
     else:
-        room = limits.memory() // (2 * block_cells * limits.BYTES_PER_CELL)
-        threads = config.get("num_workers", None) or max(1, min(thread_count(), room))
+        threads = config.get("num_workers", None) or threads_for(block_cells)
         with Callback(posttask=advance):
             results = base.compute(*collections, num_workers=threads)
     report(label, 1, 1)

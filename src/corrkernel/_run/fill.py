@@ -53,6 +53,10 @@ class FilledBlock:
     def suspect(self) -> Bools:
         return self._on_columns(False if self.set_aside is None else self.set_aside)
 
+    def trusted(self) -> Floats:
+        """The readings that are not suspect, on the sites of the domain alone."""
+        return np.where(self.suspect(), np.nan, self.given)[:, self.inside]
+
     def std(self) -> Floats:
         std = self.variables.spread(self.estimates.mean, self.estimates.std)
         return self._among(std, self._observed_std())

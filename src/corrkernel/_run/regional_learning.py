@@ -179,7 +179,7 @@ def learn_regions(
     for packed in spread((task(n, rest, variables) for n in range(1, len(regions))), cells):
         models.append(packed)
         report(_LABEL, len(models), len(regions))
-    with_data = np.flatnonzero(np.isfinite(census.lows[rows]).any(axis=1))
+    with_data = np.flatnonzero(census.with_data[rows])
     rank = options.rank or min(policy.DEFAULT_RANK, policy.sample_size(len(positions)))
     return _joined(regions, models, sample, variables, positions, with_data, times, rank)
 

@@ -34,9 +34,14 @@ class Census(NamedTuple):
     image: bool  # whether it is one image, with no signals to correlate but cells with neighbours
 
     @property
+    def with_data(self) -> Bools:
+        """Whether each signal has any."""
+        return np.asarray(np.isfinite(self.lows).any(axis=1))
+
+    @property
     def signals(self) -> int:
         """How many have data."""
-        return int(np.isfinite(self.lows).any(axis=1).sum())
+        return int(self.with_data.sum())
 
 
 class TrainingSample(NamedTuple):
@@ -93,7 +98,7 @@ def take_sample(
 def sample_signals(census: Census, most: int) -> Ints:
     """The signals to learn from, in time order: about the `most`, or all if they are fewer."""
     rows, lows, times = census.order, census.lows, census.times
-    with_data = np.flatnonzero(np.isfinite(lows[rows]).any(axis=1))
+    with_data = np.flatnonzero(census.with_data[rows])
     # In a series the empty steps are kept, to show what its outages are like.
     kept = with_data if times is None else np.arange(with_data[0], with_data[-1] + 1)
     idle, among = np.delete(np.arange(len(rows)), kept), rows[kept]

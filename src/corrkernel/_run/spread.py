@@ -11,10 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from corrkernel._base import limits
 from corrkernel._base.parallel import helpers, thread_count
 from corrkernel._run import checkpoints
-from corrkernel._run.blocks import active_client, inside_task, large_graphs, on_worker
+from corrkernel._run.blocks import active_client, inside_task, large_graphs, on_worker, threads_for
 
 RegionTask = Callable[[], bytes]
 
@@ -55,7 +54,7 @@ def _workers(
     if not on_worker() and (client := active_client()):
         yield partial(_submit, client), lambda: 2 * sum(client.nthreads().values())
         return
-    threads = min(thread_count(), limits.memory() // (2 * cells * limits.BYTES_PER_CELL))
+    threads = threads_for(cells)
     if threads < 2 or alone:
         yield lambda task: partial(_run, task, thread_count() > 1), lambda: 0
         return

@@ -4,6 +4,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import thread_map
+from corrkernel._prior.kernel import FactorKernel
 from corrkernel._prior.spectrum import EPSILON
 from corrkernel._solve.task import Posterior, Problem, misfit
 
@@ -29,10 +30,10 @@ def ridge(design: Floats, values: Floats, noise: Floats) -> tuple[Floats, Floats
     return weights, right.T * (singular / np.sqrt(total)), squares
 
 
-def solve_factor(factor: Floats, problem: Problem, label: str = "") -> Posterior:
+def solve_factor(kernel: FactorKernel, problem: Problem, label: str = "") -> Posterior:
     """The posterior of each signal under the kernel F Fᵀ."""
     out = Posterior.zeros(*problem.values.shape)
-    prior = np.einsum("ij,ij->i", factor, factor)
+    factor, prior = kernel.factor, kernel.diagonal()
 
     def solve(rows: Ints) -> None:
         observed, targets = problem.seen[rows[0]].nonzero()[0], problem.wanted[rows[0]].nonzero()[0]

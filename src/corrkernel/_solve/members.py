@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, evenly
 from corrkernel._prior.moments import Moments
 
 _COMPARED_SITES = 1000
@@ -53,7 +53,7 @@ class Folds:
         numbers = {mark: number for number, mark in enumerate(known_by.tolist())}
         found = np.array([numbers.get(mark, -1) for mark in fingerprints(values).tolist()], np.intp)
         if len(rows := np.flatnonzero(found < 0)):
-            sites = np.unique(np.linspace(0, values.shape[1] - 1, _COMPARED_SITES).astype(np.intp))
+            sites = evenly(values.shape[1], _COMPARED_SITES)
             known = self.moments.spectrum.basis[sites] @ self.scores.T
             for part in np.array_split(rows, 1 + len(rows) // 1000):
                 given = values[np.ix_(part, sites)] - self.moments.mean.level[sites]

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, plain
 from corrkernel._base.lanes import lane_count, load, padded, store, zero_lanes
 from corrkernel._base.parallel import compiled, inlined
 
@@ -55,7 +55,7 @@ def nearest_sites(
 ) -> tuple[Floats, NDArray[np.int32]]:
     """For each of the `targets`, the distances and numbers of the `count` nearest of `sites`."""
     centres = positions[targets]
-    found = nearest(np.require(positions, float, ["C", "W"]), sites, centres, count)
+    found = nearest(plain(positions, float), sites, centres, count)
     return np.linalg.norm(positions[found] - centres[:, None], axis=2), found
 
 

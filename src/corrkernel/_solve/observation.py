@@ -24,7 +24,7 @@ from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._solve.fitted import Filled, Fitted
 from corrkernel._solve.systems import condition, factorise, whiten
 from corrkernel._solve.task import Estimate, Posterior, Task, emptiness, misfit
-from corrkernel._solve.tiling import Tiling
+from corrkernel._solve.tiling import Tiling, walk
 
 _EXACT_READINGS = 2000  # one solve takes this many readings,
 _EXACT_SITES = 12_000  # if they touch no more sites than this
@@ -188,7 +188,7 @@ class Observer:
         tile_size = max(128, 2 ** int(np.log2(neighbours * width / 4)))
         tiling = self._tiling = Tiling.build(self._positions, tile_size, self._fitted.sites.ranks)
         places = np.ascontiguousarray(operator @ self._positions)
-        around = replace(tiling, positions=places, order=cKDTree(places, leafsize=2).indices)
+        around = replace(tiling, positions=places, order=walk(places))
         near = around.neighbours(np.ones(count, bool), neighbours, np.arange(len(tiling)))
         by_site = operator.T.tocsr()
         blocks = np.diff(by_site.indptr).max() == 1

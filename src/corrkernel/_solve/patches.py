@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, plain
 from corrkernel._base.parallel import compiled, thread_map
 from corrkernel._solve.task import runs
 from corrkernel._solve.tiling import Tiling
@@ -94,7 +94,7 @@ class Patches:
         steps: Ints | None = None,
     ) -> None:
         self.tiling, self.neighbourhood = tiling, neighbourhood
-        self._wanted = np.require(wanted, None, ["C", "W"])
+        self._wanted = plain(wanted)
         empty = np.count_nonzero(seen, axis=1) < neighbourhood.neighbours / 4
         informative = np.flatnonzero(seen.any(axis=1))
         self.run_of = runs(np.arange(len(seen)) if steps is None else steps, neighbourhood.run)

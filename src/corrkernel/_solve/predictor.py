@@ -204,7 +204,7 @@ class CorrelationPredictor(Predictor):
 
     def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
         assert isinstance(kernel, FactorKernel)
-        return solve_factor(kernel.factor, problem, label)
+        return solve_factor(kernel, problem, label)
 
     def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
         assert isinstance(kernel, FactorKernel)

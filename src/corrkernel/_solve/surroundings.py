@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Array, Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, plain
 from corrkernel._base.lapack import cholesky, solve_triangular
 from corrkernel._base.parallel import compiled, thread_map
 
@@ -67,7 +67,7 @@ def features(
     (steps, sites), rows = wanted, np.flatnonzero(np.isfinite(values).any(axis=1))
     spread, now, mean = around.spread[sites], times[steps], np.broadcast_to(mean, values.shape)
     level, usual = estimate / spread, mean[steps, sites] / spread
-    scaled, anomalies = _by_site(*map(_plain, (values, mean, rows, around.spread)))
+    scaled, anomalies = _by_site(*map(plain, (values, mean, rows, around.spread)))
     after = np.searchsorted(rows, steps, "right")
     before = np.searchsorted(rows, steps)
     slots = np.where(after > before, before, len(rows))
@@ -75,7 +75,7 @@ def features(
     spans[:, :4] = spans[:, :4].clip(0, len(rows))
     period, guess = around.periods[:1].sum(), (level - usual)[:, None]
     series = times[rows], scaled, anomalies
-    network = _plain(around.peers), _plain(around.correlations), _plain(around.weights)
+    network = plain(around.peers), plain(around.correlations), plain(around.weights)
 
     def look(cells: Ints) -> _Signs:
         return _look(*series, *network, sites[cells], spans[cells], now[cells], period)
@@ -104,11 +104,6 @@ def features(
             anomalies[companions],
         ]
     )
-
-
-def _plain(array: Array) -> Array:
-    """C-ordered and writable, so that the loops are compiled only once."""
-    return np.require(array, None, ["C", "W"])
 
 
 @compiled

@@ -34,6 +34,11 @@ class Task:
         """The `noise` of every cell."""
         return np.broadcast_to(0.0 if self.noise is None else self.noise, self.seen.shape)
 
+    @property
+    def unknown(self) -> Bools:
+        """The cells that are not seen, or are seen with noise."""
+        return ~self.seen | (self.variances > 0)
+
     def anomalies(self, moments: Moments) -> Floats:
         """The values less their mean, as (copies, signals, sites). Directions make two copies."""
         mean = moments.mean(self.times)

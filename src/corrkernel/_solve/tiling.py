@@ -52,7 +52,7 @@ class Tiling:
 
     @classmethod
     def _cut(cls, positions: Floats, size: int) -> Self:
-        order = cKDTree(positions, leafsize=2).indices
+        order = walk(positions)
         leaves = compact_parts(positions, -(-len(positions) // size))
         centres = np.array([positions[leaf].mean(axis=0) for leaf in leaves])
         radii = np.array([np.sqrt(positions[leaf].var(axis=0).sum()) for leaf in leaves])
@@ -102,6 +102,11 @@ class Tiling:
         chosen.sort(axis=1)
         chosen[:, 1:][chosen[:, 1:] == chosen[:, :-1]] = -1
         return chosen
+
+
+def walk(positions: Floats) -> Ints:
+    """The sites in the order of a space-filling walk."""
+    return np.asarray(cKDTree(positions, leafsize=2).indices)
 
 
 def neighbours(known: Floats, targets: Floats, most: int, skip: int = 0) -> tuple[Floats, Ints]:
