@@ -12,7 +12,7 @@ from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import baselines
 from corrkernel._learn.calibrating import calibrate
-from corrkernel._learn.distances import distances, gap_score
+from corrkernel._learn.distances import distances, gap_score, rms
 from corrkernel._learn.splits import Role, Roles
 from corrkernel._learn.trials import EMPTY_STEPS, Trial, TrialSet, sampled
 from corrkernel._learn.unseen import kept_apart
@@ -68,7 +68,7 @@ class HeldOut:
         if not len(self.truth):
             return 0.0
         std = np.sqrt(self.estimate.variance)
-        std *= np.sqrt(np.mean((self.variables.miss(self.truth, self.estimate.mean) / std) ** 2))
+        std *= rms(self.variables.miss(self.truth, self.estimate.mean) / std)
         return (
             float(np.exp(np.log(self.variables.spread(self.truth, std / 10) + 1e-300).mean())) * 10
         )

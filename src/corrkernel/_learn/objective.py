@@ -71,7 +71,9 @@ def score(parameters: KernelParameters, probe: Probe) -> ProbeScore:
         probe.worth,
         1e-24 * probe.sites.variance,
     )
-    in_mixtures = in_lags @ correlations(kernel.periods, lags.values).T
+    in_mixtures = np.zeros_like(kernel.mixtures)
+    if probe.lags:
+        in_mixtures = in_lags @ correlations(kernel.periods, lags.values).T
     in_nugget = np.bincount(cells, in_noise, kernel.size).astype(float)
     gradient = parameters.gradient(
         probe.spectrum, probe.sites, kernel, in_terms, in_nugget, in_mixtures
