@@ -1,6 +1,5 @@
 """A result as a Dataset or a file, by the writers of the command line."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
-from corrkernel._io.block_writer import block_writer
 from corrkernel._io.formats import plan_output
 from corrkernel._io.netcdf_writer import results_dataset, write_netcdf
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.variables import as_data_array
 from corrkernel._run.blocks import compute
-from corrkernel._run.fields import output_fields, outputs_of
+from corrkernel._run.fields import output_fields
 from corrkernel._run.inputs import names_file
-from corrkernel._run.output import shaped
-from corrkernel._run.passes import each_block, unwritten
+from corrkernel._run.output import write_blocks
 from corrkernel._run.results import Fill, LazyFill
 
 
@@ -35,9 +32,7 @@ def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     if planned.writer is write_netcdf:
         fields = _columns_as_variables(fill, fields)
         if isinstance(fill, LazyFill) and dim is not None:
-            work = partial(shaped, fill.targets, outputs_of(fill))
-            with block_writer(path, fields, None, provenance, dim, unwritten) as write:
-                each_block(fill, work, write, "Filling")
+            write_blocks(fill, path, fields, None, provenance)
             return planned.paths
     if isinstance(fill, LazyFill):
         cells = fill.layout.n_signals * len(fill.model.inside)

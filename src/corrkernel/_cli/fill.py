@@ -85,7 +85,7 @@ def fill(
     from corrkernel._io.formats import NETCDF_SUFFIXES, plan_output
     from corrkernel._io.netcdf_writer import ZARR_SUFFIX
     from corrkernel._run.checkpoints import resumable
-    from corrkernel._run.fields import outputs
+    from corrkernel._run.fields import output_fields, outputs
     from corrkernel._run.output import write_blocks
     from corrkernel._run.results import LazyFill
 
@@ -153,10 +153,8 @@ def fill(
         if at is not None:
             written, tallies = fill_at.write_at(blocks, made, output)
         elif isinstance(blocks, LazyFill):
-            written, tallies = (
-                planned.paths,
-                {source.name: write_blocks(blocks, output, data, made)},
-            )
+            tally = write_blocks(blocks, output, output_fields(blocks), data, made)
+            written, tallies = planned.paths, {source.name: tally}
         else:
             fields, tallies = filling.target_fields(blocks, source)
             written = planned.write(fields, source, made)

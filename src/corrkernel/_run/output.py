@@ -11,7 +11,7 @@ from corrkernel._io.block_writer import block_writer
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_writer import write_netcdf
 from corrkernel._io.provenance import Provenance
-from corrkernel._io.source import Fields
+from corrkernel._io.source import Fields, by_variable
 from corrkernel._run.bundle import Target
 from corrkernel._run.fields import output_fields, outputs_of
 from corrkernel._run.fill import FilledBlock
@@ -40,37 +40,43 @@ class Tally:
         return cls(filled.size, int(filled.sum()), int(empty), float(typical), _suspects(fields))
 
 
-def write_blocks(fill: LazyFill, path: Path, source: NetcdfSource, provenance: Provenance) -> Tally:
-    """Write a result like its `source`, whole or not at all. The median is that of a sample."""
-    layout, dim = fill.layout, fill.layout.signal_dim
+def write_blocks(
+    fill: LazyFill, path: Path, fields: Fields, source: NetcdfSource | None, provenance: Provenance
+) -> Tally:
+    """Write the lazy `fields` of a fill, like their `source` if any, whole or not at all.
+
+    The tally is that of all the targets, and its median that of a sample.
+    """
+    dim = fill.layout.signal_dim
     if dim is None:
         fields = output_fields(fill.excerpt(0)[0])
         write_netcdf(path, fields, source, provenance)
         return Tally.of(fields)
-    counts: list[tuple[int, int, int]] = []
+    counts: list[tuple[int, int, int, int]] = []
     sampled: list[Array] = []
-    keep_domain = source.domain_keeper(dim)
-    with block_writer(path, output_fields(fill), source, provenance, dim, unwritten) as write:
+    keep_domain = source.domain_keeper(dim) if source else None
+    with block_writer(path, fields, source, provenance, dim, unwritten) as write:
 
         def sink(rows: Ints, results: Fields) -> None:
-            fields = {suffix: own[fill.targets[0].name] for suffix, own in results.items()}
-            keep_domain(rows, fields)
-            write(rows, fields)
-            std = fields["_std"][fields["_filled"]]
-            counts.append((len(std), int(np.isnan(fields[""]).sum()), _suspects(fields)))
-            sampled.append(std[:: 1 + fields[""].size // _SAMPLED].copy())
+            for own in by_variable(results).values():
+                if keep_domain:
+                    keep_domain(rows, own)
+                std, size = own["_std"][own["_filled"]], own[""].size
+                counts.append((size, len(std), int(np.isnan(own[""]).sum()), _suspects(own)))
+                sampled.append(std[:: 1 + size // _SAMPLED].copy())
+            write(rows, results)
 
-        each_block(fill, partial(shaped, fill.targets, outputs_of(fill)), sink, "Filling")
-    filled, empty, suspect = np.sum(counts, axis=0).tolist()
+        each_block(fill, partial(_shaped, fill.targets, outputs_of(fill)), sink, "Filling")
+    cells, filled, empty, suspect = np.sum(counts, axis=0).tolist()
     typical = float(np.median(np.concatenate(sampled))) if filled else 0.0
-    return Tally(layout.labels.size, filled, empty, typical, suspect)
+    return Tally(cells, filled, empty, typical, suspect)
 
 
 def _suspects(fields: Fields) -> int:
     return int(np.count_nonzero(fields.get("_suspect", False)))
 
 
-def shaped(targets: tuple[Target, ...], getters: dict[str, Getter], block: FilledBlock) -> Fields:
+def _shaped(targets: tuple[Target, ...], getters: dict[str, Getter], block: FilledBlock) -> Fields:
     """A block's results by suffix and by target, in the input's order of axes."""
     matrices = ((suffix, get(block)) for suffix, get in getters.items())
     return {
