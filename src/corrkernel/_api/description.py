@@ -12,7 +12,7 @@ from corrkernel._solve.predictor import CorrelationPredictor
 def describe(model: ModelParts, validation: Validation) -> str:
     """What it learned from, what it chose, and its error. A figure is the first target's."""
     fitted, catalogue, inside, _ = model
-    predictor, cycles = fitted.alone.predictor, cycle_names(fitted)
+    predictor, cycles = fitted.lone, cycle_names(fitted)
     parts = ["localised kernel"]
     if isinstance(predictor, CorrelationPredictor):
         parts = [f"correlation kernel, d={predictor.d:g}, gamma={predictor.gamma:.3g}"]

@@ -1,5 +1,6 @@
 """Signals from readings taken anywhere, and from coarser versions of themselves."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from corrkernel._run.bundle import Target
 from corrkernel._run.fill import FilledBlock, checked_noise, warn_of_misfits
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import SolvedFill
-from corrkernel._solve.observation import Observer, by_pattern
+from corrkernel._solve.between_sites import interpolation_variance
+from corrkernel._solve.observation import by_pattern, observe
 
 
 def assimilate(model: ModelParts, readings: Any, noise: float, skip_outside: bool) -> SolvedFill:
@@ -74,12 +76,11 @@ def _observe(
     averages: bool,
 ) -> SolvedFill:
     """Rebuild the signals of `layout` from a long table. A place is a row of `operator`."""
-    observer = Observer(model.fitted)
     sites = operator.indices[operator.indptr[place]]  # the first on which each reading bears
     variables = model.fitted.variables.at(sites)
     transformed, variance = variables.forward(values), variables.noise_variance(values, noise)
     if not averages:
-        variance = variance + observer.interpolation_variance(operator)[place]
+        variance = variance + interpolation_variance(model.fitted, operator)[place]
     # An exact reading of one site is that site's value, and comes back unchanged.
     direct = np.diff(operator.indptr)[place] == 1
     exact = direct & (noise == 0)
@@ -89,7 +90,8 @@ def _observe(
     wanted, rows = np.ones((len(given), model.inside.sum()), bool), np.arange(len(given))
     wanted[signal[exact], sites[exact]] = False
     groups = by_pattern(operator, signal, place, transformed, variance)
-    filled = observer.fill(groups, wanted, averages)
+    task = replace(model.fitted.task(given[:, model.inside], None), wanted=wanted)
+    filled = observe(model.fitted, groups, task, averages)
     warn_of_misfits(filled.misfit_ratio, rows, "leave those out")
     negative = np.isin(rows, signal[values < 0])[:, None]
     rules = model.fitted.variables, model.bounds, negative

@@ -31,7 +31,7 @@ def arrays_of(fitted: Fitted, inside: Bools) -> ModelArrays:
 
 def recipe_for(fitted: Fitted, scales: list[float], orthogonal: bool) -> Recipe:
     """The model's own kernel, or with `scales` its R_d. The signals play no part in the choice."""
-    predictor, (count, axes) = fitted.alone.predictor, fitted.sites.positions.shape
+    predictor, (count, axes) = fitted.lone, fitted.sites.positions.shape
     tile = min(_TILE if count <= _LARGE_GRID else _SMALL_TILE, _MOST_ATOMS // max(1, len(scales)))
     eigenvalues, nugget = fitted.spectrum.eigenvalues, 0.0
     if not scales and isinstance(predictor, CorrelationPredictor):
@@ -68,7 +68,7 @@ def fingerprint(
 
     Codes store it, so a model read from a released file must keep its value for ever.
     """
-    spectrum, sites, predictor = fitted.spectrum, fitted.sites, fitted.alone.predictor
+    spectrum, sites, predictor = fitted.spectrum, fitted.sites, fitted.lone
     if isinstance(predictor, CorrelationPredictor):
         kernel = np.array([predictor.d, predictor.gamma])
     else:

@@ -57,7 +57,7 @@ class Selection:
         if times is not None:
             useful = np.logical_or.accumulate(useful) & np.logical_or.accumulate(useful[::-1])[::-1]
         rows = np.flatnonzero(~repeats(values) & useful)
-        sites = Sites.in_order(positions[order], groups, 1.0)
+        sites = Sites.in_order(positions[order], groups)
         sites = replace(sites, variables=variables.of_site[order])
         counts = seen.sum(axis=0)[order]
         return cls(

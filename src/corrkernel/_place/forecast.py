@@ -31,7 +31,7 @@ class ExpectedErrors:
     def __init__(self, fitted: Fitted, weights: Floats, noise: Floats) -> None:
         self._fitted, self._weights = fitted, weights / weights.sum()
         # The nugget is part of what is to be predicted.
-        self.kernel = NoisyKernel(*fitted.alone.predictor.split(fitted.spectrum))
+        self.kernel = NoisyKernel(*fitted.lone.split(fitted.spectrum))
         self.prior: Floats = self.kernel.diagonal()
         typical = transforms.inverse(fitted.transform, fitted.mean.level)
         self.noise: Floats = transforms.noise_variance(fitted.transform, typical, noise)

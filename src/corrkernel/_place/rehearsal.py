@@ -13,7 +13,6 @@ import scipy.linalg
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._prior.kernel import NoisyKernel
-from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.systems import factorise
 
@@ -45,17 +44,17 @@ class Rehearsal:
         They are given twice: without the variance that the spectrum lacks, and with all of it as
         noise. The truth lies between.
         """
-        fitted, predictor = self._fitted, self._fitted.alone.predictor
+        fitted, predictor = self._fitted, self._fitted.lone
         sites = np.union1d(sensors, self._scored)
         at, weights = np.searchsorted(sites, sensors), np.zeros(len(sites))
         weights[np.searchsorted(sites, self._scored)] = self._weights
         predictor = predictor.on(fitted.sites.at(sites))
-        basis, remainder = fitted.spectrum.basis[sites], self._remainder[sites]
+        moments, remainder = fitted.folds.moments.at(sites), self._remainder[sites]
         folds = self._folds[: 2 if len(sensors) > _MANY_SENSORS else None]
         least, extra = np.zeros((2, len(sensors) + 1))
         for rest, held in folds:
-            truth = (held - rest.mean.level) @ basis.T / np.sqrt(len(held))
-            spectrum = Spectrum(rest.spectrum.eigenvalues, basis @ rest.spectrum.basis)
+            truth = (held - rest.mean.level) @ moments.spectrum.basis.T / np.sqrt(len(held))
+            spectrum = moments.expanded(rest).spectrum
             cross = NoisyKernel(*predictor.split(spectrum)).block(at, np.arange(len(sites)))
             upper = factorise(np.ascontiguousarray(cross[:, at]), noise)
             # Each further sensor adds its innovation times its pattern to the estimate.

@@ -43,7 +43,7 @@ class Sites:
     variables: Ints  # (sites,): the number of the variable that each holds
 
     @classmethod
-    def in_order(cls, positions: Floats, groups: Ints, variance: float) -> Self:
+    def in_order(cls, positions: Floats, groups: Ints, variance: float = 1.0) -> Self:
         """Sites that come in the canonical order, all well known and of one variable."""
         ranks = np.arange(len(positions))
         return cls(positions, groups, variance, np.zeros(len(ranks)), ranks, 0 * ranks)

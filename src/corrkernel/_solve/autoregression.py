@@ -15,7 +15,7 @@ from corrkernel._prior.kernel import FactorKernel, Kernel, NoisyKernel
 from corrkernel._prior.parameters import Sites
 from corrkernel._prior.spectrum import Spectrum
 from corrkernel._solve.kalman import Dynamics, smooth
-from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.predictor import GaussianPredictor
 from corrkernel._solve.task import Posterior, Problem, Task
 
 TAILS = 4.0  # degrees of freedom of the innovations' Student-t scale
@@ -49,7 +49,7 @@ class DynamicTile(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class AutoregressivePredictor(Predictor):
+class AutoregressivePredictor(GaussianPredictor):
     """Predicts series whose times are even."""
 
     tiles: tuple[DynamicTile, ...]
@@ -140,7 +140,7 @@ class AutoregressivePredictor(Predictor):
             part = task.columns(sites)
             alone = replace(self, tiles=(one_tile(dynamics),))
             row, site = cells_of(part.wanted)
-            draws = Predictor.errors(alone, spectrum.at(sites), part, count, rng)
+            draws = GaussianPredictor.errors(alone, spectrum.at(sites), part, count, rng)
             out[:, row, sites[site]] += draws * np.sqrt(weights[site])
         return np.asarray(out[:, task.wanted])
 

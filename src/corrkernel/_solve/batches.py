@@ -52,19 +52,17 @@ def solve_patches(
     cut: Cut,
     counts: Ints,
     values: Floats,
-    copies: int,
+    shape: tuple[int, int],
     noise: Floats,
     prior: Floats,
     variances: bool,
 ) -> tuple[Floats, Floats, Floats]:
     """For each estimate of `gathered`: its mean in every copy, its variance, and its yᵀK⁻¹y.
 
-    `kernel` has the first arguments of `assemble`.
+    `kernel` has the first arguments of `assemble`, and `shape` counts the copies and the estimates.
     """
     terms, positions, formed, places, in_time = kernel
-    size = 0
-    for patch, observed in enumerate(cut.observed):
-        size += counts[patch] * (cut.starts[patch + 1] - cut.starts[patch] - observed)
+    copies, size = shape
     out, given, at = np.empty((copies + 2, size)), 0, 0
     for patch, observed in enumerate(cut.observed):
         start, stop, count = cut.starts[patch], cut.starts[patch + 1], counts[patch]

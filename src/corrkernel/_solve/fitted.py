@@ -18,7 +18,7 @@ from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.members import Folds
-from corrkernel._solve.predictor import LocalisedPredictor, Predictor
+from corrkernel._solve.predictor import GaussianPredictor, LocalisedPredictor, Predictor
 from corrkernel._solve.task import Task
 from corrkernel._solve.texture import smoothed
 
@@ -184,17 +184,22 @@ class Fitted:
         """How many signals it learned from."""
         return self.folds.count
 
+    @property
+    def lone(self) -> GaussianPredictor:
+        """The predictor of lone signals, which nothing wraps."""
+        assert isinstance(self.alone.predictor, GaussianPredictor)
+        return self.alone.predictor
+
     @cached_property
     def kernel(self) -> Kernel:
         """The kernel of lone signals."""
-        return self.alone.predictor.kernel(self.spectrum)
+        return self.lone.kernel(self.spectrum)
 
     @property
     def places(self) -> Floats:
         """The sites' positions, as near to each other as that kernel sees them."""
-        predictor = self.alone.predictor
-        if isinstance(predictor, LocalisedPredictor):
-            return predictor.tiling.positions
+        if isinstance(self.lone, LocalisedPredictor):
+            return self.lone.tiling.positions
         return self.sites.positions
 
     @property
@@ -224,7 +229,13 @@ class Fitted:
         if self.timing and task.times is not None and len(task.times):
             task = replace(task, times=self.timing.in_steps(task.times))
         task = replace(task, circles=self.variables.circles)
-        parts = self._parts(task, causal)
+        return self._filled(task, self._parts(task, causal), label, steady)
+
+    def fill_with(self, method: Calibrated, task: Task, label: str = "") -> Filled:
+        """Estimate the wanted cells of new, lone signals by a `method` other than the model's."""
+        return self._filled(task, [_Part(method, self.folds, -1, np.arange(len(task.seen)))], label)
+
+    def _filled(self, task: Task, parts: list[_Part], label: str, steady: bool = False) -> Filled:
         mean, std, ratio = (np.zeros(task.seen.shape) for _ in range(3))
         misfit_ratio, untried = np.full(len(mean), np.nan), np.zeros(mean.shape, bool)
 

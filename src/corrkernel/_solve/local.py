@@ -90,7 +90,7 @@ def solve_locally(
                 cut,
                 counts,
                 (values * unit**-0.5).astype(real, copy=False),
-                len(problem.values),
+                (len(problem.values), len(rows)),
                 problem.noise[first[cut.steps], cut.sites] / unit,
                 prior[cut.sites] / unit,
                 neighbourhood.variances,

@@ -9,19 +9,20 @@ many it is a blend of tiles, as for gaps.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.spatial import cKDTree
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Floats, Ints
 from corrkernel._base.parallel import thread_map
 from corrkernel._prior import transforms
 from corrkernel._prior.kernel import NoisyKernel
-from corrkernel._solve.fitted import Filled, Fitted
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.spectrum import Spectrum
+from corrkernel._solve.fitted import Calibrated, Filled, Fitted
+from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.systems import condition, factorise, whiten
 from corrkernel._solve.task import Estimate, Posterior, Task, emptiness, misfit
 from corrkernel._solve.tiling import Tiling, walk
@@ -60,133 +61,110 @@ def by_pattern(
     ]
 
 
-class Observer:
-    """A model, ready to be conditioned on readings."""
+def observe(
+    fitted: Fitted, groups: Sequence[Readings], task: Task, averages: bool = False
+) -> Filled:
+    """Fill a `task` whose seen cells are the readings of single sites among the `groups`.
 
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted, predictor = fitted, fitted.alone.predictor
-        self._kernel, nugget = predictor.split(fitted.spectrum)
-        prior = self._kernel.diagonal()
-        self._nugget = nugget + least_noise(prior)
-        self._noisy, self._prior = NoisyKernel(self._kernel, self._nugget), prior + self._nugget
-        self._positions = fitted.places
-        self._tiling: Tiling | None = None  # held, so that later solves share it
+    Signals without readings get the prior. If `averages`, the operators act in the user's units and
+    not under the model's transform.
+    """
+    count, size = task.seen.shape
+    silent = np.setdiff1d(np.arange(count), np.concatenate([g.signals for g in groups]))
+    if len(silent):
+        nothing = csr_array((0, size)), np.empty((len(silent), 0)), np.empty(0)
+        groups = [*groups, Readings(silent, *nothing)]
+    calibration = fitted.alone.calibration
+    if averages:  # to move the centres would undo the averages that were given
+        calibration = replace(calibration, shifts=0 * calibration.shifts)
+    predictor = ObservingPredictor(fitted, groups, fitted.transform if averages else "none")
+    return fitted.fill_with(Calibrated(predictor, calibration), task, "Rebuilding")
 
-    def fill(self, groups: Sequence[Readings], wanted: Bools, averages: bool = False) -> Filled:
-        """Estimate the `wanted` cells of (signals, sites). Signals without readings get the prior.
 
-        If `averages`, the operator acts in the user's units and not under the model's transform.
-        """
-        level, calibration = self._fitted.mean.level, self._fitted.alone.calibration
-        count, size = wanted.shape
-        silent = np.setdiff1d(np.arange(count), np.concatenate([g.signals for g in groups]))
-        if len(silent):
-            nothing = csr_array((0, size)), np.empty((len(silent), 0)), np.empty(0)
-            groups = [*groups, Readings(silent, *nothing)]
-        mean, std, ratio = np.zeros((3, count, size))
-        misfit_ratio, extra = np.full(count, np.nan), self._fitted.sites.extra
-        curved, label = averages and self._fitted.transform != "none", "Rebuilding"
+@dataclass(frozen=True, eq=False)
+class ObservingPredictor(Predictor):
+    """The predictor of lone signals, conditioned on these readings and not on a task's cells."""
 
-        def estimate(group: Readings) -> None:
-            solve = self._solve_averages if curved else self._solve
-            anomalies = group.values - group.operator @ level
-            found = solve(group._replace(values=anomalies), label * (len(groups) == 1))
-            root = np.sqrt(np.maximum(found.variance[0], 1e-300))
+    fitted: Fitted
+    groups: Sequence[Readings]
+    transform: str  # which is undone before the operators act
+
+    def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
+        solver, level = _Solver(self.fitted, moments.spectrum), moments.mean.level
+        out, empty = Posterior.zeros(1, *task.seen.shape), np.empty(len(task.seen))
+        inner = label if len(self.groups) == 1 else ""
+
+        def solve(group: Readings) -> Posterior:
+            anomalies = group._replace(values=group.values - group.operator @ level)
+            if self.transform == "none":
+                return solver.solve(anomalies, inner)
+            return solver.solve_averages(anomalies, self.transform, level, inner)
+
+        solved = thread_map(solve, self.groups, "" if inner else label)
+        for (signals, operator, _, _), found in zip(self.groups, solved, strict=True):
+            out.blend(signals[:, None], np.arange(len(level)), found, 1.0)
             # A reading tells as much as one site does, however many sites it touches.
-            observed = min(group.operator.shape[0], len(np.unique(group.operator.indices)))
-            empty = emptiness(np.full(size, observed / size))
-            for row, field, fit in zip(group.signals, found.mean[0], found.misfit, strict=True):
-                cells = Estimate(level + field, root**2, self._prior, fit, empty)
-                # To move the centres would undo the averages that were given.
-                mean[row] = cells.mean if averages else calibration.centre(cells)
-                std[row] = np.maximum(calibration.std(cells), np.minimum(np.sqrt(extra), root))
-                ratio[row], misfit_ratio[row] = (
-                    std[row] / root,
-                    fit.mean() / calibration.high_misfit,
-                )
+            observed = min(operator.shape[0], len(np.unique(operator.indices)))
+            empty[signals] = emptiness(np.asarray(observed / len(level)))
+        fields = level + out.mean[0], out.variance, solver.prior, out.misfit, empty[:, None]
+        return Estimate(*(np.broadcast_to(field, task.seen.shape)[task.wanted] for field in fields))
 
-        list(thread_map(estimate, groups, label * (len(groups) > 1)))
-        calibrations = [(np.arange(count), calibration)]
-        errors = partial(self._errors, groups, ratio * wanted)
-        return Filled(mean * wanted, std * wanted, calibrations, misfit_ratio, errors)
-
-    def _errors(
-        self, groups: Sequence[Readings], ratio: Floats, draws: int, rng: np.random.Generator
+    def errors(
+        self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
     ) -> Floats:
-        """Matheron's rule, as in `Predictor.errors`, scaled by `ratio`."""
-        predictor, size = self._fitted.alone.predictor, ratio.shape[1]
-        task = Task(ratio, ratio == 0, ratio > 0)
-        out = np.stack([predictor.draw(self._kernel, task, rng) for _ in range(draws)])
-        out += np.sqrt(self._nugget) * rng.standard_normal(out.shape)
-        for group in groups:
+        """By Matheron's rule, with draws from the prior that the operators read."""
+        solver, size = _Solver(self.fitted, spectrum), task.seen.shape[1]
+        out = np.stack([self.fitted.lone.draw(solver.kernel, task, rng) for _ in range(count)])
+        out += np.sqrt(solver.nugget) * rng.standard_normal(out.shape)
+        for group in self.groups:
             values = out[:, group.signals].reshape(-1, size) @ group.operator.T
             values += np.sqrt(group.noise) * rng.standard_normal(values.shape)
-            found = self._solve(group._replace(values=values))
-            out[:, group.signals] -= found.mean.reshape(draws, -1, size)
-        return np.asarray(out * ratio)
+            found = solver.solve(group._replace(values=values))
+            out[:, group.signals] -= found.mean.reshape(count, -1, size)
+        return np.asarray(out[:, task.wanted])
 
-    def interpolation_variance(self, operator: csr_array) -> Floats:
-        """How far the signal between sites may be from its interpolation by each row.
 
-        The model knows nothing between its sites, but it knows how well its neighbours predict
-        the nearest site. That error is scaled to the point as under a linear variogram.
-        """
-        positions, mean = self._positions, self._fitted.mean.level
-        tree, out = cKDTree(positions), np.zeros(operator.shape[0])
-        flat = int((np.ptp(positions, axis=0) > 0).sum()) == 1
-        ranks = np.arange(min(3 if flat else 5, len(positions))) + 1
+class _Solver:
+    """The kernel of lone signals under a spectrum, ready for readings of anomalies."""
 
-        def apart(sites: Ints) -> Floats:
-            return np.asarray(np.linalg.norm(positions[sites, None] - positions[sites], axis=-1))
+    def __init__(self, fitted: Fitted, spectrum: Spectrum) -> None:
+        self.kernel, nugget = fitted.lone.split(spectrum)
+        prior = self.kernel.diagonal()
+        self.nugget = nugget + least_noise(prior)
+        self._noisy, self.prior = NoisyKernel(self.kernel, self.nugget), prior + self.nugget
+        self._positions, self._ranks = fitted.places, fitted.sites.ranks
+        self._tiling: Tiling | None = None  # held, so that later solves share it
 
-        @cache
-        def slope(site: int) -> float:
-            distance, near = tree.query(positions[site], ranks)
-            near, weights = np.append(site, near[distance > 0]), distance[distance > 0] ** -1.0
-            if len(near) == 1:
-                return 0.0
-            contrast = np.append(-1, weights / weights.sum())
-            squared = contrast @ self._noisy.block(near, near) @ contrast
-            squared += (contrast @ mean[near]) ** 2
-            return float(max(squared, 0.0) / -(contrast @ apart(near) @ contrast))
-
-        for row in np.flatnonzero(np.diff(operator.indptr) > 1):
-            span = slice(*operator.indptr[row : row + 2])
-            sites, weights = operator.indices[span], operator.data[span]
-            site = int(sites[weights.argmax()])
-            # Two instruments a step apart differ by γ, however small the step.
-            out[row] = self._nugget[site] + slope(site) * (weights @ apart(sites) @ weights)
-        return out
-
-    def _solve_averages(self, readings: Readings, label: str) -> Posterior:
+    def solve_averages(
+        self, readings: Readings, name: str, centre: Floats, label: str
+    ) -> Posterior:
         """Averages are not linear under a transform: correct them by what the estimate implies."""
-        name, centre = self._fitted.transform, self._fitted.mean.level
         operator, given = readings.operator, readings.values
 
         def implied(anomalies: Floats) -> Floats:
             averages = transforms.inverse(name, centre + anomalies) @ operator.T
             return np.asarray(transforms.forward(name, averages) - operator @ centre)
 
-        first = self._solve(readings, label).mean[0]
+        first = self.solve(readings, label).mean[0]
         corrected = given - (implied(first) - first @ operator.T)
-        found = self._solve(readings._replace(values=corrected), label)
+        found = self.solve(readings._replace(values=corrected), label)
         exact = readings.noise == 0
         for _ in range(4):  # what is left is small, and is spread evenly over each block
             found.mean[0] += ((given - implied(found.mean[0])) * exact) @ (operator > 0)
         return found
 
-    def _solve(self, readings: Readings, label: str = "") -> Posterior:
-        """The posterior for readings of anomalies."""
-        operator, size = readings.operator, len(self._prior)
+    def solve(self, readings: Readings, label: str = "") -> Posterior:
+        """The posterior at every site."""
+        operator, size = readings.operator, len(self.prior)
         count, out = len(readings.noise), Posterior.zeros(1, len(readings.values), size)
         if not count:
-            return Posterior(out.mean, self._prior[None], out.misfit + 1)
+            return Posterior(out.mean, self.prior[None], out.misfit + 1)
         if count <= _EXACT_READINGS and len(np.unique(operator.indices)) <= _EXACT_SITES:
             return self._solve_at(readings, np.arange(size), label)
         width = operator.nnz / count
         neighbours = int(np.clip(_TILE_SITES / width, 24, _TILE_READINGS))
         tile_size = max(128, 2 ** int(np.log2(neighbours * width / 4)))
-        tiling = self._tiling = Tiling.build(self._positions, tile_size, self._fitted.sites.ranks)
+        tiling = self._tiling = Tiling.build(self._positions, tile_size, self._ranks)
         places = np.ascontiguousarray(operator @ self._positions)
         around = replace(tiling, positions=places, order=walk(places))
         near = around.neighbours(np.ones(count, bool), neighbours, np.arange(len(tiling)))
@@ -232,7 +210,7 @@ class Observer:
                 cross = known.take(np.searchsorted(support, sites), axis=1)
             else:
                 cross = covariance(sites)
-            found, variance[slots] = condition(upper, white, cross, self._prior[sites])
+            found, variance[slots] = condition(upper, white, cross, self.prior[sites])
             mean[:, slots] = found.T
 
         parts = chunks(np.flatnonzero(touched)) + chunks(np.flatnonzero(~touched))

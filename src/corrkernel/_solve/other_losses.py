@@ -78,7 +78,7 @@ def _components(fitted: Fitted, task: Task, rows: Ints) -> tuple[Estimator, list
 
     That number suits the trial signals in `rows`. One with fewer observations gets fewer.
     """
-    paper = isinstance(fitted.alone.predictor, CorrelationPredictor)
+    paper = isinstance(fitted.lone, CorrelationPredictor)
     counts = task.seen[rows].sum(axis=1)
     usual = float(np.median(counts[counts > 0])) if counts.any() else 1.0
 
@@ -105,7 +105,7 @@ def _components(fitted: Fitted, task: Task, rows: Ints) -> tuple[Estimator, list
 
 def _machines(fitted: Fitted, task: Task, rows: Ints) -> tuple[Estimator, list[float]]:
     """Support vector regression (eq. 21-23) at several C, scaled to the kernel and the gaps."""
-    predictor, seen = fitted.alone.predictor, task.seen[rows]
+    predictor, seen = fitted.lone, task.seen[rows]
     held = seen & (np.random.default_rng(0).random(seen.shape)[:, fitted.sites.ranks] < 0.1)
     probe = Task(task.values[rows], seen & ~held, held if held.any() else np.ones_like(seen))
     error = float(np.median(fitted.fill(probe, steady=True).std[probe.wanted]))

@@ -23,7 +23,7 @@ from corrkernel._solve.tiling import Tiling
 
 
 class Predictor(ABC):
-    """A way to turn any spectrum of the archive into a kernel, and to solve with it."""
+    """A way to estimate signals, and to draw the errors, under any moments of the archive."""
 
     @property
     def window(self) -> int:
@@ -48,6 +48,20 @@ class Predictor(ABC):
         """The same predictor on other sites."""
         return self
 
+    @abstractmethod
+    def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
+        """The posterior at the wanted cells."""
+
+    @abstractmethod
+    def errors(
+        self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Draws of the estimate's error: (count, wanted cells)."""
+
+
+class GaussianPredictor(Predictor):
+    """A predictor that turns the spectrum into a kernel, and solves with it."""
+
     def kernel(self, spectrum: Spectrum) -> Kernel:
         """The kernel as users see it."""
         return NoisyKernel(*self.split(spectrum))
@@ -65,7 +79,6 @@ class Predictor(ABC):
         """One draw of all the task's signals from the prior, without noise."""
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
-        """The posterior at the wanted cells."""
         (kernel, nugget), wanted = self.split(moments.spectrum), task.wanted
         posterior = self.solve(kernel, _problem(task, task.anomalies(moments), nugget), label)
         step, site = cells_of(wanted)
@@ -83,7 +96,7 @@ class Predictor(ABC):
     def errors(
         self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
     ) -> Floats:
-        """Draws of the estimate's error, (count, wanted cells), by Matheron's rule.
+        """By Matheron's rule.
 
         The error of estimating a draw from the prior, seen through the task's own gaps and
         noise, is a draw of the error of estimating the signal.
@@ -100,7 +113,7 @@ class Predictor(ABC):
 
 @dataclass(frozen=True, eq=False)
 class WrappingPredictor(Predictor):
-    """A predictor that changes the estimates of another, and has that one's kernel and errors."""
+    """A predictor that changes the estimates of another, and has that one's errors."""
 
     gaussian: Predictor
 
@@ -111,15 +124,6 @@ class WrappingPredictor(Predictor):
     @property
     def uses_spectrum(self) -> bool:
         return self.gaussian.uses_spectrum
-
-    def split(self, spectrum: Spectrum) -> tuple[Kernel, Floats]:
-        return self.gaussian.split(spectrum)
-
-    def solve(self, kernel: Kernel, problem: Problem, label: str = "") -> Posterior:
-        return self.gaussian.solve(kernel, problem, label)
-
-    def draw(self, kernel: Kernel, task: Task, rng: np.random.Generator) -> Floats:
-        return self.gaussian.draw(kernel, task, rng)
 
     def errors(
         self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
@@ -133,7 +137,7 @@ def _problem(task: Task, anomalies: Floats, nugget: Floats) -> Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class LocalisedPredictor(Predictor):
+class LocalisedPredictor(GaussianPredictor):
     """The default kernel. With a window in its neighbourhood it needs the signals' times."""
 
     sites: Sites
@@ -185,7 +189,7 @@ class LocalisedPredictor(Predictor):
 
 
 @dataclass(frozen=True, eq=False)
-class CorrelationPredictor(Predictor):
+class CorrelationPredictor(GaussianPredictor):
     """The paper's R_d, with the γ of eq. 10. Its solves are always exact."""
 
     d: float

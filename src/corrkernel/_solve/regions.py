@@ -27,7 +27,7 @@ def cover(positions: Floats, groups: Ints, informative: Bools, count: int) -> li
     Sites at one position stay together, and their order plays no part.
     """
     places, of_site = np.unique(rounded(positions), axis=0, return_inverse=True)
-    sites = Sites.in_order(places, groups, 1.0)
+    sites = Sites.in_order(places, groups)
     places = untuned_places(sites)
     home = _homes(places, np.bincount(of_site, informative) > 0, count)
     cores = _members(home)
