@@ -299,3 +299,36 @@ def test_nor_any_file_behind_a_dask_array(data, name):
         for _ in range(2):  # an earlier output is no input
             result.save("out.nc")
     assert xr.load_dataset("out.nc")["a"].notnull().all()
+
+
+@pytest.mark.parametrize("ending", ["nc", "npz", "csv"])
+def test_the_users_own_error_bars_are_not_replaced_in_silence(run, data, ending):
+    own, name = data[["a"]].assign(a_std=0 * data.a + 0.125), f"own.{ending}"
+    if ending == "nc":
+        own.to_netcdf(name)
+    elif ending == "npz":
+        np.savez(name, a=own.a, a_std=own.a_std)
+    else:
+        own.isel(y=0).rename(x="station").to_dataframe().to_csv(name)
+    before = Path(name).read_bytes()
+    refused = run(f"fill {name} --var a -o {name} --force {QUICK}", 1).output
+    assert "a_std" in refused and Path(name).read_bytes() == before
+    assert "lacks" in run(f"fill {name} --var a -o out.{ending} {QUICK}").output
+    again = run(f"fill out.{ending} --var a --keep a_filled==0 -o out.{ending} --force {QUICK}")
+    assert "lacks" not in again.output
+
+
+def test_a_column_with_units_is_not_overwritten_by_the_error_bars_of_another(run, data):
+    table = pd.DataFrame(GAPPY[:, 0, :3], data.time.to_index(), ["T_std", "T", "RH"])
+    header, *rows = table.to_csv().splitlines()
+    Path("tower.csv").write_text("\n".join([header, "-,K,degC,%", *rows]))
+    assert "'T_std'" in run(f"fill tower.csv -o out.nc {QUICK}", 1).output
+    assert not Path("out.nc").exists()
+
+
+def test_a_word_for_gaps_in_a_table_does_not_concern_the_files_beside_it(run, data):
+    table = data.a.isel(y=0).rename(x="station").to_dataframe()
+    table.to_csv("gauges.csv", na_rep="M")
+    data[["b"]].isel(y=0, x=0).to_netcdf("weather.nc")
+    run("fill gauges.csv --missing M --helper weather.nc:b -o out.csv --window 0")
+    assert pd.read_csv("out.csv").a_filled.sum() == table.a.isna().sum()

@@ -85,7 +85,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 for name in ("out.nc", "out.csv", "out.npy", "out.npz", "model.nc"):
     try:
         if name == "model.nc":
-            write_container(name, "model", xr.Dataset({"a": (("y", "x"), values)}))
+            write_container(name, "model", xr.Dataset({"a": (("y", "x"), values)}), 1)
         else:
             fields = {"": values[:5] if name == "out.csv" else values, "_std": values}
             plan_output(Path(name), values, list(fields)).write(fields)

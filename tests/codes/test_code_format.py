@@ -168,7 +168,7 @@ def test_a_cut_stream_is_called_damaged(sea_model, sea, tmp_path):
     sea_model.encode(sea, 0.2).save(tmp_path / "code.nc")
     dataset = read_container(tmp_path / "code.nc", "code").drop_encoding()
     for length in (1, dataset.sizes["byte"] // 2, dataset.sizes["byte"] - 1):
-        write_container(tmp_path / "cut.nc", "code", dataset.isel(byte=slice(length)))
+        write_container(tmp_path / "cut.nc", "code", dataset.isel(byte=slice(length)), 1)
         with pytest.raises(ValueError, match="is damaged"):
             ck.load_code(tmp_path / "cut.nc")
 

@@ -16,7 +16,7 @@ CONTENT = xr.Dataset(
 
 @pytest.fixture
 def path(tmp_path):
-    write_container(tmp_path / "model.nc", "model", CONTENT)
+    write_container(tmp_path / "model.nc", "model", CONTENT, 1)
     return tmp_path / "model.nc"
 
 
@@ -51,7 +51,7 @@ def flip_a_bit(path):
         (lambda path: path.write_bytes(path.read_bytes()[:-2000]), "truncated"),
         (lambda path: path.write_text("a,b\n1,2\n"), "not a corrkernel model"),
         (lambda path: CONTENT.to_netcdf(path), "not a corrkernel model"),
-        (lambda path: write_container(path, "code", CONTENT), "is a code file"),
+        (lambda path: write_container(path, "code", CONTENT, 1), "is a code file"),
         (edit(format_version=3), "newer format version 3"),
         (edit(gamma=0.2), "checksum"),
         (flip_a_bit, "checksum"),
@@ -82,6 +82,6 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(tmp_path, folder, fail
 
 def test_impossible_destinations(tmp_path):
     with pytest.raises(ValueError, match="no folder"):
-        write_container(tmp_path / "absent" / "model.nc", "model", CONTENT)
+        write_container(tmp_path / "absent" / "model.nc", "model", CONTENT, 1)
     with pytest.raises(ValueError, match="not an ordinary file"):
-        write_container(tmp_path, "model", CONTENT)
+        write_container(tmp_path, "model", CONTENT, 1)

@@ -9,8 +9,10 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from corrkernel._archive.layout import archive_layout
+from corrkernel._archive.references import map_scale
 from corrkernel._archive.stack import stack_archive
 from corrkernel._io.formats import open_source, plan_output
+from corrkernel._io.many_files import whole_attributes
 from corrkernel._io.masks import read_mask
 from corrkernel._io.source import ReadOptions
 
@@ -298,3 +300,33 @@ def test_a_mask_may_be_in_a_zarr_store(tmp_path):
         layout = archive_layout(source.outline())
         found = read_mask(f"{tmp_path}/m.zarr:sea", source, layout, ReadOptions())
     assert_array_equal(np.ravel(found), GAPS[0].ravel())
+
+
+@pytest.mark.parametrize("scale", [0.01, -0.01])
+@pytest.mark.parametrize("packed_limit", [False, True])
+def test_the_valid_range_is_the_same_from_a_file_and_from_xarray(tmp_path, scale, packed_limit):
+    levels = np.resize(np.array([9990, 9999, 10_000, 10_001], "i2"), VALUES.shape)
+    limit = {"valid_max": np.int16(10_000)} if scale > 0 else {"valid_min": np.int16(-10_000)}
+    attrs = {"scale_factor": scale, "add_offset": 0.004}
+    attrs |= limit if packed_limit else {"valid_max": 100.0}
+    save(dataset(levels * np.int16(np.sign(scale)), **attrs), tmp_path / "packed.nc")
+    with closing(open_source([tmp_path / "packed.nc"])) as source:
+        assert_array_equal(np.isnan(source.read()), levels > 10_000)
+    opened = stack_archive(xr.load_dataset(tmp_path / "packed.nc").sst)
+    assert_array_equal(np.isnan(opened.values).reshape(levels.shape), levels > 10_000)
+
+
+def test_the_span_of_many_files_may_be_stated_in_utc():
+    days = [{"time_coverage_start": f"2020-01-0{day}T00:00:00 UTC"} for day in (2, 1, 3)]
+    assert whole_attributes(days) == days[1]
+
+
+@pytest.mark.parametrize("units", ["km", "KM", "kilometers", "kilometre"])
+def test_a_map_in_kilometres_is_scaled_however_they_are_spelled(units):
+    assert (map_scale({"units": units}), map_scale({"units": "m"})) == (1000, 1)
+
+
+def test_the_limits_of_a_worksheet_apply_to_the_axes_that_it_gets(tmp_path):
+    plan_output(tmp_path / "long.xlsx", np.empty((1, 20_000, 5)), [""])
+    with pytest.raises(ValueError, match="do not fit in a worksheet"):
+        plan_output(tmp_path / "wide.xlsx", np.empty((5, 1, 20_000)), [""])

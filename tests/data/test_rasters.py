@@ -264,3 +264,9 @@ def test_grib_fields_never_take_each_others_height(tmp_path):
             eccodes.codes_release(message)
     for name, height in (("u10", 10), ("t2m", 2)):
         assert ck.read(tmp_path / "a.grib2", name).coords.get("heightAboveGround", height) == height
+
+
+def test_deep_colours_are_refused_before_the_fill_by_formats_that_lack_them(tmp_path):
+    source = open_source([save(tmp_path / "deep.tif", LEVELS.astype("u2"), photometric="RGB")])
+    with pytest.raises(ValueError, match=r"Write a \.tif"):
+        plan_output(tmp_path / "out.png", source.outline(), [""], source)

@@ -76,8 +76,8 @@ def test_labels_survive_the_matrix_and_the_files(name, tmp_path):
     assert not np.shares_memory(stack.values, np.asarray(archive))
     assert_same(stack.layout.restore(stack.values), archive)
 
-    write_container(tmp_path / "model.nc", "model", stack.grid.to_dataset())
-    write_container(tmp_path / "code.nc", "code", stack.layout.to_dataset())
+    write_container(tmp_path / "model.nc", "model", stack.grid.to_dataset(), 1)
+    write_container(tmp_path / "code.nc", "code", stack.layout.to_dataset(), 1)
     grid = Grid.from_dataset(read_container(tmp_path / "model.nc", "model"))
     layout = Layout.from_dataset(read_container(tmp_path / "code.nc", "code"), grid)
     assert_same(layout.restore(stack.values), archive)

@@ -24,7 +24,7 @@ theirs = xr.open_dataset(folder / "theirs.nc", cache=False)
 
 def work(number):
     model, data = folder / f"model{number}.nc", folder / f"data{number}.nc"
-    write_container(model, "model", content)
+    write_container(model, "model", content, 1)
     assert container_kind(model) == "model"
     assert read_container(model, "model").equals(content)
     plan_output(data, content["v0"], [""]).write({"": content["v0"]})

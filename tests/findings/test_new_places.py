@@ -138,6 +138,11 @@ def test_sensors_go_to_the_candidates_that_the_network_knows_least(result):
         budget=2, candidates=candidates, costs=[1, 1, 9, 9, 9, 9, 1], forbidden=["g"]
     )
     assert sorted(cheap.indices) == [0, 1]
+    one, each = (
+        result.model.place(1, candidates=candidates, installed=[0, 1], noise=noise).expected_rmse
+        for noise in (5.0, np.full(7, 5.0))
+    )
+    np.testing.assert_allclose(one, each)
 
 
 def test_a_map_has_no_seams_and_may_be_projected():

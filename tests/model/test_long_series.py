@@ -124,7 +124,7 @@ def test_no_held_out_cell_has_two_roles():
         values[start : start + 30, site] = np.nan
     variables = Variables((Variable("", True, "none"),), np.zeros(6, int))
     where = np.arange(6.0)[:, None], np.zeros(1, int)
-    chosen = Selection.of(values, None, np.arange(3000.0), *where, variables)
+    chosen = Selection.of(values, np.arange(3000.0), *where, variables)
     archive = open_archive(
         chosen.cells(values), None, chosen.times, chosen.sites, chosen.variables, 6
     )

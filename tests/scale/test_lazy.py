@@ -208,3 +208,17 @@ def test_a_zero_outside_the_sample_rules_out_the_log_in_memory_and_in_blocks(mon
     assert eager.model.transform == lazy.model.transform != "log"
     assert type(eager) is type(lazy) and np.isfinite(eager.mean).all()
     np.testing.assert_allclose(lazy.mean, eager.mean)
+
+
+def test_lazy_noise_is_matched_to_the_signals_by_their_labels(archive, model):
+    members = archive[:6].rename(time="member").assign_coords(member=list("abcdef"))
+    noise = xr.ones_like(members) * xr.DataArray(np.geomspace(0.01, 3, 6), dims="member")
+    lazy = model.reconstruct(members.chunk(), noise=noise[::-1].chunk())
+    same(lazy.mean, model.reconstruct(members, noise=noise).mean)
+
+
+def test_components_ignore_the_cycles_in_an_empty_block_too(archive):
+    cyclic = archive + 3 * np.sin(np.arange(22) * np.pi / 2)[:, None, None].astype("f4")
+    model = ck.fit(cyclic, cycles=[4])
+    lazy = model.reconstruct(cyclic.chunk(), method="pca").mean
+    same(lazy[7:13], model.reconstruct(cyclic, method="pca").mean[7:13])

@@ -31,7 +31,7 @@ GRID = np.indices((20, 20)).reshape(2, -1).T.astype(float)
 def test_single_precision_agrees_with_double_in_any_units(monkeypatch, unit):
     rng = np.random.default_rng(0)
     spectrum = Spectrum.from_factor(unit * rng.normal(size=(400, 6)))
-    sites = Sites.in_order(GRID + 6000, np.arange(2), float(spectrum.variance.mean()))
+    sites = replace(Sites.in_order(GRID + 6000, np.arange(2)), variance=spectrum.variance.mean())
     neighbourhood = Neighbourhood(64, 60, 0, 1, 1, 30)
     predictor = LocalisedPredictor(sites, KernelParameters.first_guess(sites), neighbourhood)
     seen = rng.random((3, 400)) < 0.6

@@ -38,8 +38,8 @@ def among_candidates(
     parts = model._replace(fitted=longer, catalogue=Catalogue((_joined(own, grid),)), inside=inside)
 
     def padded(values: Any, what: str, rest: float) -> Any:
-        if values is None or np.isscalar(values):
-            return values
+        if values is None:
+            return None
         return np.append(per_site(values, own, places.inside, what), np.full(grid.size, rest))
 
     def listed(sites: Any, what: str) -> list[int] | None:

@@ -23,12 +23,13 @@ def describe(model: ModelParts, validation: Validation) -> str:
     parts += ["learned correction"] * bool(fitted.timing and fitted.timing.corrected)
     where = f"on {inside.sum():,} sites of {model.grid.summary()}"
     where = where if model.grid.dims else "at one place"
-    error, names = f"{first_figures(validation).rmse:.4g}", catalogue.names
+    scored, figures = first_figures(validation)
+    error, names = f"{figures.rmse:.4g}", catalogue.names
     if len(names) > 1:
         helpers = names[catalogue.targets :]
         where += f", for {listing(names[: catalogue.targets])}"
         where += f" with the help of {listing(helpers)}" * bool(helpers)
-        error += f" in {names[0]!r}"
+        error += f" in {scored!r}"
     signals = f"{fitted.signals:,} signal{'s' * (fitted.signals != 1)}"
     return f"<Model of {signals} {where}: {', '.join(parts)}; held-out RMSE {error}>"
 

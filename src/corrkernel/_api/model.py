@@ -177,12 +177,14 @@ class Model(CodeOwner):
         noise : float, array or mapping, optional
             The observations' standard deviation beyond that of the archive's own, in the data's
             units: one number, one per site, or one per cell. The targets share it, unless a
-            mapping, Dataset or DataFrame gives one for each variable.
+            mapping, Dataset or DataFrame gives one for each variable. Under "svr" and "pca" it
+            changes the error bars, but not the estimates.
         denoise : bool
             Estimate the observed cells too. Otherwise they come back unchanged.
         causal : bool
             Use no step later than the one being filled. Neighbouring steps are used by "ridge"
-            alone, and only if both the archive and `signals` carry times.
+            alone, and only if both the archive and `signals` carry times. The other methods still
+            choose their parameter and scale their error bars from all the signals.
         max_gap : int, str or timedelta, optional
             The longest run of missing cells at a site to fill, in steps or as a duration such as
             "6h". Longer runs stay missing, whole.

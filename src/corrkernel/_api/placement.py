@@ -13,6 +13,7 @@ from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._base.checks import number, whole
 from corrkernel._base.warning import warn
 from corrkernel._place import MOST_SENSORS, ExpectedErrors, Rules, Search
+from corrkernel._run.fill import checked_noise
 from corrkernel._run.parts import ModelParts
 
 if TYPE_CHECKING:
@@ -184,12 +185,7 @@ def _noise(model: ModelParts, noise: Any, rules: Rules) -> Floats:
     inside, used = model.inside, rules.allowed.copy()
     used[rules.installed] = True
     deviations = per_site(0.0 if noise is None else noise, model.grid, inside, "noise")[inside]
-    if not (np.isfinite(deviations) & (deviations >= 0))[used].all():
-        raise ValueError(
-            "The noise is a standard deviation: it must be finite and not negative at every site "
-            "that has a sensor or may get one."
-        )
-    return np.where(used, deviations, 0.0)
+    return checked_noise(deviations, used, "site that has a sensor or may get one")
 
 
 def _check_limit(count: int, things: str) -> None:

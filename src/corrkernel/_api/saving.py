@@ -11,10 +11,9 @@ from corrkernel._io.formats import plan_output
 from corrkernel._io.netcdf_writer import results_dataset, write_netcdf
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.variables import as_data_array
-from corrkernel._run.blocks import compute
 from corrkernel._run.fields import output_fields
 from corrkernel._run.inputs import names_file
-from corrkernel._run.output import write_blocks
+from corrkernel._run.output import in_memory, write_blocks
 from corrkernel._run.results import Fill, LazyFill
 
 
@@ -25,19 +24,19 @@ def to_dataset(fill: Fill, provenance: Provenance) -> xr.Dataset:
 
 def save(fill: Fill, provenance: Provenance, path: Path) -> list[Path]:
     """`Reconstruction.save`."""
-    fields, dim = _fields(fill), fill.layout.signal_dim
+    fields = _fields(fill)
     planned = plan_output(path, fields[""], list(fields))
     if isinstance(fill, LazyFill):
         _check_not_read(planned.paths, fill)
     if planned.writer is write_netcdf:
         fields = _columns_as_variables(fill, fields)
-        if isinstance(fill, LazyFill) and dim is not None:
+        if isinstance(fill, LazyFill):
             write_blocks(fill, path, fields, None, provenance)
             return planned.paths
     if isinstance(fill, LazyFill):
         cells = fill.layout.n_signals * len(fill.model.inside)
         check_memory(cells * BYTES_PER_CELL, f"{path}, which only .nc and .zarr could stream,")
-        fields = dict(zip(fields, compute("Filling", cells, *fields.values()), strict=True))
+        fields = in_memory(fill, fields)
     return planned.write(fields, None, provenance)
 
 

@@ -167,14 +167,14 @@ def _scored(validation: Validation) -> dict[Hashable, Figures]:
     return {name: own for name, own in figures.items() if not np.isnan(own.rmse)} or figures
 
 
-def first_figures(validation: Validation) -> Figures:
-    """The figures of the first target, for the places that show one variable."""
-    return next(iter(figures_of(validation).values()))
+def first_figures(validation: Validation) -> tuple[Hashable, Figures]:
+    """The first scored target and its figures, for the places that show one variable."""
+    return next(iter(_scored(validation).items()))
 
 
 def headline_facts(validation: Validation, units: str | None = None) -> dict[str, str]:
     """The first scored target's figures, as a notebook and the report show them."""
-    name, figures = next(iter(_scored(validation).items()))
+    name, figures = first_figures(validation)
     units = units if name == next(iter(figures_of(validation))) else None
     if np.isnan(figures.rmse):
         return {}

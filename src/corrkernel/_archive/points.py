@@ -172,7 +172,7 @@ def _by_position(table: pd.DataFrame, grid: Grid) -> Stencil | None:
 
 
 def _in_plane(name: str, grid: Grid) -> bool:
-    return is_plane(plain(name), grid.coords.get(name)) or plain(name) in ("z", "zc")
+    return is_plane(plain(name), grid.coords.get(name)) or plain(name) == "z"
 
 
 def _scattered(table: pd.DataFrame, grid: Grid) -> tuple[list[str], Floats, Floats] | None:

@@ -55,7 +55,7 @@ def named_positions(grid: Labels) -> dict[str, Floats]:
 
 
 def is_plane(name: object, coord: xr.Variable | None = None) -> bool:
-    """Whether a coordinate is one of the two directions of a flat map."""
+    """Whether a coordinate is Cartesian, as those of a flat map are, and not an elevation."""
     names = str(name), str(None if coord is None else coord.attrs.get("standard_name"))
     return any(map(_PLANE.fullmatch, names)) and not is_elevation(name)
 

@@ -30,7 +30,7 @@ def is_map_axis(letter: str, name: Any, attrs: Mapping[Any, Any]) -> bool:
 
 def map_scale(attrs: Mapping[Any, Any]) -> int:
     """What brings the x or the y of a map to the units of its projection."""
-    return 1000 if attrs.get("units") == "km" else 1
+    return 1000 if re.fullmatch(r"km|kilomet(er|re)s?", str(attrs.get("units")), re.I) else 1
 
 
 def reference_difference(one: Labels, other: Labels) -> tuple[str, str] | None:

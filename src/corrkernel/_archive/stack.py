@@ -1,6 +1,8 @@
 """Signals in memory as a matrix with its layout, and other values aligned to them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from corrkernel._archive.labels import as_data, listing
 from corrkernel._archive.layout import Layout, archive_layout, signal_layout
 from corrkernel._archive.matching import find_labels
 from corrkernel._archive.values import check_values, numbers
-from corrkernel._base.arrays import Array, Bools, Floats
+from corrkernel._base.arrays import Array, Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +75,23 @@ class Stack:
             matrix = by_signal[:, None].astype(np.float64)
         if other.signal_dim is None:
             return matrix
-        wanted, known = own.coords.get(dim or ""), other.labels.coords.get(other.signal_dim)
-        if wanted is not None and known is not None and not np.array_equal(wanted, known):
-            rows = find_labels(wanted.to_numpy(), known.to_numpy())
-            if (rows < 0).any():
-                lacking = listing([str(label) for label in wanted.to_numpy()[rows < 0]])
-                raise ValueError(f"The {what} has no values for the signals {lacking}. Add them.")
+        if (rows := matching_rows(self.layout, other, what)) is not None:
             return matrix[rows]
         if len(matrix) not in (1, len(self.values)):
             raise ValueError(f"The {what} has {len(matrix)} signals, the input {len(self.values)}.")
         return matrix
+
+
+def matching_rows(layout: Layout, other: Layout, what: str) -> Ints | None:
+    """For each signal, the one of `other` that has its label. None if they pair off in order."""
+    wanted, known = (each.labels.coords.get(each.signal_dim or "") for each in (layout, other))
+    if wanted is None or known is None or np.array_equal(wanted, known):
+        return None
+    rows = find_labels(wanted.to_numpy(), known.to_numpy())
+    if (rows < 0).any():
+        lacking = listing([str(label) for label in wanted.to_numpy()[rows < 0]])
+        raise ValueError(f"The {what} has no values for the signals {lacking}. Add them.")
+    return rows
 
 
 def _along(axis: int, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -91,8 +100,7 @@ def _along(axis: int, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def stack_archive(archive: Any) -> Stack:
     """Stack an archive, which defines the grid."""
-    data = as_data(archive, "archive")
-    stack = _stack(data, archive_layout(data), "archive")
+    stack = stacked(archive, archive_layout, "archive")
     check_positions(stack.grid, np.count_nonzero(np.isfinite(stack.values), axis=0) > 0)
     return stack
 
@@ -111,11 +119,13 @@ def check_positions(grid: Grid, seen: Bools) -> None:
 
 def stack_signals(signals: Any, grid: Grid, dim: str | int | None = None) -> Stack:
     """Stack one signal or many on a model's grid."""
-    data = as_data(signals, "input")
-    return _stack(data, signal_layout(data, grid, dim), "input")
+    return stacked(signals, partial(signal_layout, grid=grid, dim=dim), "input")
 
 
-def _stack(data: Any, layout: Layout, what: str) -> Stack:
+def stacked(given: Any, layout_of: Callable[[Any], Layout], what: str) -> Stack:
+    """Any signals in memory. `layout_of` takes them as labelled data."""
+    data = as_data(given, what)
+    layout = layout_of(data)
     return Stack(checked_matrix(layout, numbers(data, what), what), layout)
 
 

@@ -65,16 +65,8 @@ def unpack(stored: Array, attrs: Mapping[Any, Any], missing: Sequence[float] = (
         values *= values.dtype.type(scale[0])
     if offset.size:
         values += values.dtype.type(offset[0])
-    packed = bool(scale.size or offset.size)
-    for limit, beyond in _valid_limits(attrs, signed, attrs):
-        if packed and not _is_packed_limit(limit, stored.dtype):
-            slack = abs(float(scale[0])) / 2 if scale.size else 0.0
-            gaps |= beyond(values, limit) & (np.abs(values - limit) > slack)
-        elif stored.dtype.kind == "f":
-            gaps |= beyond(stored, limit.astype(stored.dtype))
-        else:
-            gaps |= beyond(stored, limit)
-    if packed:
+    gaps |= _outside_range(values, attrs, signed, attrs)
+    if scale.size or offset.size:
         gaps |= equals_any(values, missing)
     values[gaps] = np.nan
     return values
@@ -188,12 +180,12 @@ def _is_packed_limit(limit: Any, stored: np.dtype[Any]) -> bool:
 
 def _valid_limits(
     attrs: Mapping[Any, Any], stored: np.dtype[Any], packing: Mapping[Any, Any]
-) -> list[tuple[Any, np.ufunc]]:
-    """Each end of the valid range, and the test for lying beyond it."""
+) -> list[tuple[Any, int]]:
+    """Each end of the valid range, and its side: −1 for the lower and 1 for the upper."""
     both = np.ravel(attrs.get("valid_range", ()))
     ends = list(both) if both.size == 2 else [attrs.get(f"valid_{e}", "") for e in ("min", "max")]
-    limits: list[tuple[Any, np.ufunc]] = []
-    for end, test in zip(ends, (np.less, np.greater), strict=True):
+    limits: list[tuple[Any, int]] = []
+    for end, side in zip(ends, (-1, 1), strict=True):
         limit = np.ravel(end)[0]
         if (
             isinstance(limit, np.signedinteger)
@@ -202,8 +194,29 @@ def _valid_limits(
         ):
             limit = np.uint64(int(limit) % 2 ** (8 * stored.itemsize))  # -6 stands for 65530
         if isinstance(limit, np.number):
-            limits.append((limit, test))
+            limits.append((limit, side))
     return limits
+
+
+def _packing(attrs: Mapping[Any, Any]) -> tuple[np.float64, np.float64]:
+    """The scale and the offset."""
+    scale, offset = attrs.get("scale_factor", ()), attrs.get("add_offset", ())
+    return np.float64(np.append(scale, 1)[0]), np.float64(np.append(offset, 0)[0])
+
+
+def _outside_range(
+    values: Array, attrs: Mapping[Any, Any], stored: np.dtype[Any], packing: Mapping[Any, Any]
+) -> Array:
+    """The unpacked `values` that pass the valid range by more than storage rounds them."""
+    (scale, offset), outside = _packing(packing), np.zeros(values.shape, bool)
+    for given, side in _valid_limits(attrs, stored, packing):
+        limit, is_packed = np.float64(given), _is_packed_limit(given, stored)
+        if is_packed:
+            limit, side = limit * scale + offset, side if scale > 0 else -side
+        in_steps = stored.kind != "f" and (is_packed or scale != 1 or offset != 0)
+        limit += side * (abs(scale) / 2 if in_steps else 1e-6 * abs(limit))
+        outside |= values > limit if side > 0 else values < limit
+    return outside
 
 
 def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
@@ -213,21 +226,12 @@ def _apply_attributes(values: Array, data: xr.DataArray) -> Array:
     storage = keys & set(attrs)
     if storage:
         values = unpack(values, {k: v for k, v in attrs.items() if not str(k).startswith("valid")})
-    packing = attrs if storage & {"scale_factor", "add_offset"} else encoding
-    scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
-    outside = np.zeros(values.shape, bool)
     declared = {**encoding, **attrs}
     stored = np.dtype(encoding.get("dtype", data.dtype))
-    limits = _valid_limits(attrs, stored, declared)
+    outside = _outside_range(values, attrs, stored, declared)
     if "source" in encoding and (fill := default_fill(stored, declared)):
-        unwritten = fill * np.float64(scale) + offset
-        outside |= np.abs(values - unwritten) <= abs(scale) / 2
-    for limit, beyond in limits:
-        if _is_packed_limit(limit, stored) and (scale, offset) != (1, 0):
-            rounding = 0.0 if stored.kind == "f" else 0.5 if beyond is np.greater else -0.5
-            limit = (float(limit) + rounding) * scale + offset
-            beyond = beyond if scale > 0 else np.less if beyond is np.greater else np.greater
-        outside |= beyond(values, limit) & ~np.isclose(values, limit, rtol=1e-6, atol=0)
+        scale, offset = _packing(declared)
+        outside |= np.abs(values - (fill * scale + offset)) <= abs(scale) / 2
     # Arithmetic keeps attributes, so a range that excludes everything is from other units.
     if not outside.any() or (outside | np.isnan(values)).all():
         return values

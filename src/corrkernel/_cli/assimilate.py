@@ -22,9 +22,7 @@ def assimilate(
             show_default=False,
         ),
     ],
-    model_file: Annotated[
-        Path, typer.Option("--model", metavar="MODEL", help="The model, made by `fit`.")
-    ],
+    model_file: options.ModelFile,
     output: Annotated[
         Path,
         typer.Option(

@@ -26,9 +26,7 @@ class EncodingMethod(StrEnum):
 
 def encode(
     inputs: options.Inputs,
-    model_file: Annotated[
-        Path, typer.Option("--model", metavar="MODEL", help="The model, made by `fit`.")
-    ],
+    model_file: options.ModelFile,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="CODE", help="The code file, such as code.nc.")
     ],

@@ -123,6 +123,7 @@ def fill(
         if at is None:
             planned = plan_output(output, source.outline(), suffixes, source)
             check(planned.paths, folders=planned.is_folder)
+            filling.check_displaced(signals, output)
         else:
             read_files += [*source.paths, at]
             rebuilding["at"] = fill_at.read_places(at, signals.options)

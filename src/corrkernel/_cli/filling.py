@@ -83,6 +83,17 @@ def check_not_filled(signals: Input, inputs: list[str], output: Path) -> None:
         warn(f"{problem}. Its estimates now count as observations.")
 
 
+def check_displaced(signals: Input, output: Path) -> None:
+    """A variable of the user's that has a result's name is left out, so its file must stay."""
+    if not (names := signals.displaced()):
+        return
+    paths, target = signals.source.paths, output.expanduser()
+    problem = f"{listing(names)} in {paths[0]} has the name of a result, so the output lacks it."
+    if target.exists() and any(target.samefile(path) for path in paths):
+        raise ValueError(f"{problem} Choose another name for the output, so that nothing is lost.")
+    warn(f"{problem} Rename it to carry it over.")
+
+
 def not_to_replace(source: Source, inputs: list[str], output: Path, mask: str | None) -> list[Any]:
     """The files that are read. A lone input may be filled in place if that loses none of it."""
     target = output.expanduser().resolve()

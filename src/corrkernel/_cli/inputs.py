@@ -15,7 +15,7 @@ from corrkernel._base import limits
 from corrkernel._base.extras import installed, require
 from corrkernel._base.warning import warn
 from corrkernel._cli.flag_groups import Reading, given
-from corrkernel._io.formats import open_source
+from corrkernel._io.formats import for_further_file, open_source
 from corrkernel._io.long_tables import LongTable
 from corrkernel._io.masks import hide_gaps, read_mask, split_mask_option
 from corrkernel._io.netcdf import NetcdfSource
@@ -53,11 +53,14 @@ class Input:
 
     def earlier_flag(self) -> str | None:
         """The variable that marks a target's estimates from an earlier fill, if no rule uses it."""
-        source, ruled = self.source, [rule.name for rule in self.options.keep]
-        several = isinstance(source, MultiSource)
-        parts = [source.select(name) for name in source.targets or ()] if several else [source]
-        flags = (part.earlier_flag() for part in parts)
+        ruled = [rule.name for rule in self.options.keep]
+        flags = (part.earlier_flag() for part in self._target_sources)
         return next((flag for flag in flags if flag and flag not in ruled), None)
+
+    def displaced(self) -> list[str]:
+        """The user's own variables whose names go to results. An earlier fill's do not count."""
+        each = (part.named_like_results() for part in self._target_sources)
+        return list(dict.fromkeys(n for own in each if "_filled" not in own for n in own.values()))
 
     def targets(self, sites: dict[str, Any]) -> list[str] | None:
         """The argument `targets` of ``fit``, beside the `site_arguments`.
@@ -75,6 +78,12 @@ class Input:
     def dim(self) -> str | int | None:
         """The axis of the signals, if the flags or the format settle it."""
         return self._first.dim
+
+    @property
+    def _target_sources(self) -> list[Source]:
+        source = self.source
+        several = isinstance(source, MultiSource)
+        return [source.select(name) for name in source.targets or ()] if several else [source]
 
     @property
     def _first(self) -> Source:
@@ -139,7 +148,7 @@ class Input:
             options = replace(
                 self.options, var=variable or None, noise_var=None, helpers=(), keep=()
             )
-            with closing(open_source([file], options)) as other:
+            with closing(open_source([file], for_further_file(options, file))) as other:
                 return other.read()
         if isinstance(first, WideTable):
             raise ValueError(

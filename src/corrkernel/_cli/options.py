@@ -50,6 +50,7 @@ Inputs = Annotated[
         show_default=False,
     ),
 ]
+ModelFile = Annotated[Path, _flag("--model", "MODEL", "The model, made by `fit`.")]
 Force = Annotated[bool, _flag("--force", None, "Replace outputs that exist.")]
 Scheduler = Annotated[
     str | None,

@@ -16,9 +16,7 @@ _SHOWN = 30  # rows of the plan on standard output
 
 
 def place(
-    model_file: Annotated[
-        Path, typer.Option("--model", metavar="MODEL", help="The model, made by `fit`.")
-    ],
+    model_file: options.ModelFile,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="OUTPUT", help="The plan: .csv, .tsv or .xlsx."),

@@ -94,7 +94,7 @@ def amount(value: float, model: Model) -> str:
 def of_validation(model: Model) -> Section:
     """Held-out error and coverage, with warnings where they are poor."""
     table, title = shown_table(model.validation), "How far to trust the model"
-    validation = first_figures(model.validation)
+    _, validation = first_figures(model.validation)
     if table is None or np.isnan(validation.rmse):
         return Section(title, UNTESTED, {}, warnings=[UNTESTED])
     rival, rival_rmse = validation.best_baseline

@@ -1,1 +1,1 @@
-"""Users' files: a reader and a writer for each format. `formats` chooses among them."""
+"""Readers and writers of users' files, among which `formats` chooses."""

@@ -32,6 +32,7 @@ from corrkernel._io.source import (
     by_variable,
     choose_variable,
     kept,
+    result_names,
     sibling,
 )
 from corrkernel._io.variables import as_data_array, first_of
@@ -80,8 +81,8 @@ class ArraySource(Source):
     def select(self, name: str) -> "ArraySource":
         return ArraySource(self.path, replace(self.options, var=name))
 
-    def earlier_flag(self) -> str | None:
-        return f"{self.name}_filled" if f"{self.name}_filled" in self.headers else None
+    def named_like_results(self) -> dict[str, str]:
+        return result_names(self.name, self.headers)
 
     def quality_rules(self) -> list[str]:
         alike = [

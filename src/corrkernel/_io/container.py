@@ -22,7 +22,7 @@ NEWEST_FORMAT = 2
 KIND, VERSION, CHECKSUM = "corrkernel_kind", "format_version", "checksum"
 
 
-def write_container(path: PathLike, kind: str, dataset: xr.Dataset, version: int = 1) -> None:
+def write_container(path: PathLike, kind: str, dataset: xr.Dataset, version: int) -> None:
     """Write `dataset` atomically as a file of this `kind`, "model" or "code"."""
     stamped = dataset.assign_attrs({KIND: kind, VERSION: version})
     with atomic_output(path) as draft, writing(path):

@@ -21,6 +21,7 @@ from corrkernel._base.limits import MAX_ZIP_BYTES, MAX_ZIP_FILES, check_count
 from corrkernel._base.warning import warn
 from corrkernel._io.arrays import ArraySource, write_npy, write_npz
 from corrkernel._io.atomic import PathLike
+from corrkernel._io.cells import is_number
 from corrkernel._io.cf_output import cf_name
 from corrkernel._io.grib import GRIB_SUFFIXES, is_grib
 from corrkernel._io.images import (
@@ -107,11 +108,22 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
                 decimal=options.decimal,
                 date_order=options.date_order,
             )
-            guests[title] = _open_input([file], plain)
+            guests[title] = _open_input([file], for_further_file(plain, file))
             opened.callback(guests[title].close)
         source = MultiSource(parts, targets, guests) if len(parts) + len(guests) > 1 else first
         opened.pop_all()
     return source
+
+
+def for_further_file(options: ReadOptions, file: str) -> ReadOptions:
+    """Less the words for a gap, if this file beside the input can hold nothing but numbers."""
+    if _is_table(Path(file)):
+        return options
+    return replace(options, missing=list(filter(is_number, options.missing)))
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES or table_ending(path) in _TEXT_SUFFIXES
 
 
 def has_unread_parts(path: Path) -> bool:
@@ -345,7 +357,7 @@ def _open_file(path: Path, options: ReadOptions) -> Source:
     ending = path.suffix.lower()
     if _is_grid(path):
         return NetcdfSource([path], options)
-    if ending in TABLE_SUFFIXES or table_ending(path) in _TEXT_SUFFIXES:
+    if _is_table(path):
         return open_table(path, options)
     if ending in ARRAY_SUFFIXES:
         return ArraySource(path, options)

@@ -121,6 +121,8 @@ def check_image_output(path: Path, outline: Any, suffixes: Sequence[str]) -> lis
         raise ValueError(
             f"Only images can be written to {path}. End the name with .nc, .csv, .xlsx or .npz."
         )
+    if "channel" in outline.dims and outline.attrs["depth"] != "8-bit":
+        raise ValueError(f"{path} could not hold colours of this depth. Write a .tif or .nc file.")
     if path.suffix.lower() in IMAGE_SUFFIXES:
         if len(outline) > 1:
             raise ValueError(f"{len(outline)} images need a folder, not the file {path}.")

@@ -23,7 +23,7 @@ from corrkernel._io.clock import missing_times
 from corrkernel._io.long_keys import Keys
 from corrkernel._io.row_times import row_times
 from corrkernel._io.sheet import SAMPLE_ROWS, Sheet, cell_text
-from corrkernel._io.source import RESULT_SUFFIXES, Facts, ReadOptions, Source
+from corrkernel._io.source import RESULT_SUFFIXES, Facts, ReadOptions, Source, result_names
 
 STATION = "station"
 
@@ -112,9 +112,11 @@ class LongTable(Source):
         field = self._signals.copy(data=values).drop_attrs(deep=False)
         return field.max("time") if self.is_constant(column, self.sites) else field
 
+    def named_like_results(self) -> dict[str, str]:
+        return result_names(self.sheet.header[self.measures[self.name].column], self.sheet.header)
+
     def earlier_flag(self) -> str | None:
-        name = self.sheet.header[self.measures[self.name].column] + "_filled"
-        if name not in self.sheet.header:
+        if (name := super().earlier_flag()) is None:
             return None
         own = self.sheet.rows(self.rows_of(self.measures[self.name]))
         return name if own.codes[:, self.sheet.header.index(name)].any() else None

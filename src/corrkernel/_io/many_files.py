@@ -134,7 +134,7 @@ def whole_attributes(attributes: Sequence[dict[Any, Any]]) -> dict[Any, Any]:
             whole[key] = value
         elif _START.fullmatch(key) or _END.fullmatch(key):
             times = pd.to_datetime(
-                list(map(str, given)), format="ISO8601", errors="coerce", utc=True
+                list(map(_iso, given)), format="ISO8601", errors="coerce", utc=True
             )
             if not times.hasnans:
                 whole[key] = given[times.argmin() if _START.fullmatch(key) else times.argmax()]

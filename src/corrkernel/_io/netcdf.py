@@ -21,7 +21,15 @@ from corrkernel._io import cf, many_files
 from corrkernel._io.netcdf_library import UNREADABLE
 from corrkernel._io.rows import Piece, Rows
 from corrkernel._io.rules import Rule
-from corrkernel._io.source import Facts, Fields, ReadOptions, Source, axis_option, choose_variable
+from corrkernel._io.source import (
+    Facts,
+    Fields,
+    ReadOptions,
+    Source,
+    axis_option,
+    choose_variable,
+    result_names,
+)
 from corrkernel._io.stored import format_name, open_stored, unreadable
 
 _BLOCK_CELLS = 2**22  # of a mask that is looked through
@@ -163,9 +171,8 @@ class NetcdfSource(Source):
         for rows in np.array_split(np.arange(count), min(count, -(-count * cells // _BLOCK_CELLS))):
             yield xr.DataArray(reader.read(rows), coords, tuple(reader.sizes))
 
-    def earlier_flag(self) -> str | None:
-        name = f"{self.name}_filled"
-        return name if any(name in part.variables for part in self.parts) else None
+    def named_like_results(self) -> dict[str, str]:
+        return result_names(self.name, {name for part in self.parts for name in part.variables})
 
     def quality_rules(self) -> list[str]:
         return cf.quality_rules(self.parts[0], self.name)

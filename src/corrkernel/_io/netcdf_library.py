@@ -1,4 +1,4 @@
-"""The one way into the NetCDF library, which crashes the interpreter if two threads enter it.
+"""The lock on the NetCDF library, which crashes the interpreter if two threads enter it.
 
 xarray locks the library only while values move, and not while it opens a file or handles
 attributes. So each of our operations holds xarray's lock from start to end.

@@ -22,7 +22,14 @@ from corrkernel._io.long_tables import LongTable
 from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_library import write_dataset, writing
 from corrkernel._io.provenance import Provenance
-from corrkernel._io.source import FLAG_SUFFIXES, RESULT_SUFFIXES, Fields, Source, by_variable
+from corrkernel._io.source import (
+    FLAG_SUFFIXES,
+    RESULT_SUFFIXES,
+    Fields,
+    Source,
+    by_variable,
+    check_result_names,
+)
 from corrkernel._io.stored import is_zarr
 from corrkernel._io.variables import as_data_array, first_of
 from corrkernel._io.wide_tables import WideTable
@@ -154,6 +161,7 @@ def _by_quantity(fields: Fields, source: Source | None) -> dict[str, Fields]:
     names, arrays = list(fields[""]), {s: as_data_array(field) for s, field in fields.items()}
     if not units:
         return {"values": arrays}
+    check_result_names(map(str, names))
     return {
         name: {
             suffix: array.sel(site=name, drop=True).assign_attrs(

@@ -1,5 +1,6 @@
 """A file with a row per reading."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,8 @@ def read_readings(
         frame["signal" if plain(labels.name) == "signal" else "time"] = labels.to_numpy()
     if stations is None:
         return frame
-    return _with_places(frame, table_of(open_sheet(stations, in_any_sheet), grid, [], in_any_sheet))
+    listed = replace(in_any_sheet, missing=options.missing)
+    return _with_places(frame, table_of(open_sheet(stations, in_any_sheet), grid, [], listed))
 
 
 def _dated_columns(sheet: Sheet) -> list[int]:

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -121,9 +121,13 @@ class Source(ABC):
         """Another variable of the same files as signals. It is closed together with this one."""
         raise ValueError(f"{self.paths[0]} has only one variable, and no {name!r} beside it.")
 
+    def named_like_results(self) -> dict[str, str]:
+        """The file's variables that have the name of a result of this one, by their suffixes."""
+        return {}
+
     def earlier_flag(self) -> str | None:
         """The variable that marks the estimates of an earlier fill, if the file has one."""
-        return None
+        return self.named_like_results().get("_filled")
 
     def quality_rules(self) -> list[str]:
         """For each variable that seems to tell good cells from bad ones, a rule to try."""
@@ -152,6 +156,11 @@ def by_variable(fields: Fields, name: str | None = None) -> dict[str, Fields]:
         return {name or ("values" if own is None else str(own)): fields}
     check_result_names(map(str, main))
     return {str(key): {s: f[key] for s, f in fields.items() if key in f} for key in main}
+
+
+def result_names(name: str, among: Container[Any]) -> dict[str, str]:
+    """The names of a variable's results that are `among` those of a file, by their suffixes."""
+    return {suffix: name + suffix for suffix in RESULT_SUFFIXES if name + suffix in among}
 
 
 def check_result_names(variables: Iterable[str]) -> None:

@@ -29,7 +29,6 @@ class Selection:
     """
 
     values: Floats  # as given
-    noise: Floats | None  # the standard deviation of each
     rows: Ints  # the signals to learn from
     times: Floats | None  # of those
     order: Ints  # the user's number of each site
@@ -41,7 +40,6 @@ class Selection:
     def of(
         cls,
         values: Floats,
-        noise: Floats | None,
         times: Floats | None,
         positions: Floats,
         groups: Ints,
@@ -62,7 +60,6 @@ class Selection:
         counts = seen.sum(axis=0)[order]
         return cls(
             values,
-            noise,
             rows,
             None if times is None else times[rows],
             order,

@@ -7,6 +7,7 @@ teach, so each is shrunk by as much as predicts stretches of it that are left ou
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._learn.ridge_folds import RidgeFold
 from corrkernel._solve.autoregression import TAILS
 from corrkernel._solve.kalman import Dynamics
 
@@ -64,16 +65,13 @@ def _own_dynamics(now: Floats, past: Floats) -> Floats:
 
 def _ridge(design: Floats, answers: Floats, whitening: Floats, level: float, fold: Ints) -> Floats:
     """The ridge regression whose whitened errors are least on the folds left out."""
-    gram, product, losses = design.T @ design, design.T @ answers, np.zeros(len(_RIDGES))
+    gram, product, ridges = design.T @ design, design.T @ answers, _RIDGES * level
+    whole, gains = product @ whitening, np.zeros(len(ridges))
     for number in range(_FOLDS):
-        rows, truth = design[fold == number], answers[fold == number]
-        values, vectors = np.linalg.eigh(gram - rows.T @ rows)
-        along, rows = vectors.T @ (product - rows.T @ truth) @ whitening, rows @ vectors
-        own_gram, own_product = rows.T @ rows, rows.T @ truth @ whitening
-        for trial, ridge in enumerate(_RIDGES * level):
-            solution = along / (values + ridge)[:, None]
-            losses[trial] += np.vdot(solution, own_gram @ solution - 2 * own_product)
-    return np.linalg.solve(gram + _RIDGES[losses.argmin()] * level * np.eye(len(gram)), product)
+        left_out = RidgeFold(design, fold == number, gram)
+        own = left_out.design.T @ answers[left_out.members] @ whitening
+        gains += left_out.gains(own, whole, ridges).sum(axis=1)
+    return np.linalg.solve(gram + ridges[gains.argmax()] * np.eye(len(gram)), product)
 
 
 def _covariance(errors: Floats, fold: Ints) -> Floats:

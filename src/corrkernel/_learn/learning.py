@@ -105,7 +105,7 @@ def _learned(
 ) -> Fitted:
     paper = options.d is not None
     times = None if paper or options.window == 0 else times
-    chosen = Selection.of(values, noise, times, positions, groups, variables)
+    chosen = Selection.of(values, times, positions, groups, variables)
     clock = _clock(chosen.times, options)
     steps = (
         None if chosen.times is None or not clock else (chosen.times - clock.origin) / clock.step

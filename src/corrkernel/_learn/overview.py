@@ -42,7 +42,7 @@ def signal_scores(fitted: Fitted, values: Floats) -> Floats:
     signals = np.where(task.seen, task.values, fitted.mean.level)
     if gaps.any():
         signals[gaps] = fitted.fill(replace(task, wanted=gaps)).mean[gaps]
-    scores = (signals - fitted.mean.level) @ fitted.spectrum.basis
+    scores = fitted.folds.moments.scores(signals)
     members = dict(zip(fitted.fingerprints.tolist(), fitted.folds.scores, strict=True))
     for row, mark in enumerate(marks.tolist()):
         scores[row] = members.get(mark, scores[row])

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Floats, Ints
+from corrkernel._learn.ridge_folds import RidgeFold
 from corrkernel._prior.mean import Cycle, Part
 
 _FOLDS = 4
@@ -27,27 +28,6 @@ class PartFit(NamedTuple):
     standard_error: float  # of that share
 
 
-class _Fold:
-    """Some of the signals, and the ridge regressions on all the others that predict them."""
-
-    def __init__(self, design: Floats, members: Bools, gram: Floats) -> None:
-        self.members, self.design = members, design[members]
-        own = self.design.T @ self.design
-        self._values, self._vectors = np.linalg.eigh(gram - own)
-        self._gram = self._vectors.T @ own @ self._vectors
-
-    def gains(self, own: Floats, whole: Floats, ridges: Floats) -> Floats:
-        """The squares that each ridge saves, (ridges, rank), given Xᵀy here and on all signals."""
-        others, own = self._vectors.T @ (whole - own), self._vectors.T @ own
-        solutions = (others / (self._values + ridge)[:, None] for ridge in ridges)
-        return np.array([(each * (2 * own - self._gram @ each)).sum(axis=0) for each in solutions])
-
-    def weights(self, others: Floats, ridges: Floats) -> Floats:
-        """The solution for Xᵀy of the `others`, with one of the `ridges` for each component."""
-        along = self._vectors.T @ others
-        return np.asarray(self._vectors @ (along / (self._values[:, None] + ridges)))
-
-
 class PartRegression:
     """One part at some times, ready to be fitted to any scores (signals, rank) at those times."""
 
@@ -56,8 +36,8 @@ class PartRegression:
         self._prior = 1 / part.roughness  # the standard deviation of each weight
         design, fold = self._quick(self.functions) * self._prior, _folds(part, times)
         gram = design.T @ design
-        self._folds = [_Fold(design, fold == number, gram) for number in range(_FOLDS)]
-        self._whole = _Fold(design, np.zeros(len(times), bool), gram)  # which leaves nothing out
+        self._folds = [RidgeFold(design, fold == number, gram) for number in range(_FOLDS)]
+        self._whole = RidgeFold(design, np.zeros(len(times), bool), gram)  # it leaves nothing out
 
     def fit(self, scores: Floats) -> PartFit:
         """Choose each component's ridge, and see what it gains."""

@@ -11,7 +11,7 @@ from corrkernel._prior import transforms
 from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._solve.fitted import Fitted
 from corrkernel._solve.observation import least_noise
-from corrkernel._solve.systems import factorise
+from corrkernel._solve.systems import factorise, whiten
 from corrkernel._solve.task import Estimate, emptiness
 from corrkernel._solve.tiling import walk
 
@@ -116,7 +116,7 @@ class ExpectedErrors:
         step = max(64, _BLOCK_ENTRIES // len(sensors))
         for at in range(0, len(self._scored), step):
             sites, chance = self._scored[at : at + step], self._chance[at : at + step]
-            white = scipy.linalg.solve_triangular(upper, self.kernel.block(sensors, sites), "T")
+            white = whiten(upper, self.kernel.block(sensors, sites))
             left = np.maximum(self.prior[sites] - explained(white), 0.0)
             prior, ones = np.tile(self.prior[sites], len(left)), np.ones(left.size)
             level = np.tile(self._fitted.mean.level[sites], len(left))

@@ -9,12 +9,11 @@ Each is rebuilt under a kernel that has not seen it.
 """
 
 import numpy as np
-import scipy.linalg
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._prior.kernel import NoisyKernel
 from corrkernel._solve.fitted import Fitted
-from corrkernel._solve.systems import factorise
+from corrkernel._solve.systems import factorise, whiten
 
 _FOLDS = 8
 _HELD_OUT = 400  # signals, beyond which further folds add little
@@ -58,7 +57,7 @@ class Rehearsal:
             cross = NoisyKernel(*predictor.split(spectrum)).block(at, np.arange(len(sites)))
             upper = factorise(np.ascontiguousarray(cross[:, at]), noise)
             # Each further sensor adds its innovation times its pattern to the estimate.
-            whitening = scipy.linalg.solve_triangular(upper, np.eye(len(at)), "T")
+            whitening = whiten(upper, np.eye(len(at)))
             patterns, innovations = whitening @ cross, whitening @ truth[:, at].T
             weighted = patterns * weights
             overlap = weighted @ patterns.T

@@ -43,10 +43,10 @@ class Sites:
     variables: Ints  # (sites,): the number of the variable that each holds
 
     @classmethod
-    def in_order(cls, positions: Floats, groups: Ints, variance: float = 1.0) -> Self:
-        """Sites that come in the canonical order, all well known and of one variable."""
+    def in_order(cls, positions: Floats, groups: Ints) -> Self:
+        """Sites in the canonical order: well known, of one variable and of unit variance."""
         ranks = np.arange(len(positions))
-        return cls(positions, groups, variance, np.zeros(len(ranks)), ranks, 0 * ranks)
+        return cls(positions, groups, 1.0, np.zeros(len(ranks)), ranks, 0 * ranks)
 
     def at(self, sites: Ints) -> Self:
         """Some of the sites."""

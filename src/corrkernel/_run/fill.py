@@ -136,7 +136,7 @@ class FillJob:
     denoise: bool
     causal: bool
     max_gap: GapLimit | None
-    robust: bool = False
+    robust: bool
 
     @cached_property
     def halo(self) -> int:
@@ -194,6 +194,7 @@ class FillJob:
         if self.robust:
             aside = suspects(fitted, raw, times, deviations, self.causal)
             raw, aside = np.where(aside, np.nan, raw), aside[own]
+        times = times if self.method == "ridge" else None
         task = replace(fitted.task(raw, times, deviations), wanted=wanted, numbers=steps)
         if self.method == "ridge" or not seen.any():
             filled = fitted.fill(task, self.causal, "Filling")
@@ -264,12 +265,12 @@ class FillJob:
         return (np.isfinite(values) & self.model.inside).any(axis=1)
 
 
-def checked_noise(noise: Floats, seen: Bools) -> Floats:
+def checked_noise(noise: Floats, seen: Bools, where: str = "observed cell") -> Floats:
     """The noise where there is an observation, and zero elsewhere."""
     if not (np.isfinite(noise[seen]) & (noise[seen] >= 0)).all():
         raise ValueError(
             "The noise is a standard deviation: it must be finite and not negative at every "
-            "observed cell."
+            f"{where}."
         )
     return np.where(seen, noise, 0.0)
 

@@ -1,8 +1,8 @@
 """What a command tells of a fill, and how a lazy one reaches its file block by block."""
 
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from corrkernel._io.netcdf import NetcdfSource
 from corrkernel._io.netcdf_writer import write_netcdf
 from corrkernel._io.provenance import Provenance
 from corrkernel._io.source import Fields, by_variable
+from corrkernel._run.blocks import compute
 from corrkernel._run.bundle import Target
-from corrkernel._run.fields import output_fields, outputs_of
+from corrkernel._run.fields import outputs_of
 from corrkernel._run.fill import FilledBlock
 from corrkernel._run.passes import each_block, unwritten
 from corrkernel._run.results import Getter, LazyFill
@@ -21,23 +22,32 @@ from corrkernel._run.results import Getter, LazyFill
 _SAMPLED = 500  # at most so many error bars from each block, for their median
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     """What a fill did, in numbers of cells."""
 
     cells: int
     filled: int
     empty: int
-    median_std: float
     suspect: int
+    stds: Array  # of the filled cells, or of a sample of them
 
     @classmethod
-    def of(cls, fields: Fields) -> "Tally":
-        """From `output_fields` in memory."""
-        filled = np.asarray(fields["_filled"])
-        typical = np.median(np.asarray(fields["_std"])[filled]) if filled.any() else 0.0
-        empty = np.isnan(np.asarray(fields[""])).sum()
-        return cls(filled.size, int(filled.sum()), int(empty), float(typical), _suspects(fields))
+    def of(cls, fields: Fields, sampled: int | None = None) -> "Tally":
+        """From `output_fields` in memory, with the error bars among so many `sampled` cells."""
+        filled, suspect = np.asarray(fields["_filled"]), fields.get("_suspect", False)
+        stds, empty = np.asarray(fields["_std"])[filled], np.isnan(np.asarray(fields[""])).sum()
+        kept = stds[:: 1 + filled.size // sampled].copy() if sampled else stds
+        return cls(filled.size, len(stds), int(empty), int(np.count_nonzero(suspect)), kept)
+
+    @classmethod
+    def summed(cls, parts: list["Tally"]) -> "Tally":
+        """Of all the `parts` together."""
+        cells, filled, empty, suspect, stds = zip(*parts, strict=True)
+        return cls(sum(cells), sum(filled), sum(empty), sum(suspect), np.concatenate(stds))
+
+    @property
+    def median_std(self) -> float:
+        return float(np.median(self.stds)) if len(self.stds) else 0.0
 
 
 def write_blocks(
@@ -49,11 +59,10 @@ def write_blocks(
     """
     dim = fill.layout.signal_dim
     if dim is None:
-        fields = output_fields(fill.excerpt(0)[0])
+        fields = in_memory(fill, fields)
         write_netcdf(path, fields, source, provenance)
-        return Tally.of(fields)
-    counts: list[tuple[int, int, int, int]] = []
-    sampled: list[Array] = []
+        return Tally.summed([Tally.of(own) for own in by_variable(fields).values()])
+    tallies: list[Tally] = []
     keep_domain = source.domain_keeper(dim) if source else None
     with block_writer(path, fields, source, provenance, dim, unwritten) as write:
 
@@ -61,19 +70,17 @@ def write_blocks(
             for own in by_variable(results).values():
                 if keep_domain:
                     keep_domain(rows, own)
-                std, size = own["_std"][own["_filled"]], own[""].size
-                counts.append((size, len(std), int(np.isnan(own[""]).sum()), _suspects(own)))
-                sampled.append(std[:: 1 + size // _SAMPLED].copy())
+                tallies.append(Tally.of(own, _SAMPLED))
             write(rows, results)
 
         each_block(fill, partial(_shaped, fill.targets, outputs_of(fill)), sink, "Filling")
-    cells, filled, empty, suspect = np.sum(counts, axis=0).tolist()
-    typical = float(np.median(np.concatenate(sampled))) if filled else 0.0
-    return Tally(cells, filled, empty, typical, suspect)
+    return Tally.summed(tallies)
 
 
-def _suspects(fields: Fields) -> int:
-    return int(np.count_nonzero(fields.get("_suspect", False)))
+def in_memory(fill: LazyFill, fields: Fields) -> dict[str, Any]:
+    """The lazy `fields` of a fill, computed together."""
+    cells = fill.layout.n_signals * len(fill.model.inside)
+    return dict(zip(fields, compute("Filling", cells, *fields.values()), strict=True))
 
 
 def _shaped(targets: tuple[Target, ...], getters: dict[str, Getter], block: FilledBlock) -> Fields:

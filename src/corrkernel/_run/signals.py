@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from corrkernel._archive.grid import Grid
-from corrkernel._archive.labels import as_data, listing
+from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import Layout, archive_layout, signal_layout
-from corrkernel._archive.stack import Stack, checked_matrix
+from corrkernel._archive.stack import Stack, checked_matrix, matching_rows, stacked
 from corrkernel._archive.times import with_dates
 from corrkernel._archive.values import numbers
 from corrkernel._base.arrays import Array, Bools, Floats, Ints
@@ -143,12 +143,8 @@ def noise_reader(noise: Any, signals: Signals) -> Callable[[Ints], Floats] | Non
         return partial(_renumbered, Signals(layout, matrix, "noise", {}), rows % len(matrix))
     dim = layout.signal_dim if hasattr(noise, "dims") else layout.signal_axis
     lazy = signals_on(layout.grid, noise, dim, what="noise")
-    own, wanted = lazy.layout.times, layout.times
-    if own is not None and wanted is not None and (own != wanted).any():
-        rows = own.argsort()[np.searchsorted(np.sort(own), wanted).clip(max=len(own) - 1)]
-        if (own[rows] != wanted).any():
-            raise ValueError("The noise has no values for some of the input's times. Add them.")
-    return partial(_renumbered, lazy, rows)
+    matched = matching_rows(layout, lazy.layout, "noise")
+    return partial(_renumbered, lazy, rows if matched is None else matched)
 
 
 def _renumbered(signals: Signals, numbers: Ints, rows: Ints) -> Floats:
@@ -173,9 +169,8 @@ def _signals(
 ) -> Signals:
     """Open any input. `layout_of` takes the labelled data and the `dim` of their signals."""
     if not _is_lazy(data):
-        data = as_data(data, what)
-        layout = layout_of(data, dim=dim)
-        return Signals(layout, checked_matrix(layout, numbers(data, what), what), what, {})
+        stack = stacked(data, partial(layout_of, dim=dim), what)
+        return Signals(stack.layout, stack.values, what, {})
     if paths := file_names(data):
         options = ReadOptions(dim=None if dim is None else str(dim), likely_var=likely_var)
         with closing(_open(paths, options, what)) as source:

@@ -21,7 +21,7 @@ RegionTask = Callable[[], bytes]
 def spread(tasks: Iterable[RegionTask], cells: int, alone: bool = False) -> Iterator[bytes]:
     """The results in order. Tasks of about so many `cells` are made only as there is room.
 
-    A task that is `alone` may use every core of its process.
+    Off a cluster, a task that is `alone` may use every core.
     """
     kept = checkpoints.current.get()
     pending: deque[tuple[Path | None, Callable[[], bytes]]] = deque()

@@ -30,8 +30,7 @@ Estimator = Callable[[Spectrum, Floats, Sequence[float]], list[Floats]]
 
 
 def fill_by(name: str, fitted: Fitted, task: Task) -> Filled:
-    """Estimate the wanted cells of each signal alone, by "pca" or "svr"."""
-    task = replace(task, times=None)
+    """Estimate the wanted cells of signals without times, by "pca" or "svr"."""
     # A fixed order of the sites says which observations are held out.
     order = np.random.default_rng(0).permutation(fitted.sites.ranks.argsort())
     rank, held = np.cumsum(task.seen[:, order], axis=1), np.zeros_like(task.seen)
@@ -83,18 +82,17 @@ def _components(fitted: Fitted, task: Task, rows: Ints) -> tuple[Estimator, list
     usual = float(np.median(counts[counts > 0])) if counts.any() else 1.0
 
     def method(spectrum: Spectrum, anomalies: Floats, ranks: Sequence[float]) -> list[Floats]:
-        out, seen = [np.zeros_like(anomalies) for _ in ranks], np.isfinite(anomalies)
+        out = [np.zeros_like(anomalies) for _ in ranks]
 
-        def solve(rows: Ints) -> None:
-            sites = np.flatnonzero(seen[rows[0]])
+        def solve(pattern: tuple[Ints, Ints]) -> None:
+            rows, sites = pattern
             values = anomalies[np.ix_(rows, sites)].T
             share = 1.0 if paper else min(1.0, len(sites) / (usual * (1 - 1 / _FOLDS)))
             for estimate, rank in zip(out, ranks, strict=True):
                 basis = spectrum.basis[:, : max(1, round(share * rank))]
                 estimate[rows] = (basis @ ridge(basis[sites], values, np.zeros(len(sites)))[0]).T
 
-        groups = [rows for rows, _ in patterns(anomalies)]
-        list(thread_map(solve, groups))
+        list(thread_map(solve, list(patterns(anomalies))))
         return out
 
     if paper:

@@ -93,8 +93,7 @@ class Patches:
         wanted: Bools,
         steps: Ints | None = None,
     ) -> None:
-        self.tiling, self.neighbourhood = tiling, neighbourhood
-        self._wanted = plain(wanted)
+        self.tiling, self._wanted = tiling, plain(wanted)
         empty = np.count_nonzero(seen, axis=1) < neighbourhood.neighbours / 4
         informative = np.flatnonzero(seen.any(axis=1))
         self.run_of = runs(np.arange(len(seen)) if steps is None else steps, neighbourhood.run)
