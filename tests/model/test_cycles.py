@@ -190,3 +190,19 @@ def test_a_holiday_does_not_shape_the_working_day():
     holiday = 20 * (hours // 24 == 5) * np.exp(-(((hours % 24 - 13) / 2) ** 2))
     mean = learned_mean(usual + noise + holiday[:, None], hours)
     assert np.std(mean(hours) - usual) < 0.45  # least squares leave 0.6
+
+
+def test_a_holiday_is_filled_like_the_days_that_it_resembles_and_not_like_its_weekday():
+    rng = np.random.default_rng(0)
+    times = pd.date_range("2024-01-01", periods=24 * 28, freq="h")
+    holiday = times.date == times[24 * 9].date()
+    rests, hour = (times.dayofweek > 4) | holiday, times.hour.to_numpy()
+    work = np.exp(-((hour - 8) ** 2) / 4) * ~rests
+    leisure = np.exp(-((hour - 15) ** 2) / 18) * (0.3 + rests + holiday)
+    noise = 0.3
+    truth = np.column_stack([work, leisure]) @ rng.uniform(0, 10, (2, 30))
+    truth += rng.normal(0, noise, truth.shape)
+    gaps = np.repeat(rng.random((28, 30)) < 0.3, 24, axis=0)
+    result = ck.fill(pd.DataFrame(np.where(gaps, np.nan, truth), times), correction="none")
+    errors = (result.mean.to_numpy() - truth)[gaps & holiday[:, None]]
+    assert np.sqrt(np.mean(errors**2)) < 2 * noise

@@ -93,8 +93,7 @@ class Archive:
             own = np.flatnonzero(fold_of == fold)
             task = replace(self.task.rows(self.rows[own]), wanted=gaps[own])
             row, site = cells_of(task.wanted)
-            moments = self.seasonal.without(fold, self.rank)
-            change = predictor.estimate(moments, task).mean - self.filled[own[row], site]
+            change = self._estimates(predictor, task, fold) - self.filled[own[row], site]
             self.filled[own[row], site] += stride * change
 
         gappy = np.unique(fold_of[gaps.any(axis=1)]).tolist() if len(self.rows) > 1 else []
@@ -124,6 +123,24 @@ class Archive:
             return self.folds.moments
         del self.folds, self.seasonal  # they are as large as the archive
         return final_moments(self.filled).truncated(self.rank)
+
+    def _estimates(self, predictor: LocalisedPredictor, task: Task, fold: int) -> Floats:
+        """The wanted cells of one fold's signals, about the cycles as far as each follows them.
+
+        On a holiday the cycle misleads, and the usual anomalies do not tell how. Such a step is
+        more like the archive's other signals than like its own hour of the week.
+        """
+        if not self.parts:
+            return predictor.estimate(self.folds.without(fold, self.rank), task).mean
+        unusual = policy.unusual_share(*_departures(task, self.seasonal.moments))
+        row = cells_of(task.wanted)[0]
+        out = np.zeros(len(row))
+        for folds, share in (self.seasonal, 1 - unusual), (self.folds, unusual):
+            if (cells := share[row] > 0).any():
+                part = replace(task, wanted=task.wanted & (share > 0)[:, None])
+                found = predictor.estimate(folds.without(fold, self.rank), part)
+                out[cells] += share[row[cells]] * found.mean
+        return out
 
     def _start(self) -> None:
         """Take the first fill and its moments."""
@@ -168,6 +185,14 @@ class Archive:
 def final_moments(signals: Floats) -> Moments:
     """The moments of complete signals, as precisely as their size affords."""
     return (Moments.by_svd if policy.takes_svd(*signals.shape) else Moments.by_gram)(signals)
+
+
+def _departures(task: Task, moments: Moments) -> tuple[Floats, Ints]:
+    """Each signal's sum of squared anomalies over their variances, and its number of readings."""
+    variance = moments.spectrum.variance
+    usual = variance + 1e-3 * variance.mean() + 1e-300 + task.variances
+    squares = np.sum(task.anomalies(moments)[0] ** 2 / usual, axis=1, where=task.seen)
+    return squares, np.count_nonzero(task.seen, axis=1)
 
 
 def _precise(given: Task, variables: Variables) -> Bools:

@@ -96,6 +96,14 @@ def second_refill(cells: int) -> float:
     return min(1.0, 40_000 / cells)
 
 
+def unusual_share(squares: Floats, readings: Ints) -> Floats:
+    """How far each step is refilled without the cycles, given its standardised `squares`.
+
+    Their mean is one on a usual step, and is drawn toward that since few readings prove little.
+    """
+    return np.interp((squares + 10) / (readings + 10), [2, 4], [0, 1])
+
+
 def first_rank(count: int, sites: int, seen: int) -> int:
     """The rank of the first fill: as much as the `seen` cells of a typical site can teach."""
     return int(np.clip(np.sqrt(seen / sites), 1, max(1, min(16, count // 2, sites // 2))))
