@@ -27,7 +27,7 @@ from corrkernel._solve.tiling import Tiling, compact_parts
 def setup(shape, seed=0, jiggle=0.5, periods=()):
     moments = Moments.by_svd(fields(12, shape, seed).reshape(12, -1))
     positions = np.indices(shape).reshape(2, -1).T.astype(float, order="C")
-    sites = Sites.in_order(positions, np.array([0, 1]), 2.0)
+    sites = replace(Sites.in_order(positions, np.array([0, 1])), variance=2.0)
     guess = KernelParameters.first_guess(sites).with_echoes(periods)
     noise = np.random.default_rng(seed).normal(size=len(guess.vector()))
     return moments, sites, guess.with_vector(guess.vector() + jiggle * noise)

@@ -158,7 +158,7 @@ def test_no_cell_is_asked_about_in_two_roles(missing):
     positions = np.indices((8, 9)).reshape(2, -1).T.astype(float)
     archive = Archive(
         Task(values, np.isfinite(values), np.isnan(values), np.arange(40.0)),
-        Sites.in_order(positions, np.arange(2), 1.0),
+        Sites.in_order(positions, np.arange(2)),
         Variables.single(72),
         None,
     )

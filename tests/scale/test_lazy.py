@@ -215,6 +215,12 @@ def test_lazy_noise_is_matched_to_the_signals_by_their_labels(archive, model):
     noise = xr.ones_like(members) * xr.DataArray(np.geomspace(0.01, 3, 6), dims="member")
     lazy = model.reconstruct(members.chunk(), noise=noise[::-1].chunk())
     same(lazy.mean, model.reconstruct(members, noise=noise).mean)
+    dated = archive[:6].rename(time="step").assign_coords(step=np.arange(6))
+    dated = dated.assign_coords(time=("step", archive.time.values[:6]))
+    noise = dated.copy(data=noise.values)
+    turned = noise[::-1].assign_coords(step=np.arange(6))
+    lazy = model.reconstruct(dated.chunk(), noise=turned.chunk())
+    same(lazy.mean, model.reconstruct(dated, noise=noise).mean)
 
 
 def test_components_ignore_the_cycles_in_an_empty_block_too(archive):

@@ -52,14 +52,14 @@ def test_a_block_that_fails_while_the_next_is_solved_stops_the_run(
     run, tasks, regional_fill, monkeypatch, failing
 ):
     regional_fill.model.save("regions.nc")
-    blocks = iter(range(3))
+    blocks, count = iter(range(3)), output.Tally.of
 
-    def suspects(fields):  # the last thing that is done with a block
+    def tally(*given):  # which is done as each block is passed on
         if next(blocks) == failing:
             raise OSError("the disk is full")
-        return 0
+        return count(*given)
 
-    monkeypatch.setattr(output, "_suspects", suspects)
+    monkeypatch.setattr(output.Tally, "of", tally)
     assert "the disk is full" in run("fill large.nc -o out.nc --model regions.nc", 1).stderr
     assert not Path("out.nc").exists()
 

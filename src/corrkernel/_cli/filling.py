@@ -91,7 +91,7 @@ def check_displaced(signals: Input, output: Path) -> None:
     problem = f"{listing(names)} in {paths[0]} has the name of a result, so the output lacks it."
     if target.exists() and any(target.samefile(path) for path in paths):
         raise ValueError(f"{problem} Choose another name for the output, so that nothing is lost.")
-    warn(f"{problem} Rename it to carry it over.")
+    warn(problem)
 
 
 def not_to_replace(source: Source, inputs: list[str], output: Path, mask: str | None) -> list[Any]:

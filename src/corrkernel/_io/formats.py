@@ -117,7 +117,7 @@ def open_source(inputs: Sequence[PathLike], options: ReadOptions | None = None) 
 
 def for_further_file(options: ReadOptions, file: str) -> ReadOptions:
     """Less the words for a gap, if this file beside the input can hold nothing but numbers."""
-    if _is_table(Path(file)):
+    if _is_table(Path(file)) or file.lower().endswith(".zip"):  # which may hold a table
         return options
     return replace(options, missing=list(filter(is_number, options.missing)))
 

@@ -64,7 +64,7 @@ def check_fits_table(path: Path, shape: tuple[int, ...]) -> None:
     long = [length for length in shape if length != 1]
     if len(long) > 2:
         raise ValueError(f"Data of shape {shape} do not fit in a table. Write a .nc file instead.")
-    table = long if len(shape) > 2 else shape
+    table = long if len(long) == 2 else shape
     too_big = any(n >= most for n, most in zip(table, _WORKSHEET_SHAPE, strict=False))
     if too_big and path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise ValueError(f"Data of shape {shape} do not fit in a worksheet. Write .csv instead.")

@@ -248,7 +248,8 @@ class Fitted:
                 found.misfit[:] = 1.0
             row, site = cells_of(focus.wanted)
             cells, seen = (rows[row], site), focus.seen[row, site]
-            variable, least = self.variables.of_site[site], np.sqrt(self.sites.extra[site])
+            variable = self.variables.of_site[site]
+            least = np.sqrt(predictor.unexplained(self.sites.extra[site], found))
             # No trial knows the truth at a denoised cell, nor tells of sites hardly ever seen.
             mean[cells] = np.where(seen, found.mean, calibration.centre(found, variable))
             calibrated = calibration.std(found, variable)

@@ -89,6 +89,10 @@ class ObservingPredictor(Predictor):
     groups: Sequence[Readings]
     transform: str  # which is undone before the operators act
 
+    def unexplained(self, extra: Floats, found: Estimate) -> Floats:
+        """A reading that touches a site tells of that variance too."""
+        return np.asarray(np.clip(found.variance, 0, extra))
+
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
         solver, level = _Solver(self.fitted, moments.spectrum), moments.mean.level
         out, empty = Posterior.zeros(1, *task.seen.shape), np.empty(len(task.seen))

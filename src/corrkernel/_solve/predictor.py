@@ -48,6 +48,10 @@ class Predictor(ABC):
         """The same predictor on other sites."""
         return self
 
+    def unexplained(self, extra: Floats, found: Estimate) -> Floats:
+        """How much is left, at cells so estimated, of the `extra` variance of seldom seen sites."""
+        return extra
+
     @abstractmethod
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
         """The posterior at the wanted cells."""
