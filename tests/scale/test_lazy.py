@@ -221,6 +221,9 @@ def test_lazy_noise_is_matched_to_the_signals_by_their_labels(archive, model):
     turned = noise[::-1].assign_coords(step=np.arange(6))
     lazy = model.reconstruct(dated.chunk(), noise=turned.chunk())
     same(lazy.mean, model.reconstruct(dated, noise=noise).mean)
+    later = noise.assign_coords(time=noise.time + np.timedelta64(1, "D"))
+    with pytest.raises(ValueError, match="no values for some of the input's times"):
+        model.reconstruct(dated.chunk(), noise=later.chunk())
 
 
 def test_components_ignore_the_cycles_in_an_empty_block_too(archive):

@@ -83,12 +83,7 @@ class Stack:
 
 
 def matching_rows(layout: Layout, other: Layout, what: str) -> Ints | None:
-    """For each signal, the one of `other` with its date or label. None if they pair in order."""
-    dates, known_dates = (each.times if each.calendar.year else None for each in (layout, other))
-    if dates is not None and known_dates is not None and pd.Index(known_dates).is_unique:
-        by_date = pd.Index(known_dates).get_indexer(pd.Index(dates))  # however they are stored
-        if (by_date >= 0).all():
-            return None if np.array_equal(dates, known_dates) else by_date
+    """For each signal, the one of `other` that has its label. None if they pair in order."""
     wanted, known = (each.labels.coords.get(each.signal_dim or "") for each in (layout, other))
     if wanted is None or known is None or np.array_equal(wanted, known):
         return None

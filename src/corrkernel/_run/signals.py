@@ -143,8 +143,15 @@ def noise_reader(noise: Any, signals: Signals) -> Callable[[Ints], Floats] | Non
         return partial(_renumbered, Signals(layout, matrix, "noise", {}), rows % len(matrix))
     dim = layout.signal_dim if hasattr(noise, "dims") else layout.signal_axis
     lazy = signals_on(layout.grid, noise, dim, what="noise")
-    matched = matching_rows(layout, lazy.layout, "noise")
-    return partial(_renumbered, lazy, rows if matched is None else matched)
+    own, wanted = lazy.layout.times, layout.times
+    if own is None or wanted is None:
+        matched = matching_rows(layout, lazy.layout, "noise")
+        rows = rows if matched is None else matched
+    elif (own != wanted).any():
+        rows = own.argsort()[np.searchsorted(np.sort(own), wanted).clip(max=len(own) - 1)]
+        if (own[rows] != wanted).any():
+            raise ValueError("The noise has no values for some of the input's times. Add them.")
+    return partial(_renumbered, lazy, rows)
 
 
 def _renumbered(signals: Signals, numbers: Ints, rows: Ints) -> Floats:
