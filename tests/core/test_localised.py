@@ -284,7 +284,8 @@ def test_folds_that_remember_give_each_group_and_rank_its_own_moments():
 def test_tile_weights_sum_to_one_even_where_sites_coincide(seed):
     rng = np.random.default_rng(seed)
     positions = rng.normal(size=(rng.integers(1, 900), rng.integers(1, 4))).round(seed % 3)
-    tiling = Tiling.build(positions, 20, rng.permutation(len(positions)))
+    sites = Sites.in_order(positions, np.zeros(positions.shape[1], int))
+    tiling = Tiling.build(replace(sites, ranks=rng.permutation(len(positions))), positions, 20)
     np.testing.assert_allclose(np.bincount(tiling.members, tiling.weights, len(positions)), 1)
 
 

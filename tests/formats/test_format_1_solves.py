@@ -41,7 +41,6 @@ def test_a_tiled_model_fills_as_it_did_on_the_same_tiles(monkeypatch):
         tile = next(cuts)
         return [np.flatnonzero(tile == number) for number in range(parts)]
 
-    monkeypatch.setattr(tiling, "_IN_USE", {})
     monkeypatch.setattr(tiling, "compact_parts", recorded_parts)
     _assert_fills_as_recorded("tiled")
 

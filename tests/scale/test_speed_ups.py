@@ -22,7 +22,7 @@ from corrkernel._solve import local
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.task import Task
-from corrkernel._solve.tiling import Tiling
+from corrkernel._solve.tiling import Space, walk
 
 GRID = np.indices((20, 20)).reshape(2, -1).T.astype(float)
 
@@ -50,7 +50,7 @@ def test_single_precision_agrees_with_double_in_any_units(monkeypatch, unit):
 def test_the_rim_of_a_cloud_is_the_cloud_and_the_cells_beside_it():
     cloud = (np.abs(GRID - 10) <= 2).all(axis=1)
     steps = np.abs(GRID[:, None] - GRID[cloud]).sum(axis=2).min(axis=1)
-    np.testing.assert_array_equal(Tiling.build(GRID, 64, np.arange(400)).rim(cloud), steps <= 1)
+    np.testing.assert_array_equal(Space(GRID, walk(GRID)).rim(cloud), steps <= 1)
 
 
 def test_tasks_run_side_by_side_and_come_back_in_order(monkeypatch):

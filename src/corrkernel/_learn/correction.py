@@ -98,7 +98,7 @@ def _examples(
     scorer: Scorer, predictor: CorrectedPredictor, sets: list[TrialSet], most: int
 ) -> Examples:
     """About the `most` cells that the main trials ask about for tuning."""
-    archive, run = scorer.archive, policy.scored_run(len(scorer.tiling.positions))
+    archive, run = scorer.archive, policy.scored_run(len(scorer.archive.places))
 
     def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints, Ints]]:
         trial = sets[number].trials()[0]

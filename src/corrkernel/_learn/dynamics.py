@@ -44,13 +44,11 @@ def try_autoregression(scorer: Scorer, rival: Predictor) -> Predictor | None:
     slots = lattice(times[rows], order)
     if not policy.tries_autoregression(len(with_whole_past(slots, order)), size):
         return None
-    places = scorer.tiling.positions
+    places = scorer.tiling.space.positions
     if len(archive.variables.each) > 1:  # a variable's own kind tells most, wherever it is
         factor = moments.spectrum.truncated(6).kernel().factor
         places = (factor / (np.linalg.norm(factor, axis=1, keepdims=True) + 1e-300)).round(6)
-    tiles = Tiling.build(
-        places, policy.dynamic_tile(len(rows), 1 - float(task.seen.mean())), sites.ranks
-    )
+    tiles = Tiling.build(sites, places, policy.dynamic_tile(len(rows), 1 - float(task.seen.mean())))
 
     @cache
     def first(number: int) -> DynamicTile:

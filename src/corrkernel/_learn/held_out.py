@@ -143,14 +143,14 @@ class Scorer:
 
         Only if it `reports` are the cells of `Role.REPORT` estimated, and the baselines with them.
         """
-        variables, walk = self.archive.variables, self.tiling.order
-        places = kept_apart(self.tiling.positions, variables.of_site)
+        variables, space = self.archive.variables, self.tiling.space
+        places = kept_apart(space.positions, variables.of_site)
 
         def estimate(predictor: Predictor, moments: Moments, trial: Trial, task: Task) -> HeldOut:
             others, apart = {}, np.full((2, np.count_nonzero(task.wanted)), np.inf)
             if reports:
-                others = baselines(moments, places, walk, task)
-                apart = distances(self.tiling.positions, walk, variables.of_site, task)
+                others = baselines(moments, places, space.order, task)
+                apart = distances(space.positions, space.order, variables.of_site, task)
             if reports and self.lone:
                 others[WITHOUT_TIME] = self.lone.estimate(moments, task).mean
             if isinstance(predictor, CorrectedPredictor):

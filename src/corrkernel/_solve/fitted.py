@@ -199,7 +199,7 @@ class Fitted:
     def places(self) -> Floats:
         """The sites' positions, as near to each other as that kernel sees them."""
         if isinstance(self.lone, LocalisedPredictor):
-            return self.lone.tiling.positions
+            return self.lone.tiling.space.positions
         return self.sites.positions
 
     @property

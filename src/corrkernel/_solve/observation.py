@@ -25,7 +25,7 @@ from corrkernel._solve.fitted import Calibrated, Filled, Fitted
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.systems import condition, factorise, whiten
 from corrkernel._solve.task import Estimate, Posterior, Task, emptiness, misfit
-from corrkernel._solve.tiling import Tiling, walk
+from corrkernel._solve.tiling import Space, Tiling, walk
 
 _EXACT_READINGS = 2000  # one solve takes this many readings,
 _EXACT_SITES = 12_000  # if they touch no more sites than this
@@ -136,8 +136,7 @@ class _Solver:
         prior = self.kernel.diagonal()
         self.nugget = nugget + least_noise(prior)
         self._noisy, self.prior = NoisyKernel(self.kernel, self.nugget), prior + self.nugget
-        self._positions, self._ranks = fitted.places, fitted.sites.ranks
-        self._tiling: Tiling | None = None  # held, so that later solves share it
+        self._sites, self._positions = fitted.sites, fitted.places
 
     def solve_averages(
         self, readings: Readings, name: str, centre: Floats, label: str
@@ -168,10 +167,9 @@ class _Solver:
         width = operator.nnz / count
         neighbours = int(np.clip(_TILE_SITES / width, 24, _TILE_READINGS))
         tile_size = max(128, 2 ** int(np.log2(neighbours * width / 4)))
-        tiling = self._tiling = Tiling.build(self._positions, tile_size, self._ranks)
+        tiling = Tiling.build(self._sites, self._positions, tile_size)
         places = np.ascontiguousarray(operator @ self._positions)
-        around = replace(tiling, positions=places, order=walk(places))
-        near = around.neighbours(np.ones(count, bool), neighbours, np.arange(len(tiling)))
+        near = Space(places, walk(places)).around(tiling.centres, np.ones(count, bool), neighbours)
         by_site = operator.T.tocsr()
         blocks = np.diff(by_site.indptr).max() == 1
 

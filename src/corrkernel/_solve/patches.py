@@ -150,8 +150,9 @@ class Patches:
         ]
 
         def search(step: int) -> NDArray[np.int32]:
-            first = self.tiling.rim(~seen[step] | self._wanted[step]) if rims else None
-            return self.tiling.neighbours(seen[step], count, np.flatnonzero(needed[step]), first)
+            space = self.tiling.space
+            first = space.rim(~seen[step] | self._wanted[step]) if rims else None
+            return space.around(self.tiling.centres[needed[step]], seen[step], count, first)
 
         many, distinct = seen.shape[1] > _THREADED_SEARCH, list(keys.values())
         found = list(thread_map(search, distinct) if many else map(search, distinct))

@@ -154,7 +154,7 @@ class LocalisedPredictor(GaussianPredictor):
         # Rounded, or the last bits of the parameters would choose among equidistant neighbours.
         anisotropy = self.parameters.anisotropy
         positions = self.sites.stretched(np.round(3 * (anisotropy - anisotropy[0])) / 3)
-        return Tiling.build(positions, self.neighbourhood.tile, self.sites.ranks)
+        return Tiling.build(self.sites, positions, self.neighbourhood.tile)
 
     @property
     def window(self) -> int:

@@ -1,58 +1,89 @@
 """Overlapping tiles of sites, and the observations that inform each tile."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._prior.parameters import Sites
 from corrkernel._solve.nearest import in_rings
 
 _OVERLAP = 0.5  # half-width of the band in which neighbouring tiles blend, in tile radii
 _ADJACENT = 5  # a cell of a grid, and the four beside it
-# Predictors in one metric share their tiles, which on a million sites take seconds and 80 MB.
-_IN_USE: "WeakValueDictionary[object, Tiling]" = WeakValueDictionary()
+# Tiles by metric and size. On a million sites they take seconds, and most stages need the same.
+_BUILT: "WeakKeyDictionary[Sites, dict[bytes, dict[int, Tiling]]]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Points in one metric, among which neighbours are searched."""
+
+    positions: Floats
+    order: Ints  # the points along a space-filling walk: every n-th of them is an even sample
+
+    def rim(self, gaps: Bools) -> Bools:
+        """The points that are in a gap or next to one."""
+        return np.asarray(gaps[self._adjacent].any(axis=0))
+
+    @cached_property
+    def _adjacent(self) -> Ints:
+        """Each point and those nearest to it: (few, points). Ties go by the walk's order."""
+        found = neighbours(self.positions[self.order], self.positions, _ADJACENT)[1]
+        return np.asarray(self.order[found.T.copy()])
+
+    def around(
+        self, centres: Floats, seen: Bools, count: int, first: Bools | None = None
+    ) -> NDArray[np.int32]:
+        """About `count` observed points around each of the `centres`, in rows padded with −1.
+
+        They are the nearest ones, then ever sparser rings out to the whole domain. The rings
+        thin a fixed order of points, so that signals with different gaps share most neighbours.
+        The nearest are taken among the `first`, if there are enough of those.
+        """
+        if np.count_nonzero(seen) <= count:
+            return np.tile(np.flatnonzero(seen).astype(np.int32), (len(centres), 1))
+        preferred = seen if first is None else seen & first
+        chosen = in_rings(self.positions, self.order, np.array([seen, preferred]), centres, count)
+        chosen.sort(axis=1)
+        chosen[:, 1:][chosen[:, 1:] == chosen[:, :-1]] = -1
+        return chosen
 
 
 @dataclass(frozen=True, eq=False)
 class Tiling:
     """Tiles whose weights sum to one at every site and fall to zero at each tile's rim."""
 
-    positions: Floats
+    space: Space
     centres: Floats
     starts: Ints  # (tiles + 1,): where each tile begins in the next two arrays
     members: Ints
     weights: Floats
     home: Ints  # the tile that weighs most at each site
-    order: Ints  # the sites along a space-filling walk: every n-th of them is an even sample
 
     @classmethod
-    def build(cls, positions: Floats, size: int, ranks: Ints) -> "Tiling":
-        """Cover `positions` with tiles of about `size` sites each, before their overlap.
+    def build(cls, sites: Sites, positions: Floats, size: int) -> "Tiling":
+        """Cover `sites` at these `positions` with tiles of about `size`, before their overlap.
 
-        The sites are taken in the order of their `ranks`, so their own order plays no part.
+        The sites are taken in the canonical order, so their own plays no part. The tiles are kept
+        for as long as the sites are.
         """
-        canonical = ranks.argsort()
-        key = size, hashlib.sha256(positions[canonical].tobytes() + canonical.tobytes()).digest()
-        if (tiling := _IN_USE.get(key)) is None:
-            cut, back = cls._cut(positions[canonical], size), canonical.argsort()
-            tiling = _IN_USE[key] = replace(
-                cut,
-                positions=np.ascontiguousarray(positions),
-                members=canonical[cut.members],
-                home=cut.home[back],
-                order=canonical[cut.order],
-            )
-        return tiling
+        metric = hashlib.sha256(positions.tobytes()).digest()
+        by_size = _BUILT.setdefault(sites, {}).setdefault(metric, {})
+        if size not in by_size:
+            canonical = sites.ranks.argsort()
+            space = by_size[min(by_size)].space if by_size else _walked(positions, canonical)
+            by_size[size] = cls._cut(space, canonical, size)
+        return by_size[size]
 
     @classmethod
-    def _cut(cls, positions: Floats, size: int) -> Self:
-        order = walk(positions)
+    def _cut(cls, space: Space, canonical: Ints, size: int) -> Self:
+        positions = space.positions[canonical]
         leaves = compact_parts(positions, -(-len(positions) // size))
         centres = np.array([positions[leaf].mean(axis=0) for leaf in leaves])
         radii = np.array([np.sqrt(positions[leaf].var(axis=0).sum()) for leaf in leaves])
@@ -65,7 +96,8 @@ class Tiling:
         by_tile = np.argsort(tile[site, slot], kind="stable")
         site, slot = site[by_tile], slot[by_tile]
         starts = np.searchsorted(tile[site, slot], np.arange(len(leaves) + 1))
-        return cls(positions, centres, starts, site, weight[site, slot], tile[:, 0].copy(), order)
+        home = tile[canonical.argsort(), 0]
+        return cls(space, centres, starts, canonical[site], weight[site, slot], home)
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -75,33 +107,9 @@ class Tiling:
         part = slice(*self.starts[number : number + 2])
         return self.members[part], self.weights[part]
 
-    def rim(self, gaps: Bools) -> Bools:
-        """The sites that are in a gap or next to one."""
-        return np.asarray(gaps[self._adjacent].any(axis=0))
 
-    @cached_property
-    def _adjacent(self) -> Ints:
-        """Each site and those nearest to it: (few, sites). Ties go by the walk's order."""
-        found = neighbours(self.positions[self.order], self.positions, _ADJACENT)[1]
-        return np.asarray(self.order[found.T.copy()])
-
-    def neighbours(
-        self, seen: Bools, count: int, tiles: Ints, first: Bools | None = None
-    ) -> NDArray[np.int32]:
-        """About `count` observed sites for each of `tiles`, in rows padded with −1.
-
-        They are the nearest ones, then ever sparser rings out to the whole domain. The rings
-        thin a fixed order of sites, so that signals with different gaps share most neighbours.
-        The nearest are taken among the `first`, if there are enough of those.
-        """
-        if np.count_nonzero(seen) <= count:
-            return np.tile(np.flatnonzero(seen).astype(np.int32), (len(tiles), 1))
-        preferred = seen if first is None else seen & first
-        masks = np.array([seen, preferred])
-        chosen = in_rings(self.positions, self.order, masks, self.centres[tiles], count)
-        chosen.sort(axis=1)
-        chosen[:, 1:][chosen[:, 1:] == chosen[:, :-1]] = -1
-        return chosen
+def _walked(positions: Floats, canonical: Ints) -> Space:
+    return Space(np.ascontiguousarray(positions), canonical[walk(positions[canonical])])
 
 
 def walk(positions: Floats) -> Ints:
