@@ -13,6 +13,7 @@ from _common import labelled, publish, start, timed
 import corrkernel as ck
 
 RELEASE = "636cb1c"
+RUNS = 3  # of each version in turn, since one short run says little on a shared machine
 ROOT = Path(__file__).parent.parent
 
 
@@ -67,7 +68,8 @@ def main(tasks, names):
         for process in old, new:
             ask(process, "tecator_5")
         for name in names or [*tasks.NEW_SIGNAL_TASKS, *tasks.GAPPY_ARCHIVE_TASKS]:
-            (before, _, theirs), (error, coverage, ours) = ask(old, name), ask(new, name)
+            runs = [(ask(old, name), ask(new, name)) for _ in range(RUNS)]
+            (before, _, theirs), (error, coverage, ours) = np.median(runs, axis=0)
             row = [
                 name + (", MAE" if name == "beijing_pm25" else ""),
                 f"{error:.4g}",

@@ -26,24 +26,23 @@ class TermGradient(NamedTuple):
 def through_time(
     slope: Floats, parts: Floats, in_time: Floats, lags: Lags, sites: Ints
 ) -> tuple[Floats, Floats]:
-    """Carry a gradient in the covariances of cells at `sites` back to `parts` and `in_time`."""
+    """Carry a gradient in the covariances of cells at `sites` back to `parts` and `in_time`.
+
+    A row of the `slope` is spread by step and site, so that the sums run along whole rows.
+    """
     in_parts, in_lags = np.zeros_like(parts), np.zeros_like(in_time)
-    steps, count = lags.steps, len(sites)
-    for i in range(count):
-        start, pulls = 0, slope[i]
-        while start < count:  # cells come in stretches of one step, which share their lag
-            stop = start + 1
-            while stop < count and steps[stop] == steps[start]:
-                stop += 1
-            lag = lags.between[steps[i], steps[start]]
+    spread = np.empty((len(lags.between), parts.shape[1]))
+    for i, here in enumerate(sites):
+        spread[:] = 0.0
+        for j in range(len(sites)):
+            spread[np.uintp(lags.steps[j]), np.uintp(sites[j])] += slope[i, j]
+        for step, lag in enumerate(lags.between[lags.steps[i]]):
             for term in range(len(parts)):
                 factor, total = in_time[term, lag], 0.0
-                for j in range(start, stop):
-                    here, there, pull = np.uintp(sites[i]), np.uintp(sites[j]), pulls[np.uintp(j)]
-                    in_parts[term, here, there] += pull * factor
-                    total += pull * parts[term, here, there]
+                for there in range(spread.shape[1]):
+                    in_parts[term, here, there] += spread[step, there] * factor
+                    total += spread[step, there] * parts[term, here, there]
                 in_lags[term, lag] += total
-            start = stop
     return in_parts, in_lags
 
 

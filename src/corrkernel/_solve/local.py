@@ -18,7 +18,7 @@ from corrkernel._solve.task import Posterior, Problem, misfit
 from corrkernel._solve.tiling import Tiling
 
 _FORMED_SITES = 1500  # the most on which patches share the kernel's parts
-_BATCH = 8, 48  # patches in one task of the thread pool: as many as it aims for, and the most
+_BATCH = 12, 48  # patches in one task of the thread pool: as many as it aims for, and the most
 _HEAVY_SIGNALS = 48  # so many in one patch count as a further patch, for their estimates' memory
 _RANK_COST = 1 / 40  # of an entry of the kernel, for each component, beside 1 for the tapers
 _LOOKUP_COST = 0.15  # of an entry of one part that is already formed
@@ -129,13 +129,18 @@ def _working(kernel: SumKernel, problem: Problem, neighbourhood: Neighbourhood) 
 def _batches(patches: Patches, signals: int) -> list[list[tuple[int, int]]]:
     """The (run, tile) of every patch, with those of one tile together, as they share sites.
 
-    `signals` is the most that share a patch.
+    Tiles with few patches are joined, since each batch costs as much again in Python as a small
+    patch does. `signals` is the most that share a patch.
     """
-    batches: dict[tuple[int, int], list[tuple[int, int]]] = {}
-    tiles = max(1, _BATCH[0] // max(len(patches.needed), signals // _HEAVY_SIGNALS))
+    alike: dict[tuple[int, int], list[tuple[int, int]]] = {}
     for tile, run in np.argwhere(patches.needed.T).tolist():
-        batches.setdefault((tile // tiles, run // _BATCH[1]), []).append((run, tile))
-    return list(batches.values())
+        alike.setdefault((tile, run // _BATCH[1]), []).append((run, tile))
+    batches, room = list[list[tuple[int, int]]](), _BATCH[0] // (1 + signals // _HEAVY_SIGNALS)
+    for keys in alike.values():
+        if not batches or len(batches[-1]) + len(keys) > room:
+            batches.append([])
+        batches[-1] += keys
+    return batches
 
 
 def _formed(kernel: SumKernel, cuts: Sequence[Cut], in_time: bool) -> tuple[Ints, Floats]:
