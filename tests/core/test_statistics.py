@@ -87,7 +87,7 @@ def test_reporting_cells_are_scored_before_they_join_the_calibration():
     zeros, ones = np.zeros(count), np.ones(count)
     estimate = Estimate(zeros, ones, 4 * ones, ones, zeros)
     regimes, apart = np.full(count, "gaps", object), np.ones((2, count))
-    held = HeldOut(regimes, roles, Variables.single(count), truth, estimate, {}, apart)
+    held = HeldOut(regimes, roles, Variables.single(count), truth, estimate, {}, apart, 0 * truth)
 
     method, (score,) = Scorer(None, None).calibrated(CorrelationPredictor(1.0, 1.0), held)
 

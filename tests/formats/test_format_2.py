@@ -29,7 +29,7 @@ def test_the_models_hold_the_parts_that_they_stand_for():
     )
     assert tower.timing.corrected
     assert tower.timing.folds.moments.mean.periods
-    assert isinstance(network.timing.autoregressive.predictor, BlendedPredictor)
+    assert isinstance(network.timing.even.predictor, BlendedPredictor)
     assert len(regions.regions) == len(seasons.regions) == 2
     assert len(seasons.timing.folds.scores)
     parts = traffic.timing.folds.moments.mean.parts

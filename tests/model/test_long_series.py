@@ -65,11 +65,11 @@ def test_a_blend_lies_between_its_parts_and_is_saved(walks, tmp_path):
     _, given, result = walks
     parts = parts_of(result.model)
     timing = parts.fitted.timing
-    even, layered = timing.autoregressive, timing.layered.predictor
+    even, layered = timing.even, timing.layered.predictor
     autoregression = getattr(even.predictor, "gaussian", even.predictor)
 
     def model(predictor):
-        changed = replace(timing, autoregressive=even._replace(predictor=predictor))
+        changed = replace(timing, even=even._replace(predictor=predictor))
         return ck.Model(parts._replace(fitted=replace(parts.fitted, timing=changed)))
 
     model(BlendedPredictor(autoregression, layered, 0.35)).save(tmp_path / "model.nc")
@@ -139,9 +139,7 @@ def test_a_pure_autoregression_fills_all_folds_at_once(monkeypatch):
     values = lfilter([1], [1, -0.97], np.random.default_rng(0).normal(size=(400, 30)), axis=0)
     given = np.where(np.random.default_rng(1).random(values.shape) < 0.2, np.nan, values)
     model = ck.fit(given, times=np.arange(400), correction="none")
-    assert isinstance(
-        parts_of(model).fitted.timing.autoregressive.predictor, AutoregressivePredictor
-    )
+    assert isinstance(parts_of(model).fitted.timing.even.predictor, AutoregressivePredictor)
     solve, calls = AutoregressivePredictor.solve, []
     monkeypatch.setattr(AutoregressivePredictor, "solve", lambda *a: calls.append(1) or solve(*a))
     assert rmse(model.reconstruct(given, times=np.arange(400)).mean, values, given) < 0.85
@@ -163,4 +161,4 @@ def test_a_series_that_skips_steps_still_gets_an_autoregression(absent):
     smooth = lfilter([1], [1, -1.8, 0.85], rng.normal(size=(len(days), 1)), axis=0)
     kept = days.day_of_week < 5 if absent == "weekends" else rng.random(len(days)) > 0.1
     model = ck.fit(pd.Series(outages(smooth, 3)[:, 0], days)[kept], correction="none")
-    assert parts_of(model).fitted.timing.autoregressive
+    assert parts_of(model).fitted.timing.even

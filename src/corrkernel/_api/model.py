@@ -113,7 +113,7 @@ class Model(CodeOwner):
     def window(self) -> int:
         """How many steps on either side inform the Gaussian estimate; 0 if time is not used.
 
-        A learned correction looks up to 500 steps away.
+        A learned correction looks up to 500 steps away, and folded time up to 65 turns of a cycle.
         """
         return self._fitted.window
 

@@ -19,7 +19,7 @@ def model_facts(model: ModelParts) -> dict[str, str]:
         "Sites": f"{inside.sum():,}",
         "Components": f"{fitted.spectrum.rank:,}",
         "Transform": ", ".join(transforms) or "none",
-        "Cycles": ", ".join(cycle_names(fitted)) or "none",
+        "Cycles": (", ".join(cycle_names(fitted)) or "none") + "; folded time" * fitted.is_folded,
         "Steps that inform a step": f"{fitted.window} on either side" if fitted.window else "none",
     }
     if len(names := list(map(str, catalogue.names))) > 1:

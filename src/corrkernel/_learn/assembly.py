@@ -118,7 +118,7 @@ def assemble(
             times = archive.task.times[archive.rows]
             moments, coefficients = with_parts(moments, coefficients, times, archive.parts)
             seasonal = replace(folds, moments=moments.at(back), scores=coefficients[members])
-        even, corrected = series.autoregressive, series.corrected
+        even, corrected = series.even, series.corrected
         if even:
             even = even._replace(predictor=finished(even.predictor, moments, archive.task))
             if corrected and isinstance(trees := corrected.predictor, CorrectedPredictor):

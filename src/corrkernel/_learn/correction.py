@@ -8,6 +8,7 @@ forests.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -65,7 +66,8 @@ def learn_correction(
         gaussian, _surroundings(archive, periods), _traits(archive), _NO_FOREST
     )
     window, leave_out = blank.window, gaussian.uses_spectrum
-    sets = own_gap_sets(archive, archive.task, archive.split.hidden, window, leave_out)
+    sets_of = partial(own_gap_sets, archive, window=window, leave_out=leave_out, variants=False)
+    sets = sets_of(archive.task, archive.split.hidden)
     drawn = [_examples(scorer, blank, sets, budgets[0] // 2)]
     cells = policy.hidden_cells(count, sites, int(archive.observed[:, targets].sum()))
     teaches = archive.precise & (archive.split.hidden <= Role.TUNE)
@@ -79,7 +81,7 @@ def learn_correction(
             )
             asked = gaps & teaches
             task = replace(archive.task, seen=archive.observed & ~gaps, wanted=asked)
-            sets = own_gap_sets(archive, task, asked * np.int8(Role.TUNE), window, leave_out)
+            sets = sets_of(task, asked * np.int8(Role.TUNE))
             drawn.append(_examples(scorer, blank, sets, int(left)))
         if not (taught := [each for each in drawn if len(each.errors)]):
             return None
@@ -97,11 +99,11 @@ def learn_correction(
 def _examples(
     scorer: Scorer, predictor: CorrectedPredictor, sets: list[TrialSet], most: int
 ) -> Examples:
-    """About the `most` cells that the main trials ask about for tuning."""
+    """About the `most` cells that the trials ask about for tuning."""
     archive, run = scorer.archive, policy.scored_run(len(scorer.archive.places))
 
     def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints, Ints]]:
-        trial = sets[number].trials()[0]
+        (trial,) = sets[number].trials()
         task = replace(trial.task, wanted=trial.task.wanted & (trial.roles == Role.TUNE))
         of_cells = patch_numbers(task, scorer.tiling, run)
         if not len(of_cells):

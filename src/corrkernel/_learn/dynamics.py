@@ -133,11 +133,12 @@ def _best_share(
 
 
 def finished(predictor: Predictor, moments: Moments, task: Task) -> Predictor:
-    """The predictor with its autoregression learned from the whole `task`."""
+    """The predictor with any autoregression in it learned from the whole `task`."""
     if isinstance(predictor, WrappingPredictor):
         return replace(predictor, gaussian=finished(predictor.gaussian, moments, task))
-    assert isinstance(predictor, AutoregressivePredictor)
-    return _refined(predictor, moments, task)
+    if isinstance(predictor, AutoregressivePredictor):
+        return _refined(predictor, moments, task)
+    return predictor
 
 
 def _refined(

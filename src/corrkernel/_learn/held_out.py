@@ -41,14 +41,14 @@ class HeldOut:
     estimate: Estimate
     baselines: dict[str, Floats]
     apart: Floats  # (2, cells): their `distances` from the data, if they report
+    times: Floats  # zero for lone signals
 
     def at(self, cells: Bools) -> "HeldOut":
         """Some of the cells."""
         others = {name: values[cells] for name, values in self.baselines.items()}
         labels = self.regimes[cells], self.roles[cells], self.variables.at(np.flatnonzero(cells))
-        return HeldOut(
-            *labels, self.truth[cells], self.estimate.at(cells), others, self.apart[:, cells]
-        )
+        places = self.apart[:, cells], self.times[cells]
+        return HeldOut(*labels, self.truth[cells], self.estimate.at(cells), others, *places)
 
     def error(self, power: int = 2, estimates: Floats | None = None) -> float:
         """RMSE in the user's units, or MAE for `power` 1: of the predictor or other `estimates`.
@@ -160,11 +160,10 @@ class Scorer:
                 found = predictor.estimate(moments, task)
             # The truth is a reading, and errs too.
             found = found._replace(variance=found.variance + task.variances[task.wanted])
-            truth, sites = task.values[task.wanted], cells_of(task.wanted)[1]
-            regimes = np.full(len(truth), trial.regime, object)
-            return HeldOut(
-                regimes, trial.roles[task.wanted], variables.at(sites), truth, found, others, apart
-            )
+            truth, (steps, sites) = task.values[task.wanted], cells_of(task.wanted)
+            labels = np.full(len(truth), trial.regime, object), trial.roles[task.wanted]
+            times = np.zeros(len(steps)) if task.times is None else task.times[steps]
+            return HeldOut(*labels, variables.at(sites), truth, found, others, apart, times)
 
         def run(number: int) -> list[list[HeldOut]]:
             rng = policy.generator(policy.Stream.SCORED_PATCHES, number)
@@ -213,7 +212,8 @@ class Scorer:
 def _joined(parts: list[HeldOut], variables: Variables) -> HeldOut:
     if not parts:
         nothing = np.empty(0, object), np.empty(0, np.int8), variables.at(np.empty(0, np.intp))
-        return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((5, 0))), {}, np.empty((2, 0)))
+        places = np.empty((2, 0)), np.empty(0)
+        return HeldOut(*nothing, np.empty(0), Estimate(*np.empty((5, 0))), {}, *places)
     return HeldOut(
         np.concatenate([part.regimes for part in parts]),
         np.concatenate([part.roles for part in parts]),
@@ -222,4 +222,5 @@ def _joined(parts: list[HeldOut], variables: Variables) -> HeldOut:
         Estimate(*np.hstack([part.estimate for part in parts])),
         {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
         np.hstack([part.apart for part in parts]),
+        np.concatenate([part.times for part in parts]),
     )

@@ -110,9 +110,7 @@ def overview(
             about_cycles, anomalies = with_parts(*leading, steps, parts)
             seasonal = replace(folds, moments=about_cycles, scores=anomalies)
         layered = timing.layered.on(sites)
-        timing = replace(
-            timing, folds=seasonal, layered=layered, autoregressive=None, corrected=None
-        )
+        timing = replace(timing, folds=seasonal, layered=layered, even=None, corrected=None)
     return Fitted(folds, marks, sites, variables, example.alone.on(sites), timing, [])
 
 

@@ -351,6 +351,17 @@ def compared_steps(sites: int) -> int:
     return round(3000 * max(1, 32 / sites))
 
 
+def folded_turns(held: int, period: float, sites: int) -> int:
+    """On how many others each of the `held` turns of a cycle is regressed, or zero if too few.
+
+    The other sites tell what a turn is like, so they and its cells must outnumber the regressors.
+    A block of a lazy fill is read with four times as many turns around it.
+    """
+    cells = period * sites
+    turns = int(min(32, held - 1, sites, cells / 8, 2**20 / cells))
+    return turns if turns >= 6 else 0
+
+
 def correction_cells(count: int, seen: int) -> tuple[int, ...]:
     """How many examples a correction learns from, in a pilot and in all. Too few show no gain.
 

@@ -12,6 +12,7 @@ from corrkernel._learn.calibrating import carried_over
 from corrkernel._learn.correction import learn_correction
 from corrkernel._learn.cycles import Clock, calendar_periods
 from corrkernel._learn.dynamics import try_autoregression
+from corrkernel._learn.folding import try_folding
 from corrkernel._learn.held_out import UNCORRECTED, Scorer
 from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets
@@ -27,7 +28,7 @@ class SeriesMethods(NamedTuple):
     """The fields of a `Timing` that are learned, and their scores."""
 
     layered: Calibrated
-    autoregressive: Calibrated | None
+    even: Calibrated | None
     corrected: Calibrated | None
     helps: bool
     scores: list[GapScore]
@@ -50,7 +51,10 @@ def learn_series(
     best: Predictor = in_time
     scorer = replace(scorer, lone=replace(in_time, neighbourhood=policy.LONE_REPORT))
 
-    rival = try_autoregression(scorer, best) if whole and not window else None
+    rival = None
+    if whole and not window:
+        rival = try_autoregression(scorer, best)
+        rival = try_folding(scorer, rival or best) or rival
     better = None
     if whole and correct:
         better = learn_correction(scorer, rival or best, _periods(archive, clock))
@@ -61,13 +65,13 @@ def learn_series(
         reports = predictor is (better or rival or best)
         return scorer.calibrated(predictor, scorer.validate(predictor, sets, patches, reports))
 
-    autoregressive = corrected = None
-    # Beside an autoregression, the kernel in time serves uneven times alone.
+    even = corrected = None
+    # Beside a rival, the kernel in time serves uneven times alone.
     layered, scores = validated(best, patches // (3 if rival else 1))
     if rival:
         best, helps = rival, True
         # An autoregression solves whole stretches, so more cells cost it nothing.
-        autoregressive, scores = validated(best, patches * (1 if best.uses_spectrum else 4))
+        even, scores = validated(best, patches * (1 if best.uses_spectrum else 4))
     if better:
         sets, helps = trial_sets(archive, better.window, better.uses_spectrum, unseen=True), True
         held = scorer.validate(better, sets, 2 * patches)
@@ -75,13 +79,13 @@ def learn_series(
             uncorrected = held.baselines.get(UNCORRECTED, held.estimate.mean)  # none, if no cells
             plain = replace(held, estimate=held.estimate._replace(mean=uncorrected))
             after, before = (scorer.calibration(own, (Role.CALIBRATE,)) for own in (held, plain))
-            calibration = carried_over(after, before, (autoregressive or layered).calibration)
+            calibration = carried_over(after, before, (even or layered).calibration)
             corrected = Calibrated(better, calibration)
             scores = held.at(held.roles == Role.REPORT).scores(calibration, True)
         else:
             corrected, scores = scorer.calibrated(better, held)
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
-    return SeriesMethods(layered, autoregressive, corrected, helps, scores)
+    return SeriesMethods(layered, even, corrected, helps, scores)
 
 
 def _periods(archive: Archive, clock: Clock) -> list[float]:

@@ -35,9 +35,12 @@ def trial_sets(
 
 
 def own_gap_sets(
-    archive: Archive, task: Task, roles: Roles, window: int, leave_out: bool
+    archive: Archive, task: Task, roles: Roles, window: int, leave_out: bool, variants: bool = True
 ) -> list[TrialSet]:
-    """Sets that ask for the wanted cells of a `task` on all the archive's signals."""
+    """Sets that ask for the wanted cells of a `task` on all the archive's signals.
+
+    With `variants` they also have trials whose gaps are shallower or deeper.
+    """
     folds = archive.seasonal if window else archive.folds
     if not leave_out or policy.forgets_members(folds.count, folds.moments.spectrum.rank):
         folds = replace(folds, fold=0 * folds.fold)
@@ -50,7 +53,8 @@ def own_gap_sets(
     def trials(fold: int) -> list[Trial]:
         part, rows = task.focused(np.flatnonzero(tested & (fold_of == fold)), window)
         own = Trial(replace(part, times=part.times if window else None), roles[rows], OWN_GAPS)
-        return own_gap_trials(own, policy.generator(policy.Stream.OWN_GAP_TRIALS, fold))
+        rng = policy.generator(policy.Stream.OWN_GAP_TRIALS, fold)
+        return own_gap_trials(own, rng) if variants else [own]
 
     tried = np.unique(fold_of[tested]).tolist()
     return [

@@ -18,8 +18,6 @@ from corrkernel._solve.predictor import WrappingPredictor
 from corrkernel._solve.surroundings import Surroundings, features
 from corrkernel._solve.task import Estimate, Task
 
-_NOISY = 0.1  # of its site's variance: a reading with more noise than this is not looked at
-
 
 @dataclass(frozen=True, eq=False)
 class CorrectedPredictor(WrappingPredictor):
@@ -61,16 +59,10 @@ class CorrectedPredictor(WrappingPredictor):
     ) -> tuple[Estimate, Floats, Floats]:
         """The Gaussian estimate, the forest's features, and the unit in which it gives errors."""
         near, _ = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.reach)
-        found, seen, spread = (
-            self.gaussian.estimate(moments, near, label),
-            task.seen,
-            self.around.spread,
-        )
-        if task.noise is not None:
-            seen = seen & (task.noise < _NOISY * spread**2)
+        found, spread = self.gaussian.estimate(moments, near, label), self.around.spread
         assert task.times is not None
         steps, sites = cells_of(task.wanted)
-        values, mean = np.where(seen, task.values, np.nan), moments.mean(task.times)
+        values, mean = np.where(task.precise(spread), task.values, np.nan), moments.mean(task.times)
         seen_around = features(self.around, values, mean, task.times, (steps, sites), found.mean)
         std = np.sqrt(found.variance)
         rows = np.column_stack([seen_around, std / spread[sites], found.misfit, self.traits[sites]])

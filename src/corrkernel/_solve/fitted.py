@@ -17,6 +17,7 @@ from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.calibration import Calibration
+from corrkernel._solve.folding import FoldedPredictor
 from corrkernel._solve.members import Folds
 from corrkernel._solve.predictor import GaussianPredictor, LocalisedPredictor, Predictor
 from corrkernel._solve.task import Task
@@ -78,7 +79,7 @@ class Timing:
     origin: float  # its first time
     folds: Folds  # the moments about the mean with its trend and cycles
     layered: Calibrated  # the localised kernel in time, which takes any times
-    autoregressive: Calibrated | None  # better, where there is one and the times are even
+    even: Calibrated | None  # an autoregression or folded time: better, but for even times alone
     corrected: Calibrated | None  # the better of those with a learned correction, if that gains
     helps: bool  # if not, time is used for nearly empty steps alone
 
@@ -88,7 +89,7 @@ class Timing:
 
     def method(self, times: Floats, causal: bool) -> Calibrated:
         """The best method that can take these times. The correction looks at later steps."""
-        usual = self.autoregressive or self.layered
+        usual = self.even or self.layered
         method = usual if is_even(times) else self.layered
         if causal:
             return method._replace(predictor=method.predictor.causal())
@@ -97,7 +98,7 @@ class Timing:
     @property
     def reach(self) -> int:
         """The most steps on either side that any of the methods looks at."""
-        methods = self.layered, self.autoregressive, self.corrected
+        methods = self.layered, self.even, self.corrected
         return max(method.predictor.reach for method in methods if method)
 
     def counted(self, times: Floats) -> Floats:
@@ -204,9 +205,17 @@ class Fitted:
 
     @property
     def window(self) -> int:
-        """The steps on either side that inform the Gaussian estimate of an even series."""
-        timing = self.timing
-        return (timing.autoregressive or timing.layered).predictor.window if timing else 0
+        """The steps on either side that inform the Gaussian solve of an even series."""
+        if not self.timing:
+            return 0
+        predictor = (self.timing.even or self.timing.layered).predictor
+        return (predictor.gaussian if isinstance(predictor, FoldedPredictor) else predictor).window
+
+    @property
+    def is_folded(self) -> bool:
+        """Whether each turn of a cycle gets a mean of its own."""
+        even = self.timing and self.timing.even
+        return bool(even and isinstance(even.predictor, FoldedPredictor))
 
     def groups(self, values: Floats) -> list[tuple[int, Ints]]:
         """All the signals in groups, each with the fold that holds them, or −1."""

@@ -40,7 +40,7 @@ class Predictor(ABC):
         """Whether a signal that the spectrum was made from would give itself away."""
         return True
 
-    def causal(self) -> Self:
+    def causal(self) -> "Predictor":
         """The same predictor, blind to later steps."""
         return self
 

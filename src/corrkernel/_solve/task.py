@@ -10,6 +10,8 @@ from corrkernel._base.parallel import compiled
 from corrkernel._prior.directions import Circles
 from corrkernel._prior.moments import Moments
 
+_NOISY = 0.1  # of its site's variance: the noise from which only a Gaussian solve uses a reading
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -38,6 +40,10 @@ class Task:
     def unknown(self) -> Bools:
         """The cells that are not seen, or are seen with noise."""
         return ~self.seen | (self.variances > 0)
+
+    def precise(self, spread: Floats) -> Bools:
+        """The readings whose noise is small beside the `spread` of their site."""
+        return self.seen if self.noise is None else self.seen & (self.noise < _NOISY * spread**2)
 
     def anomalies(self, moments: Moments) -> Floats:
         """The values less their mean, as (copies, signals, sites). Directions make two copies."""

@@ -7,7 +7,8 @@ a field that is renamed needs a table like `_KERNEL`.
 Some stored numbers take their meaning from the code, and a change to any of these needs a new
 format: the order of a `Band`'s fields, `KNOTS`, the correlations of `memory.py`, `NORMAL_WIDTHS`,
 the features of a calibration, the columns that the trees of a correction see, the order of the
-functions of a `Cycle` and a `Trend`, and the hash of `members.fingerprints`.
+functions of a `Cycle` and a `Trend`, the constants of `folding.py`, and the hash of
+`members.fingerprints`.
 """
 
 import json
@@ -31,6 +32,7 @@ from corrkernel._solve.blend import BlendedPredictor
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.fitted import Band, Calibrated, Fitted, Forecast, GapScore, Timing
+from corrkernel._solve.folding import FoldedPredictor
 from corrkernel._solve.forest import Forest
 from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.members import Folds
@@ -71,6 +73,7 @@ _SCORE = (
 _VARIABLE = ("name", "target", "transform", "centre", "scale", "least", "turn", "bearing", "dry")
 _FORECAST = ("variable", "cells", "rmse", "untried")
 _CYCLE = ("name", "period", "harmonics", "weekend", "year", "span")
+_FOLDING = ("period", "turns", "share")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
 
@@ -125,7 +128,7 @@ def record_of(fitted: Fitted) -> tuple[dict[str, Any], dict[str, Any]]:
             "origin": timing.origin,
             "helps": bool(timing.helps),
             "layered": _describe(timing.layered, arrays),
-            "autoregressive": timing.autoregressive and _describe(timing.autoregressive, arrays),
+            "autoregressive": timing.even and _describe(timing.even, arrays),
             "corrected": timing.corrected and _describe(timing.corrected, arrays),
             "parts": _describe_cycles(timing.folds, fitted.spectrum, arrays),
         }
@@ -204,6 +207,9 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
             arrays[f"tree_{name}"] = ("tree", "leaf" if name == "leaves" else "node"), values
         around = {"periods": predictor.around.periods.tolist(), "reach": predictor.around.reach}
         return record | around | {"kernel": "corrected"}
+    if isinstance(predictor, FoldedPredictor):
+        plain = _describe(method._replace(predictor=predictor.gaussian), arrays)
+        return plain | {"folding": _named(predictor, _FOLDING)}
     if isinstance(predictor, BlendedPredictor):  # with the kernel in time
         plain = _describe(method._replace(predictor=predictor.gaussian), arrays)
         return plain | {"layered_share": predictor.share}
@@ -251,6 +257,8 @@ def _rebuild(
         numbers = {name: np.array(record[key], float) for key, name in _KERNEL.items()}
         parameters = KernelParameters(**numbers, periods=tuple(record["periods"]))
         predictor = LocalisedPredictor(sites, parameters, Neighbourhood(**record["neighbourhood"]))
+    if folding := record.get("folding"):
+        predictor = FoldedPredictor(predictor, **folding)
     stored = record["calibration"]
     weights, limits, shifts, widths = (np.array(stored[name], float) for name in _CALIBRATION)
     calibration = Calibration(
