@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -100,20 +101,24 @@ def _answers(
     They come in the same order for every predictor.
     """
 
-    def of_set(trials: TrialSet) -> list[Floats]:
-        found, moments = [], cache(trials.moments)
+    def of_half(job: tuple[TrialSet, int]) -> list[Floats]:
+        """Half of the work of the smoother, which would run a short series on one core."""
+        found, (trials, half), moments = [], job, cache(job[0].moments)
         for trial in trials.trials():
-            task, times = trial.task, trial.task.times
+            times = trial.task.times
             assert times is not None
-            wanted = task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
-            if trial.main and wanted.any():
-                mean = predictor.estimate(moments(), replace(task, wanted=wanted)).mean
-                step, site = cells_of(wanted)
-                found.append(np.array([site, times[step], task.values[wanted], mean]))
+            wanted = trial.task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
+            work = np.cumsum((times <= last) * (1.0 + trial.task.unknown[:, sites].sum(axis=1) ** 3))
+            rows = np.flatnonzero(wanted.any(axis=1) & ((work > work[-1] / 2) == half))
+            if trial.main and len(rows):
+                task, near = replace(trial.task, wanted=wanted).focused(rows, predictor.reach)
+                mean, (step, site) = predictor.estimate(moments(), task).mean, cells_of(task.wanted)
+                found.append(np.array([site, times[near[step]], task.values[task.wanted], mean]))
         return found
 
     sets = trial_sets(archive, max(1, predictor.window), predictor.uses_spectrum)
-    cells = np.hstack([np.empty((4, 0)), *(p for found in thread_map(of_set, sets) for p in found)])
+    halves = thread_map(of_half, list(product(sets, range(2))))
+    cells = np.hstack([np.empty((4, 0)), *(part for found in halves for part in found)])
     site, _, truth, mean = cells[:, np.lexsort(cells[:2])]
     return archive.variables.at(site.astype(np.intp)), truth, mean
 
