@@ -122,7 +122,7 @@ class Archive:
         if len(self.rows) == 1:
             return self.folds.moments
         del self.folds, self.seasonal  # they are as large as the archive
-        return final_moments(self.filled).truncated(self.rank)
+        return final_moments(self.filled, self.rank)
 
     def _estimates(self, predictor: LocalisedPredictor, task: Task, fold: int) -> Floats:
         """The wanted cells of one fold's signals, about the cycles as far as each follows them.
@@ -171,7 +171,7 @@ class Archive:
 
     def _take(self, moments: Moments | None = None) -> None:
         """Make the folds of these `moments`, or else of those of the signals as now filled."""
-        moments = moments or Moments.by_gram(self.filled).truncated(self._working_rank)
+        moments = moments or Moments.by_gram(self.filled, self._working_rank)
         count, sites = self.filled.shape
         groups = policy.folds(self.rows, sites)
         self.folds = RememberingFolds(moments, count, moments.scores(self.filled), groups)
@@ -182,9 +182,11 @@ class Archive:
             self.seasonal = replace(self.folds, moments=about_cycles, scores=scores)
 
 
-def final_moments(signals: Floats) -> Moments:
-    """The moments of complete signals, as precisely as their size affords."""
-    return (Moments.by_svd if policy.takes_svd(*signals.shape) else Moments.by_gram)(signals)
+def final_moments(signals: Floats, rank: int | None) -> Moments:
+    """The moments of complete signals up to `rank`, as precisely as their size affords."""
+    if policy.takes_svd(*signals.shape):
+        return Moments.by_svd(signals).truncated(rank)
+    return Moments.by_gram(signals, rank)
 
 
 def _departures(task: Task, moments: Moments) -> tuple[Floats, Ints]:

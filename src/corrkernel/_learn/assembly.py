@@ -101,7 +101,7 @@ def assemble(
     given = np.flatnonzero(np.isfinite(chosen.values).any(axis=1))
     if len(given) > count and not archive.gaps.any():  # the spectrum is of the copies too
         everything = archive.variables.forward(chosen.cells(chosen.values, given))
-        moments, count = final_moments(everything).truncated(archive.rank), len(given)
+        moments, count = final_moments(everything, archive.rank), len(given)
     sites, back = replace(chosen.sites, variance=archive.sites.variance), chosen.order.argsort()
     if count > 1:
         moments, sites, filled = extended(

@@ -108,7 +108,8 @@ def _answers(
             times = trial.task.times
             assert times is not None
             wanted = trial.task.wanted & (trial.roles == Role.TUNE) & np.outer(times <= last, sites)
-            work = np.cumsum((times <= last) * (1.0 + trial.task.unknown[:, sites].sum(axis=1) ** 3))
+            gaps = trial.task.unknown[:, sites].sum(axis=1)
+            work = np.cumsum((times <= last) * (1.0 + gaps**3))
             rows = np.flatnonzero(wanted.any(axis=1) & ((work > work[-1] / 2) == half))
             if trial.main and len(rows):
                 task, near = replace(trial.task, wanted=wanted).focused(rows, predictor.reach)

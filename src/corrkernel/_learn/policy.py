@@ -161,7 +161,7 @@ def working_rank(rank: int | None, own_share: float) -> int | None:
     A downdate is exact only with all of them. That matters for signals that are new, whereas the
     archive's own are left out of the model's components when it fills them, and often.
     """
-    return rank and max(rank, DEFAULT_RANK) + round(2500 * (1 - own_share))
+    return rank and max(rank, min(2 * rank, DEFAULT_RANK)) + round(2500 * (1 - own_share))
 
 
 def forgets_members(count: int, rank: int) -> bool:

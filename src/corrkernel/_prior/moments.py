@@ -26,14 +26,15 @@ class Moments:
         return cls(Mean(level), Spectrum.from_factor(factor, floor, len(signals) - 1))
 
     @classmethod
-    def by_gram(cls, signals: Floats) -> "Moments":
-        """As `by_svd` at a fraction of the cost, less eigenvalues near 1e-13 of the largest."""
+    def by_gram(cls, signals: Floats, rank: int | None = None) -> "Moments":
+        """As `by_svd` up to `rank`, far sooner, but less eigenvalues near 1e-13 of the largest."""
         level = signals.mean(axis=0)
         anomalies = (signals - level) / np.sqrt(len(signals))
         floor = (4 * EPSILON) ** 2 * float(level @ level)
         if len(signals) > len(level):
-            return cls(Mean(level), Spectrum.from_covariance(anomalies.T @ anomalies, floor))
-        dual = Spectrum.from_covariance(anomalies @ anomalies.T, floor)
+            spectrum = Spectrum.from_covariance(anomalies.T @ anomalies, floor)
+            return cls(Mean(level), spectrum.truncated(rank))
+        dual = Spectrum.from_covariance(anomalies @ anomalies.T, floor).truncated(rank)
         basis = anomalies.T @ (dual.basis / np.sqrt(dual.eigenvalues))
         return cls(Mean(level), Spectrum(dual.eigenvalues, basis).signed())
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -166,17 +167,24 @@ def learn_regions(
         own = _for_sites(variables, region.sites)
         return partial(_learn_region, region, values, deviations, times, *where, options, own)
 
+    def others(options: Options, variables: Variables) -> Iterator[partial[bytes]]:
+        return (task(number, options, variables) for number in range(1, len(regions)))
+
     cells, lows = len(rows) * len(regions[0].sites), np.fmin.reduce(census.lows)
     report(_LABEL, 0, len(regions))
-    suits = False
+    # A cluster does not wait for the first, but starts the others on the likeliest choices.
+    guess, suits = (replace(regional, correction=False), _untransformed(variables)), False
     while not suits:
-        (first,) = spread([task(0, regional, variables)], cells, alone=True)
-        pilot = unpack_model(first)
+        tasks = chain([task(0, regional, variables)], others(*guess))
+        results = spread(tasks, cells, pilot=True)
+        pilot = unpack_model(first := next(results))
         variables, suits = _shared_transforms(variables, pilot.variables, lows)
-    models.append(first)
-    # Trying a correction takes a third of the time, so the others try only if it gained here.
-    rest = replace(regional, correction=bool(pilot.timing and pilot.timing.corrected))
-    for packed in spread((task(n, rest, variables) for n in range(1, len(regions))), cells):
+        # Trying a correction takes a third of the time, so the others try only if it gained here.
+        rest = replace(regional, correction=bool(pilot.timing and pilot.timing.corrected))
+        if not suits or (rest, variables.each) != (guess[0], guess[1].each):
+            results.close()
+            results = spread(others(rest, variables), cells)
+    for packed in chain([first], results):
         models.append(packed)
         report(_LABEL, len(models), len(regions))
     with_data = np.flatnonzero(census.with_data[rows])
@@ -261,6 +269,12 @@ def _for_sites(variables: Variables, sites: Ints) -> Variables:
         for number, variable in enumerate(own.each)
     )
     return replace(own, each=tuple(each))
+
+
+def _untransformed(variables: Variables) -> Variables:
+    """With no transform where the choice is open."""
+    each = (v._replace(transform="none") if v.transform == AUTO else v for v in variables.each)
+    return replace(variables, each=tuple(each))
 
 
 def _shared_transforms(

@@ -5,11 +5,12 @@ and one that dies loses only what it was working on.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from corrkernel._base.parallel import helpers, thread_count
 from corrkernel._run import checkpoints
@@ -18,10 +19,13 @@ from corrkernel._run.blocks import active_client, inside_task, large_graphs, on_
 RegionTask = Callable[[], bytes]
 
 
-def spread(tasks: Iterable[RegionTask], cells: int, alone: bool = False) -> Iterator[bytes]:
+def spread(
+    tasks: Iterable[RegionTask], cells: int, pilot: bool = False
+) -> Generator[bytes, None, None]:
     """The results in order. Tasks of about so many `cells` are made only as there is room.
 
-    Off a cluster, a task that is `alone` may use every core.
+    Off a cluster, a task that would run alone uses every core: a last one that is left over, and
+    the first if it is a `pilot`, whose result may make the others needless.
     """
     kept = checkpoints.current.get()
     pending: deque[tuple[Path | None, Callable[[], bytes]]] = deque()
@@ -33,33 +37,43 @@ def spread(tasks: Iterable[RegionTask], cells: int, alone: bool = False) -> Iter
             kept.keep(path, result)
         return result
 
-    with _workers(cells, alone) as (submit, room):
-        for task in tasks:
+    with _workers(cells) as (submit, room, threads):
+        for number, (task, following) in enumerate(pairwise(chain(tasks, [None])), -pilot):
+            assert task is not None
+            alone = threads and (number < 0 or (following is None and number % threads == 0))
             path = kept.path(task) if kept else None
             if kept and path and (earlier := kept.recall(path)):
                 pending.append((None, partial(bytes, earlier)))
             else:
-                pending.append((path, submit(task)))
-            while len(pending) > room():
+                pending.append((path, _here(task) if alone else submit(task)))
+            while len(pending) > (0 if alone else room()):
                 yield finished()
         while pending:
             yield finished()
 
 
+class _Workers(NamedTuple):
+    submit: Callable[[RegionTask], RegionTask]  # starts a task, and gives the call that awaits it
+    room: Callable[[], int]  # how many tasks may wait
+    threads: int  # of this process, and none on a cluster
+
+
 @contextmanager
-def _workers(
-    cells: int, alone: bool
-) -> Iterator[tuple[Callable[[RegionTask], RegionTask], Callable[[], int]]]:
-    """A function that starts a task and gives the call that waits for it; and how many may wait."""
+def _workers(cells: int) -> Iterator[_Workers]:
     if not on_worker() and (client := active_client()):
-        yield partial(_submit, client), lambda: 2 * sum(client.nthreads().values())
-        return
-    threads = threads_for(cells)
-    if threads < 2 or alone:
-        yield lambda task: partial(_run, task, thread_count() > 1), lambda: 0
-        return
-    with helpers(threads) as start:
-        yield lambda task: start(partial(_run, task)), lambda: 2 * threads
+        yield _Workers(partial(_submit, client), lambda: 2 * sum(client.nthreads().values()), 0)
+    elif (threads := threads_for(cells)) < 2:
+        yield _Workers(_here, lambda: 0, 1)
+    else:
+        with helpers(threads) as start:
+            yield _Workers(
+                lambda task: start(partial(_run, task)), lambda: 2 * threads - 1, threads
+            )
+
+
+def _here(task: RegionTask) -> RegionTask:
+    """The call that runs a task on the thread that awaits it, with all the cores that that has."""
+    return partial(_run, task, thread_count() > 1)
 
 
 def _submit(client: Any, task: RegionTask) -> RegionTask:
