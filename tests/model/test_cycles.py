@@ -196,7 +196,7 @@ def test_a_holiday_is_filled_like_the_days_that_it_resembles_and_not_like_its_we
     rng = np.random.default_rng(0)
     times = pd.date_range("2024-01-01", periods=24 * 28, freq="h")
     holiday = times.date == times[24 * 9].date()
-    rests, hour = (times.dayofweek > 4) | holiday, times.hour.to_numpy()
+    rests, hour = (times.day_of_week > 4) | holiday, times.hour.to_numpy()
     work = np.exp(-((hour - 8) ** 2) / 4) * ~rests
     leisure = np.exp(-((hour - 15) ** 2) / 18) * (0.3 + rests + holiday)
     noise = 0.3

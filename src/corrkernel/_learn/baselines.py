@@ -11,6 +11,7 @@ from corrkernel._solve.nearest import nearest_sites
 from corrkernel._solve.task import Task
 
 POD_RANKS = (1, 2, 4, 8, 16, 32, 64)
+_POD_SITES = 10_000  # an even sample of so many readings fixes its few coefficients as all would
 MEAN, INTERPOLATION, POD, IN_TIME = "mean", "interpolation", "gappy POD", "linear in time"
 CYCLE, CYCLE_IN_TIME = "mean cycle", "cycle + linear"
 
@@ -28,7 +29,8 @@ def baselines(moments: Moments, positions: Floats, walk: Ints, task: Task) -> di
         anomalies = task.values[group] - centre[group]
         interpolated.append(_inverse_distance(positions, anomalies, seen, wanted).ravel())
         basis = moments.spectrum.basis[:, : POD_RANKS[-1]]
-        projected.append(_gappy_pod(basis[seen], anomalies[:, seen], basis[wanted]))
+        used = seen[:: 1 + len(seen) // _POD_SITES]
+        projected.append(_gappy_pod(basis[used], anomalies[:, used], basis[wanted]))
     mean = centre[task.wanted]
     found = {
         MEAN: mean,

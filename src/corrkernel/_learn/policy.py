@@ -187,7 +187,7 @@ def trial_repeats(sites: int) -> int:
 
 def takes_svd(count: int, sites: int) -> bool:
     """Whether the SVD is quick enough. The Gram matrix gives all but the least eigenvalues."""
-    return count * sites * min(count, sites) <= 2e10
+    return count * sites * min(count, sites) <= 1e9
 
 
 class Effort(NamedTuple):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from corrkernel._base.arrays import Bools, Floats
+from corrkernel._base.parallel import compiled
 
 # Spreads within the first factor of the median are left alone, and beyond the second are evened.
 _USUAL, _FOREIGN = 3.0, 9.0
@@ -15,20 +16,34 @@ def site_scales(values: Floats, seen: Bools) -> Floats:
 
     It is one at every site whose spread is of the usual size, or unknown.
     """
-    known, spread = seen.sum(axis=0) >= 5, np.zeros(seen.shape[1])
-    spread[known] = np.std(values[:, known], axis=0, where=seen[:, known])
-    known &= spread > 0
-    if not known.any():
+    means, spread = _seen_moments(values, seen)
+    if not (known := (seen.sum(axis=0) >= 5) & (spread > 0)).any():
         return np.ones(len(spread))
     # A site seen in one season alone varies less, as all the sites do in that season.
-    marks, own = seen[:, known], values[:, known]
-    scores = np.where(marks, own - np.mean(own, axis=0, where=marks), 0) / spread[known]
-    common = np.broadcast_to(scores.sum(axis=1, keepdims=True) / known.sum(), marks.shape)
-    then = np.std(common, axis=0, where=marks) + _LEAST_COMMON
+    weights = np.divide(1, spread * known.sum(), out=np.zeros(len(spread)), where=known)
+    common = [np.where(seen[i], values[i] - means, 0) @ weights for i in range(len(seen))]
+    everywhere = np.broadcast_to(np.array(common)[:, None], seen.shape)
+    then = _seen_moments(everywhere, seen)[1][known] + _LEAST_COMMON
     spread[known] *= np.median(then) / then
     ratio = np.where(known, spread / np.median(spread[known]), 1.0)
     power = np.interp(np.abs(np.log(ratio)), np.log([_USUAL, _FOREIGN]), [0, 1])
     return np.asarray(np.maximum(ratio, 1e-6) ** power)
+
+
+@compiled
+def _seen_moments(values: Floats, seen: Bools) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation where it is `seen`, and zeros if it never is."""
+    counts, means, squares = np.zeros((3, seen.shape[1]))
+    for i in range(len(seen)):
+        for j in range(len(counts)):
+            counts[j] += seen[i, j]
+            means[j] += values[i, j] if seen[i, j] else 0.0
+    counts = np.maximum(counts, 1)
+    means = means / counts
+    for i in range(len(seen)):
+        for j in range(len(counts)):
+            squares[j] += (values[i, j] - means[j]) ** 2 if seen[i, j] else 0.0
+    return means, np.sqrt(squares / counts)
 
 
 def spikes(values: Floats) -> Bools:

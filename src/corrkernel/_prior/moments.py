@@ -6,7 +6,7 @@ import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
 from corrkernel._prior.mean import Mean
-from corrkernel._prior.spectrum import EPSILON, Spectrum
+from corrkernel._prior.spectrum import EPSILON, Spectrum, signs_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +29,16 @@ class Moments:
     def by_gram(cls, signals: Floats, rank: int | None = None) -> "Moments":
         """As `by_svd` up to `rank`, far sooner, but less eigenvalues near 1e-13 of the largest."""
         level = signals.mean(axis=0)
-        anomalies = (signals - level) / np.sqrt(len(signals))
+        anomalies = signals - level
+        anomalies /= np.sqrt(len(signals))  # in place, since fresh memory costs more than the sums
         floor = (4 * EPSILON) ** 2 * float(level @ level)
         if len(signals) > len(level):
             spectrum = Spectrum.from_covariance(anomalies.T @ anomalies, floor)
             return cls(Mean(level), spectrum.truncated(rank))
         dual = Spectrum.from_covariance(anomalies @ anomalies.T, floor).truncated(rank)
         basis = anomalies.T @ (dual.basis / np.sqrt(dual.eigenvalues))
-        return cls(Mean(level), Spectrum(dual.eigenvalues, basis).signed())
+        basis *= signs_of(basis)
+        return cls(Mean(level), Spectrum(dual.eigenvalues, basis))
 
     def truncated(self, rank: int | None) -> "Moments":
         """With the leading `rank` components alone."""
