@@ -33,7 +33,7 @@ def boosted_trees(task):
     given, rng = task.given, np.random.default_rng(0)
     times = pd.to_datetime([str(time) for time in given.time.values])
     daily = (times.hour * 60 + times.minute).to_numpy()
-    phase = daily + 1440 * (times.dayofweek > 4) if daily.any() else times.month.to_numpy()
+    phase = daily + 1440 * (times.day_of_week > 4) if daily.any() else times.month.to_numpy()
     tables = {name: pd.DataFrame(v.values.reshape(len(times), -1)) for name, v in given.items()}
     filled = {}
     for name in task.truth:

@@ -113,7 +113,18 @@ def _pixels():
     return hide(data[:1], 0.3), ck.fit(data, kernel="correlation")
 
 
-_KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions
+def _holidays():
+    """Days of a few kinds, whatever the calendar says, so that time is folded."""
+    rng, hours = np.random.default_rng(0), pd.date_range("2020-03-02", periods=480, freq="2h")
+    daily = 3 * np.sin(np.arange(12) * np.pi / 6)[:, None] * rng.uniform(1, 2, 12)
+    days = daily + rng.normal(size=(4, 12, 12))[rng.integers(4, size=40)]
+    values = days.reshape(-1, 12) + 0.3 * rng.normal(size=(480, 12))
+    values[np.repeat(rng.random((40, 12)) < 0.2, 12, axis=0)] = np.nan
+    data = xr.DataArray(values, {"time": hours}, ("time", "station"))
+    return data[:144], ck.fit(data, correction="none")
+
+
+_KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions, _holidays
 MAKERS = {f.__name__[1:]: f for f in (*_KINDS, _traffic, _stations, _seasons, _sunshine, _pixels)}
 
 

@@ -37,6 +37,7 @@ def test_the_models_hold_the_parts_that_they_stand_for():
     assert traffic.timing.layered.predictor.parameters.periods
     assert len(stations.timing.corrected.predictor.gaussian.tiles) == 2
     assert "seasonal day" in repr(ck.load(FOLDER / "sunshine_model.nc"))
+    assert "folded time" in repr(ck.load(FOLDER / "holidays_model.nc"))
 
 
 @pytest.mark.parametrize("kind", CODES)

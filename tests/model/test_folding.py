@@ -13,6 +13,7 @@ import corrkernel as ck
 from corrkernel._api.model import parts_of
 from corrkernel._learn import series
 from corrkernel._prior.moments import Moments
+from corrkernel._run import blocks
 from corrkernel._solve import folding
 from corrkernel._solve.folding import FoldedPredictor, own_means
 from corrkernel._solve.task import Task
@@ -51,12 +52,36 @@ def test_days_that_are_all_alike_are_not_folded():
     assert "folded time" not in repr(ck.fit(counts(1)[1], correction="none"))
 
 
-def test_a_saved_model_and_a_lazy_input_give_the_same(folded, tmp_path):
+def test_a_saved_model_and_a_lazy_input_give_the_same(folded, tmp_path, monkeypatch):
     _, given, result = folded
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 2000)
     result.model.save(tmp_path / "model.nc")
     again = ck.load(tmp_path / "model.nc").reconstruct(given.chunk(time=100))
     np.testing.assert_allclose(again.mean, result.mean, atol=1e-5)
     np.testing.assert_allclose(again.std, result.std, atol=1e-5)
+
+
+def test_steps_stamped_at_the_half_hour_fold_as_well(folded):
+    truth, given, result = folded
+    later = given.assign_coords(time=given.time + pd.Timedelta(minutes=30))
+    error = rmse(result.model.reconstruct(later).mean.values, truth, given)
+    assert error < 1.3 * rmse(result.mean, truth, given)
+
+
+@pytest.mark.parametrize(("period", "start"), [(24, 0.5), (12.5, 0), (365.25, 0)])
+def test_every_step_has_a_cell_of_its_own(period, start, monkeypatch):
+    values = np.random.default_rng(0).normal(size=(int(9 * period), 3))
+    moments, seen = Moments.by_svd(values), np.ones(values.shape, bool)
+    monkeypatch.setattr(folding, "_regressed", lambda readings, *_: readings)
+    found = own_means(moments, Task(values, seen, ~seen, start + np.arange(len(values))), period, 8)
+    np.testing.assert_allclose(found, values - values.mean(axis=0), atol=1e-12)
+
+
+def test_stated_noise_wears_the_fold_down_without_a_jump(folded):
+    truth, given, result = folded
+    fills = (result.model.reconstruct(given, noise=noise) for noise in (0.2, 0.25, 0.3, 0.35, 0.4))
+    errors = [rmse(fill.mean, truth, given) for fill in fills]
+    assert np.abs(np.diff(np.log(errors))).max() < 0.04
 
 
 def test_a_causal_fill_ignores_the_rest_of_the_day(folded):

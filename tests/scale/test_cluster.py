@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, Event, LocalCluster
+from fields import fields, hide
+from regional_archive import regional_sizes
 
 import corrkernel as ck
 from corrkernel._run import cluster as cluster_flag
@@ -106,6 +108,16 @@ def test_regions_on_a_cluster_that_loses_a_worker(cluster, run, large, regional_
     with Client(cluster):  # the blocks of a lazy result go to the workers, with their regions
         close(regional_fill.model.reconstruct(large[1].chunk()).mean.compute(), regional_fill.mean)
     assert len(sent) == 8
+
+
+def test_regions_that_started_on_the_wrong_transform_are_learned_again(cluster):
+    given = hide(np.exp(1.2 * fields(18, (10, 24))), 0.2)
+    with regional_sizes(120):
+        local = ck.fill(given)
+        with Client(cluster):
+            model = ck.fit(given)
+    assert model.transform == "log"
+    np.testing.assert_allclose(model.reconstruct(given).mean, local.mean, rtol=1e-4)
 
 
 def test_tasks_that_take_every_worker_can_still_read_for_a_model_of_regions(

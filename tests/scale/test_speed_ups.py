@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from corrkernel._base.arrays import cells_of
-from corrkernel._base.parallel import single_blas, thread_map
+from corrkernel._base.parallel import single_blas, thread_count, thread_map
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
@@ -63,6 +63,25 @@ def test_tasks_run_side_by_side_and_come_back_in_order(monkeypatch):
 
     results = spread.spread((partial(task, number) for number in range(6)), cells=1)
     assert b"".join(results) == bytes(range(6))
+
+
+@pytest.mark.parametrize(
+    ("count", "pilot", "alone"),
+    [(4, False, []), (5, False, [4]), (4, True, [0, 3]), (5, True, [0])],
+)
+def test_a_task_that_would_run_alone_gets_every_core(monkeypatch, count, pilot, alone):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    cores = spread.spread([lambda: bytes([thread_count()])] * count, cells=1, pilot=pilot)
+    assert list(b"".join(cores)) == [2 if number in alone else 1 for number in range(count)]
+
+
+def test_off_a_cluster_nothing_starts_before_the_pilot_is_back(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    started = []
+    results = spread.spread([lambda: started.append(1) or b""] * 5, cells=1, pilot=True)
+    next(results)
+    results.close()
+    assert len(started) == 1
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (1, 1), (7, 5)])

@@ -1,6 +1,7 @@
 """Learn a large archive region by region, each in one task."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -174,19 +175,20 @@ def learn_regions(
     report(_LABEL, 0, len(regions))
     # A cluster does not wait for the first, but starts the others on the likeliest choices.
     guess, suits = (replace(regional, correction=False), _untransformed(variables)), False
-    while not suits:
-        tasks = chain([task(0, regional, variables)], others(*guess))
-        results = spread(tasks, cells, pilot=True)
-        pilot = unpack_model(first := next(results))
-        variables, suits = _shared_transforms(variables, pilot.variables, lows)
-        # Trying a correction takes a third of the time, so the others try only if it gained here.
-        rest = replace(regional, correction=bool(pilot.timing and pilot.timing.corrected))
-        if not suits or (rest, variables.each) != (guess[0], guess[1].each):
-            results.close()
-            results = spread(others(rest, variables), cells)
-    for packed in chain([first], results):
-        models.append(packed)
-        report(_LABEL, len(models), len(regions))
+    with ExitStack() as running:  # an error stops the tasks, even while its traceback is kept
+        while not suits:
+            tasks = chain([task(0, regional, variables)], others(*guess))
+            results = running.enter_context(closing(spread(tasks, cells, pilot=True)))
+            pilot = unpack_model(first := next(results))
+            variables, suits = _shared_transforms(variables, pilot.variables, lows)
+            # Trying a correction takes a third of the time, so others try only if it gained here.
+            rest = replace(regional, correction=bool(pilot.timing and pilot.timing.corrected))
+            if not suits or (rest, variables.each) != (guess[0], guess[1].each):
+                results.close()
+                results = running.enter_context(closing(spread(others(rest, variables), cells)))
+        for packed in chain([first], results):
+            models.append(packed)
+            report(_LABEL, len(models), len(regions))
     with_data = np.flatnonzero(census.with_data[rows])
     rank = options.rank or min(policy.DEFAULT_RANK, policy.sample_size(len(positions)))
     return _joined(regions, models, sample, variables, positions, with_data, times, rank)

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
+from corrkernel._base.arrays import Floats, Ints, cells_of
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
 from corrkernel._solve.predictor import Predictor, WrappingPredictor
@@ -19,6 +19,7 @@ from corrkernel._solve.task import Estimate, Task
 
 _PASSES = 2  # the first fills the gaps of the other turns with more than the mean cycle
 _RIDGE = 150.0  # in cells, each with the variance of its site's anomalies
+_MISFIT = 0.3  # of that variance, about what a regression leaves: noise so large halves a reading
 _FEW_READINGS = 30  # a turn with so many moves half of the way from the mean cycle
 
 
@@ -53,7 +54,8 @@ def own_means(moments: Moments, task: Task, period: float, turns: int) -> Floats
     assert task.times is not None
     number = np.floor((task.times + 0.5) / period)
     numbers, turn = np.unique(number, return_inverse=True)
-    phases, phase = np.unique(np.round(task.times - number * period), return_inverse=True)
+    # Rounding halves to the even number would put two steps into one cell.
+    phases, phase = np.unique(np.floor(task.times + 0.5 - number * period), return_inverse=True)
     level, spread = moments.mean.level, np.sqrt(moments.spectrum.variance)
     unit = (spread + 0.1 * spread.mean()) / 1.1 + 1e-150
 
@@ -61,31 +63,44 @@ def own_means(moments: Moments, task: Task, period: float, turns: int) -> Floats
     times = (numbers[:, None] * period + phases).ravel()
     usual = np.broadcast_to((moments.mean(times) - level) / unit, (len(times), len(level)))
     usual = usual.reshape(shape)
-    seen, readings = np.zeros(shape, bool), np.zeros(shape)
-    seen[turn, phase], readings[turn, phase] = task.precise(spread), (task.values - level) / unit
+    worth, readings = np.zeros(shape), np.zeros(shape)
+    worth[turn, phase] = np.where(task.seen, 1 / (1 + task.variances / (_MISFIT * unit**2)), 0)
+    readings[turn, phase] = np.where(task.seen, task.values - level, 0) / unit
     # With these two a whole turn can rise, by an amount or by a factor.
     levels = np.array([unit.mean() / unit, (level - level.mean()) / unit])
     own = usual
     for _ in range(_PASSES):
-        own = _regressed(np.where(seen, readings, own), seen, usual, levels, numbers, turns)
+        filled = own + worth * (readings - own)
+        own = _regressed(readings, worth, filled, usual, levels, numbers, turns)
     return np.asarray((own - usual)[turn, phase] * unit)
 
 
 def _regressed(
-    filled: Floats, seen: Bools, usual: Floats, levels: Floats, numbers: Floats, turns: int
+    readings: Floats,
+    worth: Floats,
+    filled: Floats,
+    usual: Floats,
+    levels: Floats,
+    numbers: Floats,
+    turns: int,
 ) -> Floats:
-    """Each turn as the others give it, or `usual` as far as it lacks readings or they are few."""
-    out, held = usual.copy(), np.flatnonzero(seen.any(axis=(1, 2)))
-    design = np.empty((len(levels) + turns, *seen.shape[1:]))
+    """Each turn as the `filled` others give it, or `usual` as far as they or its readings are few.
+
+    A reading's `worth` is its weight, which is one without noise and zero in a gap.
+    """
+    out, held = usual.copy(), np.flatnonzero(worth.any(axis=(1, 2)))
+    design = np.empty((len(levels) + turns, *worth.shape[1:]))
     design[: len(levels)] = levels[:, None]
     for place, turn in enumerate(held.tolist()):
         others = _nearest(numbers, held[max(0, place - turns) : place + turns + 1], turn, turns)
-        rows = design[: len(levels) + len(others)]
+        rows, seen = design[: len(levels) + len(others)], worth[turn] > 0
         rows[len(levels) :] = filled[others]
-        known = rows.reshape(len(rows), -1).compress(seen[turn].ravel(), axis=1)
+        count, roots = worth[turn].sum(), np.sqrt(worth[turn][seen])
+        known = rows.reshape(len(rows), -1).compress(seen.ravel(), axis=1)
+        known *= roots
         gram = known @ known.T + _RIDGE * np.eye(len(rows))
-        weights = np.linalg.solve(gram, known @ filled[turn][seen[turn]])
-        trust = (len(others) / turns) ** 2 * known.shape[1] / (known.shape[1] + _FEW_READINGS)
+        weights = np.linalg.solve(gram, known @ (roots * readings[turn][seen]))
+        trust = (len(others) / turns) ** 2 * count / (count + _FEW_READINGS)
         out[turn] += trust * (np.tensordot(weights, rows, 1) - usual[turn])
     return out
 
