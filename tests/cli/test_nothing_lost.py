@@ -318,10 +318,14 @@ def test_the_users_own_error_bars_are_not_replaced_in_silence(run, data, ending)
     assert "lacks" not in again.output
 
 
-def test_a_column_with_units_is_not_overwritten_by_the_error_bars_of_another(run, data):
+def test_a_column_with_units_is_not_overwritten_by_the_error_bars_of_another(
+    run, data, monkeypatch
+):
     table = pd.DataFrame(GAPPY[:, 0, :3], data.time.to_index(), ["T_std", "T", "RH"])
     header, *rows = table.to_csv().splitlines()
     Path("tower.csv").write_text("\n".join([header, "-,K,degC,%", *rows]))
+    run(f"fill tower.csv --var T --var RH -o two.nc {QUICK}")
+    monkeypatch.setattr(ck, "fill", lambda *_, **__: pytest.fail("The refusal came too late."))
     assert "'T_std'" in run(f"fill tower.csv -o out.nc {QUICK}", 1).output
     assert not Path("out.nc").exists()
 

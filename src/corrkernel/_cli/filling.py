@@ -1,5 +1,6 @@
 """From a command's opened input to the results that it writes."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import Layout
 from corrkernel._base.warning import warn
 from corrkernel._cli.inputs import Input
-from corrkernel._io.formats import has_unread_parts
+from corrkernel._io.formats import NETCDF_SUFFIXES, Output, has_unread_parts
 from corrkernel._io.netcdf import NetcdfSource
-from corrkernel._io.source import Fields, Source, sibling, sibling_folder
+from corrkernel._io.netcdf_writer import ZARR_SUFFIX
+from corrkernel._io.source import Fields, Source, check_result_names, sibling, sibling_folder
 from corrkernel._io.variables import MultiSource
 from corrkernel._io.wide_tables import WideTable
 from corrkernel._run.fields import output_fields
@@ -92,6 +94,13 @@ def check_displaced(signals: Input, output: Path) -> None:
     if target.exists() and any(target.samefile(path) for path in paths):
         raise ValueError(f"{problem} Choose another name for the output, so that nothing is lost.")
     warn(problem)
+
+
+def check_column_names(source: Source, targets: Iterable[str], planned: Output) -> None:
+    """Columns with units become variables in NetCDF, so a clash is refused before any learning."""
+    has_units = isinstance(source, WideTable) and source.read().attrs.get("column_units")
+    if has_units and planned.path.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):
+        check_result_names(map(str, targets))
 
 
 def not_to_replace(source: Source, inputs: list[str], output: Path, mask: str | None) -> list[Any]:
