@@ -18,6 +18,7 @@ from corrkernel._solve.predictor import LocalisedPredictor
 from corrkernel._solve.task import Task
 
 AUTO = "auto"
+_POWERS = ("none", "sqrt", "log")  # each compresses more than the one before
 _OFTEN = 0.05  # the share of zeros beyond which they are a state of their own, such as "dry"
 
 
@@ -32,17 +33,20 @@ def open_archive(
     """The archive under the transforms that predict best in the user's units.
 
     Each transform is tried once, on all the variables that it may suit together. A helper has no
-    error to judge by, and stays as it is.
+    error to judge by, and follows the targets.
     """
     options = []
     for number, variable in enumerate(variables.each):
         names = [variable.transform]
         if variable.transform == AUTO:
             own = values[:, variables.of_site == number]
-            names = _candidates(own) if variable.target and own.size else ["none"]
+            names = _candidates(own) if own.size else ["none"]
         options.append(names)
+    of_helpers = {n: options[n] for n, variable in enumerate(variables.each) if not variable.target}
+    options = [names[:1] if n in of_helpers else names for n, names in enumerate(options)]
 
     def under(names: list[str]) -> Archive:
+        names = _with_helpers(names, of_helpers)
         scaled, seen = _measured(variables, names, values), np.isfinite(values)
         variance = None if noise is None else scaled.noise_variance(values, noise)
         given = Task(scaled.forward(values), seen, seen, times, variance, scaled.circles)
@@ -58,6 +62,20 @@ def open_archive(
     clear = (errors < policy.WORTHWHILE * errors[0]) | (widths < policy.WORTHWHILE * widths[0])
     best = np.where(lower & (lower & clear).any(axis=0), widths, np.inf).argmin(axis=0)
     return under([tried[trial][number] for number, trial in enumerate(best)])
+
+
+def _with_helpers(names: list[str], options: dict[int, list[str]]) -> list[str]:
+    """These transforms, with each helper's as strong as any target's if its `options` allow that.
+
+    A power law then stays a straight line. A logarithm that followed a skewed helper as it is would
+    grow exponentially in a flood.
+    """
+    of_targets = [name for number, name in enumerate(names) if number not in options]
+    strongest = max((_POWERS.index(name) for name in of_targets if name in _POWERS), default=0)
+    allowed, found = _POWERS[: strongest + 1], names.copy()
+    for number, own in options.items():
+        found[number] = next((name for name in own[::-1] if name in allowed), own[0])
+    return found
 
 
 def _candidates(values: Floats) -> list[str]:
