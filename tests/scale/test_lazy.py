@@ -122,6 +122,7 @@ def learned(monkeypatch):
     """Make `fit` return the sample and the domain that it would learn from."""
     monkeypatch.setattr(learning, "learn", lambda values, *_: values)
     monkeypatch.setattr(learning, "Model", lambda parts: (parts.fitted, parts.inside))
+    monkeypatch.setattr(learning, "_warn_if_beaten", lambda _: None)
 
 
 @pytest.mark.usefixtures("learned")

@@ -12,12 +12,14 @@ from corrkernel._api.new_places import check_stations, checked_places, fill_at
 from corrkernel._api.provenance import provenance
 from corrkernel._api.reconstruction import Reconstruction, fill_of
 from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, NewPlaces, Noise, TimeSpan
+from corrkernel._api.validation import beaten
 from corrkernel._archive.catalogue import Catalogue
 from corrkernel._archive.directions import full_turn, is_direction
 from corrkernel._archive.durations import duration
 from corrkernel._archive.layout import Layout
 from corrkernel._base.arrays import Bools
 from corrkernel._base.checks import choice, number, whole
+from corrkernel._base.warning import warn
 from corrkernel._learn.learning import Options, Period, learn
 from corrkernel._learn.transform import AUTO
 from corrkernel._prior import transforms
@@ -254,7 +256,20 @@ def _learned(
     else:
         values, times, deviations = take_sample(archive, census, options, read_noise)
         fitted = learn(values, times, *setting, deviations)
-    return Model(ModelParts(fitted, catalogue, inside, limits))
+    model = Model(ModelParts(fitted, catalogue, inside, limits))
+    if options.d is None:  # the paper's kernel is a choice, and often loses
+        _warn_if_beaten(model)
+    return model
+
+
+def _warn_if_beaten(model: Model) -> None:
+    for name, figures in beaten(model.validation).items():
+        (method, error), of = figures.best_baseline, f" of {name!r}" * bool(name)
+        warn(
+            f"On held-out gaps{of} the simple method '{method}' has an RMSE of {error:.3g}, and "
+            f"this model {figures.rmse:.3g}. Look for a reset, a jump or a fault in the archive: "
+            "cut it there, or use robust=True (--robust)."
+        )
 
 
 def _variables(catalogue: Catalogue, names: list[str], inside: Bools, paper: bool) -> Variables:

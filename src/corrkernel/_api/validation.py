@@ -26,6 +26,9 @@ _MENTIONED = 0.05  # the share of the gaps from which those that were not tried 
 UNTESTED = "The archive is too small to hold anything out: the error bars are untested."
 _ALONE, _IN_TIME, _CORRECTED = "each signal alone", "with time", "with the correction"
 
+_TELLING_CELLS = 50  # a score on fewer is much a matter of chance
+_FAR_BETTER, _ROUNDING = 1.5, 1e-6  # as a ratio of errors, and as a share of the data's spread
+
 
 class Figures(NamedTuple):
     """The scores of one variable, in its own units."""
@@ -161,6 +164,17 @@ def figures_of(validation: Validation) -> dict[Hashable, Figures]:
     return {name: _figures(rows) for name, rows in _headlines(validation).items()}
 
 
+def beaten(validation: Validation) -> dict[Hashable, Figures]:
+    """The targets on which a simple method did far better, in gaps like the archive's own."""
+    return {
+        name: figures
+        for name, rows in _headlines(validation).items()
+        if [row.regime for row in rows if row.cells >= _TELLING_CELLS] == [OWN_GAPS]
+        and (figures := _figures(rows)).rmse
+        > _FAR_BETTER * figures.best_baseline[1] + _ROUNDING * figures.baselines[MEAN]
+    }
+
+
 def _scored(validation: Validation) -> dict[Hashable, Figures]:
     """The figures of the targets that had held-out cells, or else of all."""
     figures = figures_of(validation)
@@ -291,6 +305,9 @@ def _by_part(scored: dict[Hashable, list[GapScore]]) -> str:
     own = any(row.regime == OWN_GAPS for rows in scored.values() for row in rows)
     where = OWN_GAPS if own else "a mix of gaps"
     text = table.to_string(line_width=_WIDTH)
+    fewest = min(sum(row.cells for row in _headline(rows)) for rows in scored.values())
+    if fewest < _TELLING_CELLS:
+        text += f"\nAs few as {fewest} cells could be scored, so figures and error bars are rough."
     return f"Held-out RMSE as each part is added, and of simple methods, on {where}\n{text}"
 
 
