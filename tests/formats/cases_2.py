@@ -124,7 +124,16 @@ def _holidays():
     return data[:144], ck.fit(data, correction="none")
 
 
-_KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions, _holidays
+def _commuters():
+    """A rush hour that keeps summer time, in stamps of UTC."""
+    hours = pd.date_range("2021-03-01", periods=1200, freq="h")
+    local = hours.tz_localize("UTC").tz_convert("Europe/Paris").hour.to_numpy()
+    values = 5 * np.exp(-((local[:, None] - 8) ** 2) / 2) + 0.3 * fields(len(hours), (2,))
+    data = xr.DataArray(hide(values, 0.2), {"time": hours}, ("time", "site"))
+    return data[620:700], ck.fit(data, correction="none", window=4)
+
+
+_KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions, _holidays, _commuters
 MAKERS = {f.__name__[1:]: f for f in (*_KINDS, _traffic, _stations, _seasons, _sunshine, _pixels)}
 
 

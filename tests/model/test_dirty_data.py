@@ -8,6 +8,7 @@ from fields import coverage, fields, hide, rmse
 from scipy import stats
 
 import corrkernel as ck
+from corrkernel._api.model import parts_of
 from corrkernel._archive.directions import is_direction
 from corrkernel._learn.calibrating import calibrate
 from corrkernel._prior.variables import Variable, Variables
@@ -222,3 +223,65 @@ def test_decoded_directions_keep_to_their_circle_and_their_bound():
         assert np.abs(decoded - wind).max() <= 20
         turned = wind[:3] - 180
         assert np.abs(model.decode(model.encode(turned, 20, **options)) - turned).max() <= 20
+
+
+def meters(reset):
+    rng = np.random.default_rng(3)
+    totals = 20000 + np.cumsum(10 * rng.lognormal(0, 0.5, (1000, 5)), axis=0)
+    totals[600:, 0] -= reset * totals[600, 0]
+    lost = np.repeat(rng.random((100, 5)) < 0.12, 10, axis=0)
+    lost[570:630] = lost[:10] = lost[-10:] = False
+    return pd.DataFrame(totals, pd.date_range("2021", periods=1000)).mask(lost)
+
+
+def test_a_model_that_a_straight_line_beats_says_so(recwarn):
+    ck.fit(meters(reset=False), correction="none")
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="the simple method '.*linear.*' has an RMSE of"):
+        ck.fit(meters(reset=True), correction="none")
+
+
+def test_the_error_bars_of_a_downpour_do_not_run_away():
+    rng = np.random.default_rng(0)
+    level = 20 * rng.normal(size=4000).clip(0) ** 4
+    sizes, ones = np.sqrt(0.1 + level), np.ones(len(level))
+    estimate = Estimate(level, ones, 2 * ones, ones, 0 * ones)
+    truth = level + sizes * rng.normal(size=len(level))
+    ratios = calibrate(estimate, truth, Variables.single(len(level)), 1.0).std(estimate) / sizes
+    assert 0.5 < ratios[level > np.quantile(level, 0.99)].max() < 4
+
+
+def grab_samples():
+    """Sediment that is a power of the flow, and is sampled on one day in twenty."""
+    rng, latent = np.random.default_rng(0), fields(1460, (1,), memory=0.9)[:, 0]
+    latent = 0.8 * (latent - latent.mean()) / latent.std()
+    truth = np.exp(2 + 1.3 * latent + rng.normal(0, 0.15, len(latent)))
+    columns = {"sediment": hide(truth, 0.95), "flow": np.exp(3 + latent)}
+    return truth, pd.DataFrame(columns, pd.date_range("2018", periods=len(truth)))
+
+
+def test_a_skewed_helper_takes_the_logarithm_of_its_target():
+    truth, given = grab_samples()
+    result = ck.fill(given, targets=["sediment"], transform="log")
+    assert result.expectation.sediment.sum() == pytest.approx(truth.sum(), rel=0.1)
+    assert result.mean.sediment.max() < 2 * truth.max()
+    assert "cells could be scored" in str(result.model.validation)
+
+
+@pytest.mark.parametrize(
+    ("transform", "least", "expected"),
+    [
+        ("log", 1.0, "log"),
+        ("log", 0.0, "sqrt"),
+        ("log", -1.0, "none"),
+        ("sqrt", 1.0, "sqrt"),
+        ("none", 1.0, "none"),
+        ({"sediment": "log", "flow": "none"}, 1.0, "none"),
+        ({"sediment": "none", "flow": "log"}, 1.0, "log"),
+    ],
+)
+def test_a_helper_follows_as_far_as_its_values_and_the_user_allow(transform, least, expected):
+    given = grab_samples()[1]
+    given.iloc[7, 1] = least
+    model = ck.fit(given, targets=["sediment"], transform=transform, window=0)
+    assert parts_of(model).fitted.variables.each[1].transform == expected

@@ -45,6 +45,8 @@ def transformed_targets(fitted: Fitted) -> list[tuple[Variable, str]]:
 
 
 def cycle_names(fitted: Fitted) -> list[str]:
-    """The cycles that the mean has."""
+    """The cycles that the mean has, and the summer time that they follow."""
     parts = fitted.timing.folds.moments.mean.parts if fitted.timing else ()
-    return list(dict.fromkeys(part.name for part in parts if isinstance(part, Cycle)))
+    cycles = [part for part in parts if isinstance(part, Cycle)]
+    rules = [f"summer time of {cycle.summer.rule}" for cycle in cycles if cycle.summer]
+    return list(dict.fromkeys([*(cycle.name for cycle in cycles), *rules]))

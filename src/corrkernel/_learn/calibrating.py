@@ -36,7 +36,11 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
     limits = np.zeros((count, 2, len(FEATURES)))
     if not len(truth):
         return Calibration(weights, limits, shifts, NORMAL_WIDTHS, unit)
-    found = np.column_stack([*features(estimate, unit), np.ones(len(truth))])
+    levels = estimate.mean / np.sqrt(unit)
+    usual = float(np.median(levels))
+    # A mean of roots is not ruled by the tail, nor zero like a median where half the cells are dry.
+    bend = usual, float(np.sqrt(np.abs(levels - usual)).mean() ** 2) + 1e-3
+    found = np.column_stack([*features(estimate, unit, bend), np.ones(len(truth))])
     for own, cells in zip(limits, number == np.arange(count)[:, None], strict=True):
         own[:] = np.quantile(found[cells if cells.any() else number >= 0, :-1], [0.001, 0.999], 0)
         own[1, MISFIT] = np.inf  # a signal stranger than any tried deserves wider bars still
@@ -69,7 +73,7 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
             design[cells], terms, answers / root[cells], truth[cells] <= thresholds[own]
         )
     high = float(np.quantile(estimate.misfit, 0.99)) * (1 + _PRIOR_CELLS / len(sizes))
-    return Calibration(weights @ to_weights.T, limits, shifts, widths, unit, high)
+    return Calibration(weights @ to_weights.T, limits, shifts, widths, unit, high, bend)
 
 
 def carried_over(corrected: Calibration, few: Calibration, many: Calibration) -> Calibration:

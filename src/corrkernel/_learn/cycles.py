@@ -8,7 +8,8 @@ from scipy.ndimage import median_filter
 
 from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Floats
-from corrkernel._learn import policy
+from corrkernel._learn import local_time, policy
+from corrkernel._learn.local_time import LocalTime
 from corrkernel._learn.part_regression import PartRegression
 from corrkernel._prior.mean import Cycle, Mean, Part, Trend
 from corrkernel._prior.moments import Moments
@@ -17,7 +18,6 @@ from corrkernel._prior.spectrum import Spectrum
 SHORTEST_PERIOD = 1.99  # two steps, less the rounding of times
 # The principal lunar, the larger elliptic and the lunar diurnal tide, in seconds.
 TIDES = (44714.16, 45570.05, 92949.63)
-_FIRST_SATURDAY = 2 * DAY  # after the origin of times
 _HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a shape can use
 _OTHER_HARMONICS = 12
 _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stand
@@ -81,10 +81,27 @@ def _winsorised(residuals: Floats) -> Floats:
 
 def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Part, ...]:
     """The parts that predict the `scores` (signals, rank) at `times`, which are in steps."""
-    if clock.periods == () or not scores.size or not (span := float(times[-1])) > 0:
+    if clock.periods == () or not scores.size or not times[-1] > 0:
         return ()
+    local = LocalTime.as_stamped(clock.origin, clock.step)
+    if clock.year and SHORTEST_PERIOD * clock.step <= DAY:
+        local = local_time.likeliest(scores, times, clock.origin, clock.step)
+    parts, rest = _chosen(scores, times, clock, local._replace(summer=None))
+    if not local.summer:
+        return parts
+    # A day that only changes with the seasons can look like summer time in a plain table.
+    shifted, left = _chosen(scores, times, clock, local)
+    errors = ((local_time.within_days(x, times, clock.step) ** 2).sum(axis=1) for x in (rest, left))
+    return shifted if local_time.gains(*errors) else parts
+
+
+def _chosen(
+    scores: Floats, times: Floats, clock: Clock, local: LocalTime
+) -> tuple[tuple[Part, ...], Floats]:
+    """The parts that are worth keeping in this `local` time, and what they leave of the scores."""
+    span = float(times[-1])
     # The week comes last, since its harmonics could stand in for a day that the tides still hide.
-    named = sorted(_named(clock, span), key=lambda cycle: cycle.name == "week")
+    named = sorted(_named(clock, span, local), key=lambda cycle: cycle.name == "week")
     candidates: list[Part] = [*named, Trend(span)]
     mean, waiting = _Backfitting(scores, times, choosing=True), candidates.copy()
     # A strong part hides weaker ones, so each that is kept gives those before it another chance.
@@ -102,7 +119,7 @@ def choose_parts(scores: Floats, times: Floats, clock: Clock) -> tuple[Part, ...
     # Saturday may differ from Sunday at a few sites, which the first fill is too rough to show.
     if any(cycle.name == "weekend" and cycle in chosen for cycle in named):
         chosen |= {cycle for cycle in named if cycle.name == "week"}
-    return tuple(part for part in dict.fromkeys(candidates) if part in chosen)
+    return tuple(part for part in dict.fromkeys(candidates) if part in chosen), mean.rest
 
 
 def with_parts(
@@ -127,7 +144,7 @@ def calendar_periods(clock: Clock) -> list[float]:
     return [length / clock.step for length in seconds if length >= SHORTEST_PERIOD * clock.step]
 
 
-def _named(clock: Clock, span: float) -> Iterator[Cycle]:
+def _named(clock: Clock, span: float, local: LocalTime) -> Iterator[Cycle]:
     """The cycles that the user stated, or else those of the calendar, if the steps resolve them."""
     known = {"year": clock.year, "day": DAY, "week": 7 * DAY} if clock.year else {}
     named = [(name, seconds / clock.step) for name, seconds in known.items() if seconds]
@@ -137,13 +154,14 @@ def _named(clock: Clock, span: float) -> Iterator[Cycle]:
         named = [(names.get(round(p, 3), f"{p:.4g} steps"), p) for p in clock.periods]
     for name, period in named:
         if period >= SHORTEST_PERIOD:
+            summer = local.summer if name in ("day", "week") else None
             if name == "week" and period >= 14:  # the shape of the day differs at weekends
-                saturday = (_FIRST_SATURDAY - clock.origin) / clock.step
-                yield _cycle("day", period / 7)._replace(name="weekend", weekend=saturday)
-            yield _cycle(name, period)
+                day = _cycle("day", period / 7)
+                yield day._replace(name="weekend", weekend=local.saturday, summer=summer)
+            yield _cycle(name, period)._replace(summer=summer)
             if name == "day" and clock.year:
                 yield _cycle("seasonal day", period)._replace(
-                    year=clock.year / clock.step, span=span
+                    year=clock.year / clock.step, span=span, summer=summer
                 )
 
 

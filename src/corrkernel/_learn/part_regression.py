@@ -54,15 +54,20 @@ class PartRegression:
         for fold, own in pairs:
             predicted = fold.design @ fold.weights(whole - own, best)
             saved[fold.members] = (predicted * (2 * scores[fold.members] - predicted)).sum(axis=1)
-        shares = np.bincount(np.arange(count) * _BLOCKS // count, saved) / totals.sum()
         weights = self._prior[:, None] * self._whole.weights(whole, best)
-        return PartFit(weights, float(shares.sum()), float(np.sqrt(len(shares) * shares.var())))
+        return PartFit(weights, *share_saved(saved, totals.sum()))
 
     def _quick(self, series: Floats) -> Floats:
         """Without slower changes, which can dwarf a cycle but are no part of the error in a gap."""
         if not self._turns:
             return series
-        return _high_pass(series, self._times, 2 * self._times[-1] / self._turns)
+        return high_pass(series, self._times, 2 * self._times[-1] / self._turns)
+
+
+def share_saved(saved: Floats, total: float) -> tuple[float, float]:
+    """What the steps have `saved`, as a share of a `total`, and the standard error of that."""
+    shares = np.bincount(np.arange(len(saved)) * _BLOCKS // len(saved), saved) / total
+    return float(shares.sum()), float(np.sqrt(len(shares) * shares.var()))
 
 
 def _turns(part: Part, times: Floats) -> float:
@@ -71,7 +76,7 @@ def _turns(part: Part, times: Floats) -> float:
     return turns * (turns > _MANY_TURNS)
 
 
-def _high_pass(series: Floats, times: Floats, width: float) -> Floats:
+def high_pass(series: Floats, times: Floats, width: float) -> Floats:
     """Each column less its running mean over a `width` of time."""
     first, last = np.searchsorted(times, [times - width / 2, times + width / 2])
     sums = np.cumsum(np.pad(series, ((1, 0), (0, 0))), axis=0)

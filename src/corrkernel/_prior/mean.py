@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from corrkernel._base.arrays import Floats, Ints
+from corrkernel._prior.summer_time import SummerTime
 
 _SEASONAL_HARMONICS = 2  # of the year, with which a cycle may change
 
@@ -19,6 +20,7 @@ class Cycle(NamedTuple):
     weekend: float | None = None  # if given, it is zero but for two turns in seven from this time
     year: float | None = None  # if given, it changes with the seasons, and is zero on their average
     span: float = 0.0  # with a year: the archive's last time. Its first is zero
+    summer: SummerTime | None = None  # if given, it follows clocks that are set forward in summer
 
     @property
     def whole(self) -> float:
@@ -30,6 +32,7 @@ class Cycle(NamedTuple):
 
         With a `year`, each of those comes once for each wave of the seasons, and times that wave.
         """
+        times = self.summer.on_the_wall(times) if self.summer else times
         waves = _waves(times, self.period, self.harmonics)
         if self.year is not None:
             # A season that the archive lacks is taken to be like the nearest that it has.

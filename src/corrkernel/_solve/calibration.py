@@ -40,6 +40,8 @@ class Calibration:
     widths: Floats  # half-widths, in σ, of the intervals that `NORMAL_WIDTHS` stand for
     unit: float  # the variance by which the features are made unitless
     high_misfit: float = np.inf  # one that 99% of the held-out cells stayed below
+    # The usual level, and the distance from it at which its feature bends into a logarithm.
+    bend: tuple[float, float] | None = None
 
     def centre(self, estimate: Estimate, variable: Ints | int = 0) -> Floats:
         """The median of each cell."""
@@ -51,7 +53,7 @@ class Calibration:
     def std(self, estimate: Estimate, variable: Ints | int = 0) -> Floats:
         """The calibrated standard deviation of each estimate."""
         logarithm = self.weights[variable, -1]
-        for number, feature in enumerate(features(estimate, self.unit)):
+        for number, feature in enumerate(features(estimate, self.unit, self.bend)):
             low, high = self.limits[:, :, number].T[:, variable]
             logarithm = logarithm + np.clip(feature, low, high) * self.weights[variable, number]
         return np.asarray(np.sqrt(floored(estimate.variance, self.unit)) * np.exp(logarithm))
@@ -62,7 +64,7 @@ class Calibration:
 
     def untried(self, estimate: Estimate, variable: Ints | int = 0) -> Bools:
         """The cells that are worse observed than any that was held out."""
-        found, most = features(estimate, self.unit), self.limits[:, 1] + _SLACK
+        found, most = features(estimate, self.unit, self.bend), self.limits[:, 1] + _SLACK
         return np.asarray(
             (found[LEFT] > most[variable, LEFT]) | (found[EMPTINESS] > most[variable, EMPTINESS])
         )
@@ -79,10 +81,12 @@ def floored(variance: Floats, unit: float) -> Floats:
     return np.maximum(variance, 1e-16 * unit)
 
 
-def features(estimate: Estimate, unit: float) -> list[Floats]:
+def features(estimate: Estimate, unit: float, bend: tuple[float, float] | None) -> list[Floats]:
     """What the size of an error depends on, beside the kernel's variance."""
     prior = floored(estimate.prior, unit)
     left, level = floored(estimate.variance, unit) / prior, estimate.mean / np.sqrt(unit)
+    if bend:  # errors grow as a power of a high level, and an exponential would run away
+        level = np.arcsinh((level - bend[0]) / bend[1])
     root, misfit = np.sqrt(left), np.log(estimate.misfit)
     empty = estimate.emptiness + np.zeros_like(left)
     # A cell that is badly observed in a step that is well observed lies deep in a cloud.

@@ -7,8 +7,8 @@ a field that is renamed needs a table like `_KERNEL`.
 Some stored numbers take their meaning from the code, and a change to any of these needs a new
 format: the order of a `Band`'s fields, `KNOTS`, the correlations of `memory.py`, `NORMAL_WIDTHS`,
 the features of a calibration, the columns that the trees of a correction see, the order of the
-functions of a `Cycle` and a `Trend`, the constants of `folding.py`, and the hash of
-`members.fingerprints`.
+functions of a `Cycle` and a `Trend`, the `RULES` of summer time, the constants of `folding.py`,
+and the hash of `members.fingerprints`.
 """
 
 import json
@@ -22,10 +22,11 @@ import xarray as xr
 from corrkernel._archive.catalogue import Catalogue
 from corrkernel._base.arrays import Bools
 from corrkernel._io.container import VERSION, write_container
-from corrkernel._prior.mean import Cycle, Mean, Trend
+from corrkernel._prior.mean import Cycle, Mean, Part, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
 from corrkernel._prior.spectrum import Spectrum
+from corrkernel._prior.summer_time import SummerTime
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.autoregression import AutoregressivePredictor, DynamicTile
 from corrkernel._solve.blend import BlendedPredictor
@@ -73,6 +74,7 @@ _SCORE = (
 _VARIABLE = ("name", "target", "transform", "centre", "scale", "least", "turn", "bearing", "dry")
 _FORECAST = ("variable", "cells", "rmse", "untried")
 _CYCLE = ("name", "period", "harmonics", "weekend", "year", "span")
+_SUMMER_TIME = ("rule", "origin", "step")
 _FOLDING = ("period", "turns", "share")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
@@ -193,6 +195,7 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
     predictor, calibration = method.predictor, method.calibration
     record: dict[str, Any] = {name: getattr(calibration, name).tolist() for name in _CALIBRATION}
     record |= {"unit": calibration.unit, "high_misfit": calibration.high_misfit}
+    record |= {"bend": calibration.bend}
     record = {"calibration": record}
     if isinstance(predictor, CorrelationPredictor):
         return record | {"kernel": "correlation", "d": predictor.d, "gamma": predictor.gamma}
@@ -261,8 +264,9 @@ def _rebuild(
         predictor = FoldedPredictor(predictor, **folding)
     stored = record["calibration"]
     weights, limits, shifts, widths = (np.array(stored[name], float) for name in _CALIBRATION)
+    bend = tuple(stored["bend"]) if stored.get("bend") else None
     calibration = Calibration(
-        weights, limits, shifts, widths, stored["unit"], stored["high_misfit"]
+        weights, limits, shifts, widths, stored["unit"], stored["high_misfit"], bend
     )
     return Calibrated(predictor, calibration)
 
@@ -294,16 +298,26 @@ def _describe_cycles(seasonal: Folds, spectrum: Spectrum, arrays: dict[str, Any]
         arrays["anomaly_eigenvalues"] = "anomaly", own.eigenvalues
         arrays["anomaly_components"] = ("component", "anomaly"), basis.T @ own.basis
         arrays["anomaly_scores"] = ("anomaly_member", "anomaly"), seasonal.scores
-    return [
-        {"span": part.span} if isinstance(part, Trend) else _named(part, _CYCLE)
-        for part in mean.parts
-    ]
+    return [_describe_part(part) for part in mean.parts]
+
+
+def _describe_part(part: Part) -> dict[str, Any]:
+    if isinstance(part, Trend):
+        return {"span": part.span}
+    return _named(part, _CYCLE) | {"summer": part.summer and _named(part.summer, _SUMMER_TIME)}
+
+
+def _rebuild_part(record: dict[str, Any]) -> Part:
+    if "period" not in record:
+        return Trend(**record)
+    summer = record.get("summer")
+    return Cycle(**record)._replace(summer=SummerTime(**summer) if summer else None)
 
 
 def _rebuild_cycles(records: list[Any], folds: Folds, arrays: dict[Any, Any]) -> Folds:
     if not records:
         return folds
-    parts = tuple(Cycle(**record) if "period" in record else Trend(**record) for record in records)
+    parts = tuple(map(_rebuild_part, records))
     basis = folds.moments.spectrum.basis
     mean = Mean(arrays["cycle_level"], parts, basis @ arrays["cycle_loadings"])
     spectrum = Spectrum(arrays["anomaly_eigenvalues"], basis @ arrays["anomaly_components"])
