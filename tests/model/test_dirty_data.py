@@ -285,3 +285,26 @@ def test_a_helper_follows_as_far_as_its_values_and_the_user_allow(transform, lea
     given.iloc[7, 1] = least
     model = ck.fit(given, targets=["sediment"], transform=transform, window=0)
     assert parts_of(model).fitted.variables.each[1].transform == expected
+
+
+def test_a_helper_that_is_often_zero_takes_the_root():
+    given = grab_samples()[1]
+    given["flow"] = (given.flow - given.flow.quantile(0.1)).clip(lower=0)
+    model = ck.fit(given, targets=["sediment"], transform="log", window=0)
+    assert parts_of(model).fitted.variables.each[1].transform == "sqrt"
+
+
+@pytest.mark.parametrize("transform", ["log", "sqrt"])
+def test_a_stream_that_later_runs_dry_counts_as_very_low(transform):
+    truth, given = grab_samples()
+    model = ck.fit(given, targets=["sediment"], transform=transform, window=0)
+    later = pd.DataFrame({"sediment": np.nan, "flow": [0.0, -1.0, 20.0]}, given.index[:3])
+    dry, reversed_flow, usual = model.reconstruct(later, noise={"flow": 0.01}).mean.sediment
+    assert dry == pytest.approx(reversed_flow) and dry < np.quantile(truth, 0.1) < usual
+
+
+def test_a_constant_beside_other_variables_brings_no_warning(recwarn):
+    table = pd.DataFrame(fields(1500, (3,), memory=0.9), pd.date_range("2020", periods=1500))
+    table = table.set_axis(["snow", "a", "b"], axis=1).assign(snow=0.0)
+    ck.fit(table.mask(np.isnan(hide(table.to_numpy(), 0.3))), targets=list(table))
+    assert not recwarn.list

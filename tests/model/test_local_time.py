@@ -70,6 +70,19 @@ def test_the_weekend_starts_in_the_local_night(zone, midnight):
     assert found.summer is None and -4 <= late <= 6
 
 
+def test_a_weekend_of_friday_and_saturday():
+    scores, times, origin, step = as_steps(traffic("UTC"))
+    origin -= DAY
+    late = likeliest(scores, times, origin, step).saturday - LocalTime.as_stamped(origin, step)[0]
+    assert -28 <= late <= -18
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York"])
+def test_one_summer_tells_nothing_of_summer_time(zone):
+    series = traffic(zone, start="2021-06-01")
+    assert likeliest(*as_steps(series + 300 * (series.index.day_of_week > 4))).summer is None
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_local_stamps_and_mere_noise_keep_their_clock(seed):
     scores, times, origin, step = as_steps(traffic("UTC", seed=seed))

@@ -122,7 +122,7 @@ def learned(monkeypatch):
     """Make `fit` return the sample and the domain that it would learn from."""
     monkeypatch.setattr(learning, "learn", lambda values, *_: values)
     monkeypatch.setattr(learning, "Model", lambda parts: (parts.fitted, parts.inside))
-    monkeypatch.setattr(learning, "_warn_if_beaten", lambda _: None)
+    monkeypatch.setattr(learning, "_warn_if_beaten", lambda *_: None)
 
 
 @pytest.mark.usefixtures("learned")
@@ -201,7 +201,9 @@ def test_lazy_noise_is_matched_by_time(archive, model):
 
 def test_a_zero_outside_the_sample_rules_out_the_log_in_memory_and_in_blocks(monkeypatch):
     monkeypatch.setattr(sample, "sample_rows", lambda count, *_: np.arange(30))
-    monkeypatch.setattr(transform, "_candidates", lambda v: ["sqrt" if (v == 0).any() else "log"])
+    monkeypatch.setattr(
+        transform, "_candidates", lambda v, _: ["sqrt" if (v == 0).any() else "log"]
+    )
     values = hide(np.exp(fields(40, (3, 4))), 0.1)
     assert ck.fit(values).transform == "log"
     values[35, 0, 0] = 0

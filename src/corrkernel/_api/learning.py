@@ -258,17 +258,17 @@ def _learned(
         fitted = learn(values, times, *setting, deviations)
     model = Model(ModelParts(fitted, catalogue, inside, limits))
     if options.d is None:  # the paper's kernel is a choice, and often loses
-        _warn_if_beaten(model)
+        _warn_if_beaten(model, options.robust)
     return model
 
 
-def _warn_if_beaten(model: Model) -> None:
+def _warn_if_beaten(model: Model, robust: bool) -> None:
     for name, figures in beaten(model.validation).items():
         (method, error), of = figures.best_baseline, f" of {name!r}" * bool(name)
         warn(
             f"On held-out gaps{of} the simple method '{method}' has an RMSE of {error:.3g}, and "
             f"this model {figures.rmse:.3g}. Look for a reset, a jump or a fault in the archive: "
-            "cut it there, or use robust=True (--robust)."
+            f"cut it there{'' if robust else ', or use robust=True (--robust)'}."
         )
 
 

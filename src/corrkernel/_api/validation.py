@@ -27,7 +27,7 @@ UNTESTED = "The archive is too small to hold anything out: the error bars are un
 _ALONE, _IN_TIME, _CORRECTED = "each signal alone", "with time", "with the correction"
 
 _TELLING_CELLS = 50  # a score on fewer is much a matter of chance
-_FAR_BETTER, _ROUNDING = 1.5, 1e-6  # as a ratio of errors, and as a share of the data's spread
+_FAR_BETTER, _EXACT = 1.5, 1e-3  # ratios of errors
 
 
 class Figures(NamedTuple):
@@ -165,13 +165,19 @@ def figures_of(validation: Validation) -> dict[Hashable, Figures]:
 
 
 def beaten(validation: Validation) -> dict[Hashable, Figures]:
-    """The targets on which a simple method did far better, in gaps like the archive's own."""
-    return {
-        name: figures
+    """The targets on which a simple method did far better, in gaps like the archive's own.
+
+    One that it fills exactly, such as a constant, does not count.
+    """
+    telling = {
+        name: _figures(rows)
         for name, rows in _headlines(validation).items()
         if [row.regime for row in rows if row.cells >= _TELLING_CELLS] == [OWN_GAPS]
-        and (figures := _figures(rows)).rmse
-        > _FAR_BETTER * figures.best_baseline[1] + _ROUNDING * figures.baselines[MEAN]
+    }
+    return {
+        name: own
+        for name, own in telling.items()
+        if _EXACT * own.rmse < own.best_baseline[1] < own.rmse / _FAR_BETTER
     }
 
 

@@ -17,7 +17,8 @@ from corrkernel._prior.summer_time import RULES, SummerTime
 
 _HOUR = 3600.0
 _FIRST_SATURDAY = 2 * DAY  # after the origin of times
-_STARTS = range(-14, 13, 2)  # of the weekend, in hours after the midnight of the stamps
+# Of the weekend, in hours after Saturday's midnight in the stamps. In places it begins on Friday.
+_STARTS = range(-38, 13)
 _LEADING = 6  # components, which are enough to show the days
 
 
@@ -44,7 +45,10 @@ def likeliest(scores: Floats, times: Floats, origin: float, step: float) -> Loca
 
     found = LocalTime.as_stamped(origin, step)
     found = best(found, [LocalTime(found.saturday + hours * _HOUR / step) for hours in _STARTS])
-    return best(found, [found._replace(summer=SummerTime(rule, origin, step)) for rule in RULES])
+    # Only an archive in which the clocks change can tell that they do.
+    rules = (SummerTime(rule, origin, step) for rule in RULES)
+    changing = [rule for rule in rules if np.ptp(rule.on_the_wall(times) - times) * step > 1]
+    return best(found, [found._replace(summer=rule) for rule in changing]) if changing else found
 
 
 def within_days(scores: Floats, times: Floats, step: float) -> Floats:

@@ -40,7 +40,7 @@ def open_archive(
         names = [variable.transform]
         if variable.transform == AUTO:
             own = values[:, variables.of_site == number]
-            names = _candidates(own) if own.size else ["none"]
+            names = _candidates(own, variable.target) if own.size else ["none"]
         options.append(names)
     of_helpers = {n: options[n] for n, variable in enumerate(variables.each) if not variable.target}
     options = [names[:1] if n in of_helpers else names for n, names in enumerate(options)]
@@ -78,14 +78,14 @@ def _with_helpers(names: list[str], options: dict[int, list[str]]) -> list[str]:
     return found
 
 
-def _candidates(values: Floats) -> list[str]:
+def _candidates(values: Floats, target: bool) -> list[str]:
     """The transforms worth a trial: only "none" unless the data are often zero, or skewed."""
     known = values[np.isfinite(values)]
     # Far from zero every transform is nearly linear.
     if not 0 <= known.min() <= known.mean() / 2:
         return ["none"]
     if np.mean(known == 0) > _OFTEN:
-        return ["none", INTERMITTENT]
+        return ["none", INTERMITTENT if target else "sqrt"]
     centred = known[:: 1 + len(known) // 10**6] - known.mean()
     if not np.mean((centred / (centred.std() or 1)) ** 3) > 1:
         return ["none"]

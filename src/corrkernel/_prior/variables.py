@@ -15,6 +15,8 @@ from corrkernel._prior.transforms import CIRCULAR, INTERMITTENT
 _NODES = np.linspace(-5, 5, 41)
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
+_LOW = 4.0  # standard deviations below the mean of a logarithm, which stand for a zero
+
 
 class Variable(NamedTuple):
     """The model sees (transform(value) − centre) / scale."""
@@ -115,6 +117,13 @@ class Variables:
     def refuses(self, values: Floats) -> Bools:
         """The values that lie outside their transform's domain."""
         return self._apply(lambda v, part: transforms.outside(v.base, part), values).astype(bool)
+
+    def with_usable_helpers(self, values: Floats) -> Floats:
+        """The values, with a very low one wherever a helper's is too low for its transform."""
+        if all(variable.target or variable.base == "none" for variable in self.each):
+            return values
+        lows = [np.exp(v.centre - _LOW * v.scale) if v.base == "log" else 0.0 for v in self.each]
+        return np.where(self.refuses(values) & ~self.targets, np.array(lows)[self.of_site], values)
 
     def inverse(self, values: Floats) -> Floats:
         """Back to the user's units."""

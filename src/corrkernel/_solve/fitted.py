@@ -224,6 +224,7 @@ class Fitted:
 
     def task(self, values: Floats, times: Floats | None, noise: Floats | None = None) -> Task:
         """That of filling the targets' gaps, from values and their noise in the user's units."""
+        values = self.variables.with_usable_helpers(values)
         transformed, seen = self.variables.forward(values), np.isfinite(values)
         variance = None if noise is None else self.variables.noise_variance(values, noise)
         return Task(transformed, seen, ~seen & self.variables.targets, times, variance)
