@@ -136,9 +136,9 @@ def fill(
         sites = signals.site_arguments() if model is None else {}
         data = signals.lazy_or_read() if streams else signals.read()
         targets = signals.targets(sites) if model is None else None
-        if at is None:
-            filling.check_column_names(source, targets or (), planned)
-        else:
+        if streams and targets:
+            filling.check_column_names(source, targets)
+        if at is not None:
             planned = fill_at.plan_at(output, suffixes, rebuilding["at"], data, targets, sites)
             check(planned.paths, folders=planned.is_folder)
         of_variables = targets is not None or (model is not None and not parts_of(model).grid.dims)

@@ -1,6 +1,5 @@
 """From a command's opened input to the results that it writes."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,8 @@ from corrkernel._archive.labels import listing
 from corrkernel._archive.layout import Layout
 from corrkernel._base.warning import warn
 from corrkernel._cli.inputs import Input
-from corrkernel._io.formats import NETCDF_SUFFIXES, Output, has_unread_parts
+from corrkernel._io.formats import has_unread_parts
 from corrkernel._io.netcdf import NetcdfSource
-from corrkernel._io.netcdf_writer import ZARR_SUFFIX
 from corrkernel._io.source import Fields, Source, check_result_names, sibling, sibling_folder
 from corrkernel._io.variables import MultiSource
 from corrkernel._io.wide_tables import WideTable
@@ -96,10 +94,9 @@ def check_displaced(signals: Input, output: Path) -> None:
     warn(problem)
 
 
-def check_column_names(source: Source, targets: Iterable[str], planned: Output) -> None:
+def check_column_names(source: Source, targets: list[str]) -> None:
     """Columns with units become variables in NetCDF, so a clash is refused before any learning."""
-    has_units = isinstance(source, WideTable) and source.read().attrs.get("column_units")
-    if has_units and planned.path.suffix.lower() in (*NETCDF_SUFFIXES, ZARR_SUFFIX):
+    if isinstance(source, WideTable) and source.read().attrs.get("column_units"):
         check_result_names(map(str, targets))
 
 
