@@ -162,3 +162,13 @@ def test_a_series_that_skips_steps_still_gets_an_autoregression(absent):
     kept = days.day_of_week < 5 if absent == "weekends" else rng.random(len(days)) > 0.1
     model = ck.fit(pd.Series(outages(smooth, 3)[:, 0], days)[kept], correction="none")
     assert parts_of(model).fitted.timing.even
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gauge_that_moves_only_in_storms_keeps_a_share_of_its_variance(seed):
+    """With next to none, a shower would be a vast surprise, and would carry other sites with it."""
+    rng = np.random.default_rng(seed)
+    series = rng.normal(size=(3000, 12))
+    series[:, :6] = (rng.random((3000, 1)) < 0.03) * rng.exponential(size=(3000, 6))
+    innovation = regress(series, np.arange(3000), 2).innovation
+    assert (innovation.diagonal() > 0.1 * series.var(axis=0)).all()

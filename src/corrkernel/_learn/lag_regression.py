@@ -14,6 +14,9 @@ from corrkernel._solve.kalman import Dynamics
 _FOLDS = 4
 _RIDGES = 10.0 ** np.arange(0, 7.1, 0.5)  # one over the prior variance of a coefficient
 _LEAST_NOISE = 1e-6  # of the mean innovation, for sites that are copies of others
+# Of a stormy step. Without it, a site that moves only in storms, as a rain gauge does, seems to
+# stand still, and its next shower is taken for a vast signal of all that correlates with it.
+_LEAST_WEIGHT = 0.2
 _SLOWEST = 0.999  # the largest factor by which any pattern may last from one step to the next
 
 
@@ -33,9 +36,8 @@ def regress(series: Floats, slots: Ints, order: int) -> Dynamics:
     for _ in range(3):
         innovation = _covariance(error * weights, fold) + _LEAST_NOISE * level * np.eye(sites)
         whitening = np.linalg.inv(np.linalg.cholesky(innovation)).T
-        weights = np.sqrt(
-            (tails + sites) / (tails + ((error @ whitening) ** 2).sum(axis=1, keepdims=True))
-        )
+        squares = ((error @ whitening) ** 2).sum(axis=1, keepdims=True)
+        weights = np.sqrt(np.maximum((tails + sites) / (tails + squares), _LEAST_WEIGHT))
         weights /= np.sqrt(np.mean(weights**2))
         solution = _ridge(past * weights, change * weights, whitening, level, fold)
         error = change - past @ solution
