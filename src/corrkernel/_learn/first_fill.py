@@ -12,6 +12,9 @@ from corrkernel._base.parallel import compiled
 from corrkernel._learn import policy
 
 _ROUNDS = 3  # at each rank; the rank doubles until it is reached
+# The ridge on a site's loadings is this many times that of independent errors. Its errors persist
+# from step to step, and those that are measured here are too small, having been fitted.
+_CAUTION = 4.0
 _ENTRIES = 2**22  # of the Gram matrices that are held at once
 
 
@@ -34,7 +37,8 @@ def first_fill(values: Floats, seen: Bools, rank: int) -> Floats:
             noise = _square_error(filled, design, np.ascontiguousarray(loadings.T), seen)
             noise += 1e-9 * np.mean(loadings**2) + 1e-300
             # The loadings' own mean and spread over the sites are their prior.
-            ridge = np.append(1e-3, noise / (loadings[:, 1:].var(axis=0) + 1e-3 * noise))
+            spreads = loadings[:, 1:].var(axis=0) + 1e-3 * noise
+            ridge = np.append(1e-3, _CAUTION * noise / spreads)
             products = (design.T @ known).T + ridge * loadings.mean(axis=0)
             loadings = regress_rows(design, products, marks.T, ridge)
             offsets, patterns = loadings[:, 0], loadings[:, 1:]

@@ -62,7 +62,8 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
 
     How they depart from those is regressed on how long records depart from theirs.
     A few values cannot teach how a site varies, and later passes keep what the first one gave it.
-    A record is trusted by itself once it has several values for each of the fill's `rank` patterns.
+    A record is trusted once it has several values for each of the fill's `rank` patterns, but
+    only by half while it is far shorter than the others, as the two guesses fail in different ways.
     """
     counts = np.count_nonzero(seen, axis=0)
     if (short := short_records(counts, variables)).any():
@@ -73,9 +74,9 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
         ridge = np.append(1e-9, np.full(usual.shape[1], _HALF_TRUST_SIGNALS * usual.shape[1]))
         products = ((filled[:, short] - kriged) * seen[:, short]).T @ design
         kriged += design @ regress_rows(design, products, seen[:, short].T, ridge).T
-        share = np.maximum(
-            1 / (1 + (counts[short] / (3 * rank)) ** 2), _lopsided(kriged, seen[:, short])
-        )
+        untaught = 1 / (1 + (counts[short] / (3 * rank)) ** 2)
+        even = (1 - (counts[short] / counts[~short].min()) ** 2) / 2
+        share = np.max([untaught, even, _lopsided(kriged, seen[:, short])], axis=0)
         filled[:, short] += share * ~seen[:, short] * (kriged - filled[:, short])
     return filled
 
