@@ -133,8 +133,18 @@ def _commuters():
     return data[620:700], ck.fit(data, correction="none", window=4)
 
 
+def _wells():
+    """Levels that wander apart, so that the bars widen where one has closed."""
+    walks = np.random.default_rng(1).normal(size=(240, 4)).cumsum(axis=0)
+    values = hide(fields(240, (4,)) + 0.15 * walks, 0.1)
+    values[140:, 0] = np.nan
+    data = xr.DataArray(values, {"time": pd.date_range("2020", periods=240)}, ("time", "well"))
+    return data[120:], ck.fit(data, correction="none")
+
+
 _KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions, _holidays, _commuters
-MAKERS = {f.__name__[1:]: f for f in (*_KINDS, _traffic, _stations, _seasons, _sunshine, _pixels)}
+_KINDS += _traffic, _stations, _seasons, _sunshine, _pixels, _wells
+MAKERS = {f.__name__[1:]: f for f in _KINDS}
 
 
 def stored_input(name):

@@ -32,7 +32,9 @@ def test_steps_follow_a_narrow_valley_that_runs_aslant(seed):
 def test_a_pilot_that_loses_goes_on_only_if_it_has_found_a_signal(seed):
     signal, rest, noise = np.random.default_rng(seed).normal(size=(3, 6000))
     errors = 0.3 * signal + rest
-    examples = Examples(np.empty((6000, 0)), errors, np.ones(6000), np.arange(6000) // 100)
+    examples = Examples(
+        np.empty((6000, 0)), errors, np.ones(6000), np.arange(6000) // 100, *[None] * 5
+    )
     noisy, blind = errors - (0.3 * signal + 0.5 * noise), errors - 0.5 * noise
     assert _gain(examples, noisy)[0] > 1
     assert _has_signal(examples, noisy)

@@ -23,7 +23,7 @@ def network(seed):
 
 def seen_at(around, values, steps, sites):
     wanted, times = (np.array(steps), np.array(sites)), np.arange(STEPS, dtype=float)
-    return features(around, values, np.zeros(SITES), times, wanted, np.zeros(len(steps)))
+    return features(around, values, np.zeros(SITES), times, wanted, np.zeros(len(steps)))[0]
 
 
 def fading(u):

@@ -10,6 +10,7 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive, final_moments
 from corrkernel._learn.cycles import Clock, with_parts
+from corrkernel._learn.drift import learn_drift
 from corrkernel._learn.dynamics import finished
 from corrkernel._learn.series import SeriesMethods
 from corrkernel._learn.unseen import extended
@@ -17,6 +18,7 @@ from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites, rounded
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.correction import CorrectedPredictor
+from corrkernel._solve.drift import Drift
 from corrkernel._solve.fitted import Calibrated, Fitted, GapScore, Timing
 from corrkernel._solve.members import Folds, fingerprints, repeats
 
@@ -113,9 +115,8 @@ def assemble(
 
     timing = None
     if series and clock and archive.task.times is not None:
-        seasonal = folds
+        seasonal, times = folds, archive.task.times[archive.rows]
         if archive.parts:
-            times = archive.task.times[archive.rows]
             moments, coefficients = with_parts(moments, coefficients, times, archive.parts)
             seasonal = replace(folds, moments=moments.at(back), scores=coefficients[members])
         even, corrected = series.even, series.corrected
@@ -128,10 +129,21 @@ def assemble(
             even and even.on(sites),
             corrected and corrected.on(sites),
         )
-        timing = Timing(clock.step, clock.origin, seasonal, *methods, series.helps)
+        drift = _drift(archive, chosen, times)
+        timing = Timing(clock.step, clock.origin, seasonal, *methods, series.helps, drift)
         scores = scores + series.scores
     marks = fingerprints(variables.forward(chosen.values[chosen.rows[archive.rows[members]]]))
     return Fitted(folds, marks, sites, variables, alone.on(sites), timing, scores)
+
+
+def _drift(archive: Archive, chosen: Selection, times: Floats) -> Drift | None:
+    """On all the user's sites. Those never seen have a variance of their own instead."""
+    drift = learn_drift(archive.filled, archive.observed[archive.rows], times, archive.variables)
+    if drift is None:
+        return None
+    shares = np.zeros((len(drift.times), len(chosen.order)), np.float32)
+    shares[:, chosen.order[chosen.known]] = drift.shares
+    return drift._replace(shares=shares)
 
 
 def _everywhere(learned: Variables, chosen: Selection) -> Variables:

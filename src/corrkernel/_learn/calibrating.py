@@ -1,7 +1,5 @@
 """Fit a calibration to the errors on held-out cells."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtr
@@ -15,7 +13,7 @@ from corrkernel._solve.calibration import (
     NORMAL_WIDTHS,
     Calibration,
     features,
-    floored,
+    raw_std,
     shift_terms,
 )
 from corrkernel._solve.task import Estimate
@@ -46,7 +44,7 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
         own[1, MISFIT] = np.inf  # a signal stranger than any tried deserves wider bars still
     found[:, :-1] = np.clip(found[:, :-1], limits[number, 0], limits[number, 1])
     to_weights = _standardising(found)
-    design, root = found @ to_weights, np.sqrt(floored(estimate.variance, unit))
+    design, root = found @ to_weights, raw_std(estimate, unit)
     sizes = np.abs(variables.miss(truth, estimate.mean)) / root + 1e-12
     thresholds = np.array([variable.threshold for variable in variables.each])
     plain = np.isinf(thresholds)[number]
@@ -74,16 +72,6 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
         )
     high = float(np.quantile(estimate.misfit, 0.99)) * (1 + _PRIOR_CELLS / len(sizes))
     return Calibration(weights @ to_weights.T, limits, shifts, widths, unit, high, bend)
-
-
-def carried_over(corrected: Calibration, few: Calibration, many: Calibration) -> Calibration:
-    """A calibration on `many` gaps, changed as a correction changed one on a `few` of them.
-
-    A correction can be tried only on gaps hidden from all learning. A few gaps tell the size of
-    the errors badly, but tell well how it changes.
-    """
-    weights = many.weights + corrected.weights - few.weights
-    return replace(many, weights=weights, shifts=many.shifts + corrected.shifts - few.shifts)
 
 
 def _standardising(found: Floats) -> Floats:

@@ -3,7 +3,7 @@
 Its trees learn from fresh gaps, borrowed again and again among all cells but the hidden ones that
 calibrate or report, on which alone it is scored. Each of a few forests lacks some stretches of
 time, which say how many trees to grow and what they gain. The correction is the mean of those
-forests.
+forests. What they leave on the stretches that they lack teaches how hard each cell is.
 """
 
 from collections.abc import Sequence
@@ -14,20 +14,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats, Ints, cells_of
+from corrkernel._base.arrays import Floats, Ints, cells_of, evenly
 from corrkernel._base.parallel import thread_map
 from corrkernel._base.progress import track
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.boosting import boost
-from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.calibrating import calibrate
+from corrkernel._learn.hardness import learn_hardness
+from corrkernel._learn.held_out import HeldOut, Scorer
 from corrkernel._learn.splits import Role, borrowed_gaps
 from corrkernel._learn.trial_sets import own_gap_sets, unscored
 from corrkernel._learn.trials import TrialSet, patch_numbers, sampled
+from corrkernel._prior.variables import Variables
+from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.correction import CorrectedPredictor
-from corrkernel._solve.forest import Forest, predict
+from corrkernel._solve.forest import NO_FOREST, Forest, joined, predict
 from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.surroundings import Surroundings
+from corrkernel._solve.task import Estimate
 from corrkernel._solve.tiling import neighbours
 
 _PEERS, _CANDIDATES = 10, 150  # a site's peers are chosen among this many nearest sites
@@ -41,7 +46,8 @@ _STAGE, _MOST_STAGES = 25, 20  # trees that are added between two checks
 _LEAST_STEP = 1e-4  # of the error, that a stage must remove for another to follow
 _SIGNAL, _MARGIN = 2.0, 1.5  # standard errors by which the pilot must show a signal, and all a gain
 _LEAST_GAIN = 0.005  # of one forest on the stretches that it lacks. Their mean gains more
-_NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
+_HALF_TRUST_EXAMPLES = 2000  # remote ones, from which the trees count by half at such cells
+_CALIBRATING_EXAMPLES = 30_000
 
 
 class Examples(NamedTuple):
@@ -51,20 +57,44 @@ class Examples(NamedTuple):
     errors: Floats  # of the Gaussian estimate, in the forest's unit
     worth: Floats  # that unit in the user's, relative to the variable's usual one
     stretch: Ints  # of time; errors in one stretch are far from independent
+    remoteness: Floats
+    unit: Floats
+    found: Floats  # (cells, fields): the Gaussian estimate
+    truth: Floats
+    variable: Ints
+
+
+class Correction(NamedTuple):
+    """A corrected predictor, and its estimates of examples by the forests that lacked each."""
+
+    predictor: CorrectedPredictor
+    estimate: Estimate
+    truth: Floats
+    variable: Ints
+
+    def calibration(self, held: HeldOut) -> Calibration:
+        """From some of the examples and the `held` cells, for an archive that hides few gaps.
+
+        Those few tell the size of the errors badly, but include kinds of gaps that examples lack.
+        """
+        some = evenly(len(self.truth), _CALIBRATING_EXAMPLES)
+        estimate = Estimate(*np.hstack([np.array(self.estimate)[:, some], np.array(held.estimate)]))
+        of_cells = np.append(self.variable[some], held.variables.of_site)
+        truth, unit = np.append(self.truth[some], held.truth), float(estimate.prior.mean())
+        return calibrate(estimate, truth, Variables(held.variables.each, of_cells), unit)
 
 
 def learn_correction(
     scorer: Scorer, gaussian: Predictor, periods: Sequence[float]
-) -> CorrectedPredictor | None:
+) -> Correction | None:
     """The corrected predictor, or None if it gains too little. A small pilot goes first."""
     archive, (count, sites) = scorer.archive, scorer.archive.observed.shape
     targets = archive.variables.targets
     budgets = policy.correction_cells(count, int(archive.task.seen[:, targets].sum()))
     if not budgets or not archive.task.wanted.any():
         return None
-    blank = CorrectedPredictor(
-        gaussian, _surroundings(archive, periods), _traits(archive), _NO_FOREST
-    )
+    around, traits, extra = _surroundings(archive, periods), _traits(archive), archive.sites.extra
+    blank = CorrectedPredictor(gaussian, around, traits, NO_FOREST, NO_FOREST, 1.0, extra)
     window, leave_out = blank.window, gaussian.uses_spectrum
     sets_of = partial(own_gap_sets, archive, window=window, leave_out=leave_out, variants=False)
     sets = sets_of(archive.task, archive.split.hidden)
@@ -93,7 +123,19 @@ def learn_correction(
     # The moments have seen all but the first examples, which must therefore bear the gain out.
     honest, its_error = _gain(drawn[0], errors[: len(drawn[0].errors)])
     gains = ratio + max(_LEAST_GAIN, _MARGIN * standard_error) < 1 and honest - its_error <= 1
-    return replace(blank, forest=forest) if gains else None
+    if not gains:
+        return None
+    remote = float(np.sum(examples.remoteness == 1))
+    trust = remote / (remote + _HALF_TRUST_EXAMPLES)
+    hardness, factors = learn_hardness(examples.rows, errors, examples.stretch)
+    plain = Estimate(*examples.found.T)
+    mean = plain.mean + (examples.errors - errors) * examples.unit
+    return Correction(
+        replace(blank, forest=forest, hardness=hardness, remote_trust=trust),
+        plain._replace(mean=mean, hardness=factors),
+        examples.truth,
+        examples.variable,
+    )
 
 
 def _examples(
@@ -102,7 +144,7 @@ def _examples(
     """About the `most` cells that the trials ask about for tuning."""
     archive, run = scorer.archive, policy.scored_run(len(scorer.archive.places))
 
-    def of_set(number: int) -> list[tuple[Floats, Floats, Floats, Ints, Ints]]:
+    def of_set(number: int) -> list[Examples]:
         (trial,) = sets[number].trials()
         task = replace(trial.task, wanted=trial.task.wanted & (trial.roles == Role.TUNE))
         of_cells = patch_numbers(task, scorer.tiling, run)
@@ -113,13 +155,16 @@ def _examples(
         task = sampled(
             task, scorer.tiling, run, patches, policy.generator(policy.Stream.TREE_PATCHES, number)
         )
-        found, rows, unit = predictor.inputs(sets[number].moments(), task)
+        found, rows, unit, remoteness = predictor.inputs(sets[number].moments(), task)
         step, site = cells_of(task.wanted)
         variables = archive.variables.at(site)
-        errors = variables.miss(task.values[task.wanted], found.mean) / unit
+        truth = task.values[task.wanted]
+        errors = variables.miss(truth, found.mean) / unit
         assert task.times is not None and archive.task.times is not None
         stretch = (task.times[step] * _STRETCHES / archive.task.times[-1]).astype(np.intp)
-        return [(rows, errors, variables.spread(found.mean, unit), variables.of_site, stretch)]
+        worth = variables.spread(found.mean, unit)
+        known = np.column_stack(found), truth, variables.of_site
+        return [Examples(rows, errors, worth, stretch, remoteness, unit, *known)]
 
     parts = [
         part
@@ -127,24 +172,24 @@ def _examples(
         for part in found
     ]
     if not parts:
-        return Examples(np.empty((0, 0)), np.empty(0), np.empty(0), np.empty(0, np.intp))
-    rows, errors, worth, variable, stretch = map(np.concatenate, zip(*parts, strict=True))
-    usual = np.bincount(variable, worth) / np.maximum(1, np.bincount(variable))
-    return Examples(rows, errors, worth / (usual[variable] + 1e-300), stretch)
+        return Examples._make(np.empty(0) for _ in Examples._fields)
+    found = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    usual = np.bincount(found.variable, found.worth) / np.maximum(1, np.bincount(found.variable))
+    return found._replace(worth=found.worth / (usual[found.variable] + 1e-300))
 
 
 def _grown(examples: Examples) -> tuple[Forest, Floats]:
     """The mean of a forest for each fold, and the errors that each leaves in the fold it lacks."""
     fold, left = examples.stretch % _FOLDS, [examples.errors]
     if len(np.unique(fold)) < _FOLDS:
-        return _NO_FOREST, examples.errors
+        return NO_FOREST, examples.errors
     tested = [examples.rows[fold == number] for number in range(_FOLDS)]
     taught = (Examples(*(part[fold != number] for part in examples)) for number in range(_FOLDS))
     growing = [boost(own.rows, own.errors, own.worth, n) for n, own in enumerate(taught)]
     kept, sizes = list[Forest](), [np.inf]
 
     def stage(number: int) -> tuple[Forest, Floats]:
-        trees = _joined(list(islice(growing[number], _STAGE)))
+        trees = joined(list(islice(growing[number], _STAGE)))
         return trees, predict(trees, tested[number])
 
     for _ in track(range(_MOST_STAGES), "Growing trees", _MOST_STAGES):
@@ -155,7 +200,7 @@ def _grown(examples: Examples) -> tuple[Forest, Floats]:
         sizes.append(_gain(examples, left[-1])[0])
         if sizes[-1] > sizes[-2] - _LEAST_STEP:
             break
-    return _joined(kept), left[-1]
+    return joined(kept), left[-1]
 
 
 def _has_signal(examples: Examples, errors: Floats) -> bool:
@@ -180,10 +225,6 @@ def _gain(examples: Examples, errors: Floats) -> tuple[float, float]:
     in_mae, in_rmse = after.sum() / before.sum(), np.linalg.norm(after) / np.linalg.norm(before)
     changes = np.bincount(examples.stretch, after - before * in_mae)
     return float(np.sqrt(in_mae * in_rmse)), float(np.linalg.norm(changes) / before.sum())
-
-
-def _joined(forests: list[Forest]) -> Forest:
-    return Forest(*map(np.concatenate, zip(*forests, strict=True)))
 
 
 def _surroundings(archive: Archive, periods: Sequence[float]) -> Surroundings:

@@ -219,7 +219,7 @@ def _joined(parts: list[HeldOut], variables: Variables) -> HeldOut:
         np.concatenate([part.roles for part in parts]),
         Variables(variables.each, np.concatenate([part.variables.of_site for part in parts])),
         np.concatenate([part.truth for part in parts]),
-        Estimate(*np.hstack([part.estimate for part in parts])),
+        Estimate(*np.hstack([np.broadcast_arrays(*part.estimate) for part in parts])),
         {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
         np.hstack([part.apart for part in parts]),
         np.concatenate([part.times for part in parts]),

@@ -21,7 +21,7 @@ from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites, rounded
 from corrkernel._prior.spectrum import Spectrum, signs_of
 from corrkernel._prior.variables import Variable, Variables
-from corrkernel._solve.fitted import Fitted
+from corrkernel._solve.fitted import Fitted, Timing
 from corrkernel._solve.members import Folds, fingerprints
 from corrkernel._solve.regions import Region
 
@@ -110,7 +110,7 @@ def overview(
             about_cycles, anomalies = with_parts(*leading, steps, parts)
             seasonal = replace(folds, moments=about_cycles, scores=anomalies)
         layered = timing.layered.on(sites)
-        timing = replace(timing, folds=seasonal, layered=layered, even=None, corrected=None)
+        timing = Timing(timing.step, timing.origin, seasonal, layered, None, None, timing.helps)
     return Fitted(folds, marks, sites, variables, example.alone.on(sites), timing, [])
 
 

@@ -362,6 +362,16 @@ def folded_turns(held: int, period: float, sites: int) -> int:
     return turns if turns >= 6 else 0
 
 
+def drift_stretches(count: int) -> int:
+    """Into how many stretches to cut the steps. Held-out gaps are up to about as long as one."""
+    return min(60, count // 4)
+
+
+def drift_peers(readings: int) -> int:
+    """On how many peers a site with so many `readings` is regressed, to see how it drifts."""
+    return int(np.clip(readings // 10, 1, 12))
+
+
 def correction_cells(count: int, seen: int) -> tuple[int, ...]:
     """How many examples a correction learns from, in a pilot and in all. Too few show no gain.
 

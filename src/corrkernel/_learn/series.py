@@ -8,12 +8,11 @@ import numpy as np
 from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
-from corrkernel._learn.calibrating import carried_over
 from corrkernel._learn.correction import learn_correction
 from corrkernel._learn.cycles import Clock, calendar_periods
 from corrkernel._learn.dynamics import try_autoregression
 from corrkernel._learn.folding import try_folding
-from corrkernel._learn.held_out import UNCORRECTED, Scorer
+from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import EMPTY_STEPS
@@ -55,9 +54,10 @@ def learn_series(
     if whole and not window:
         rival = try_autoregression(scorer, best)
         rival = try_folding(scorer, rival or best) or rival
-    better = None
+    correction = None
     if whole and correct:
-        better = learn_correction(scorer, rival or best, _periods(archive, clock))
+        correction = learn_correction(scorer, rival or best, _periods(archive, clock))
+    better = correction and correction.predictor
 
     def validated(predictor: Predictor, patches: int) -> tuple[Calibrated, list[GapScore]]:
         """Only the method that will fill gaps is scored. The others need their error bars."""
@@ -72,14 +72,11 @@ def learn_series(
         best, helps = rival, True
         # An autoregression solves whole stretches, so more cells cost it nothing.
         even, scores = validated(best, patches * (1 if best.uses_spectrum else 4))
-    if better:
+    if correction and better:
         sets, helps = trial_sets(archive, better.window, better.uses_spectrum, unseen=True), True
         held = scorer.validate(better, sets, 2 * patches)
         if archive.split.others:
-            uncorrected = held.baselines.get(UNCORRECTED, held.estimate.mean)  # none, if no cells
-            plain = replace(held, estimate=held.estimate._replace(mean=uncorrected))
-            after, before = (scorer.calibration(own, (Role.CALIBRATE,)) for own in (held, plain))
-            calibration = carried_over(after, before, (even or layered).calibration)
+            calibration = correction.calibration(held.at(held.roles == Role.CALIBRATE))
             corrected = Calibrated(better, calibration)
             scores = held.at(held.roles == Role.REPORT).scores(calibration, True)
         else:

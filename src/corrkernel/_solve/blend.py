@@ -33,6 +33,10 @@ class BlendedPredictor(WrappingPredictor):
     def uses_spectrum(self) -> bool:
         return self.gaussian.uses_spectrum or self.other.uses_spectrum
 
+    @property
+    def extra_share(self) -> float:
+        return (1 - self.share) * self.gaussian.extra_share + self.share * self.other.extra_share
+
     def causal(self) -> Self:
         return replace(self, gaussian=self.gaussian.causal(), other=self.other.causal())
 
@@ -46,7 +50,7 @@ class BlendedPredictor(WrappingPredictor):
         if task.circles:
             turns = task.circles.turns[cells_of(task.wanted)[1]]
             second = second._replace(mean=first.mean + wrapped(second.mean - first.mean, turns))
-        return Estimate(*(a + self.share * (b - a) for a, b in zip(first, second, strict=True)))
+        return Estimate._make(a + self.share * (b - a) for a, b in zip(first, second, strict=True))
 
     def errors(
         self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator

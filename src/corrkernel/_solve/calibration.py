@@ -2,13 +2,14 @@
 
 The kernel's variance v is right in shape but not in size. The standard deviation is
 
-    σ = √v · exp(w · features)
+    σ = √v · hardness · exp(w · features)
 
-where the features say how well the cell is observed (v against the prior variance), how much its
-site varies, how far the observations around it stray from the class, how high the estimate is,
-whether its step is empty, and how much of it is observed. A last one lets the misfit count for less
-the further its observations are. Each variable has weights of its own. Errors are seldom Gaussian,
-so intervals come from the measured quantiles of |error| / σ.
+where the hardness is one unless a correction has learned it. The features say how well the cell is
+observed (v against the prior variance), how much its site varies, how far the observations around
+it stray from the class, how high the estimate is, whether its step is empty, and how much of it is
+observed. A last one lets the misfit count for less the further its observations are. Each variable
+has weights of its own. Errors are seldom Gaussian, so intervals come from the measured quantiles of
+|error| / σ.
 
 An intermittent variable is censored at zero, which biases a linear estimate, so its centre moves.
 """
@@ -56,7 +57,7 @@ class Calibration:
         for number, feature in enumerate(features(estimate, self.unit, self.bend)):
             low, high = self.limits[:, :, number].T[:, variable]
             logarithm = logarithm + np.clip(feature, low, high) * self.weights[variable, number]
-        return np.asarray(np.sqrt(floored(estimate.variance, self.unit)) * np.exp(logarithm))
+        return np.asarray(raw_std(estimate, self.unit) * np.exp(logarithm))
 
     def interval(self, estimate: Estimate, variable: int) -> tuple[Floats, Floats]:
         """The centre and the half-width of the 95% interval that validation reports."""
@@ -79,6 +80,11 @@ class Calibration:
 def floored(variance: Floats, unit: float) -> Floats:
     """A variance that has a logarithm."""
     return np.maximum(variance, 1e-16 * unit)
+
+
+def raw_std(estimate: Estimate, unit: float) -> Floats:
+    """The standard deviation before it is calibrated."""
+    return np.asarray(np.sqrt(floored(estimate.variance, unit)) * estimate.hardness)
 
 
 def features(estimate: Estimate, unit: float, bend: tuple[float, float] | None) -> list[Floats]:

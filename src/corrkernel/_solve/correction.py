@@ -2,11 +2,12 @@
 
 A Gaussian is linear in its observations and the same at every level. Trees, which see the
 estimate and its surroundings, add what is neither: a response to drivers that saturates, or a
-station that has drifted from its peers.
+station that has drifted from its peers. Other trees tell how hard each cell is to estimate: a flux
+scatters more at noon than at night, and one sensor more than the next.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +20,15 @@ from corrkernel._solve.surroundings import Surroundings, features
 from corrkernel._solve.task import Estimate, Task
 
 
+class Inputs(NamedTuple):
+    """The wanted cells of a task, as the forests take them."""
+
+    found: Estimate  # the Gaussian one
+    rows: Floats  # of features
+    unit: Floats  # in which the forest gives the error
+    remoteness: Floats  # from zero to one, as the site's own readings pass out of reach
+
+
 @dataclass(frozen=True, eq=False)
 class CorrectedPredictor(WrappingPredictor):
     """A predictor of series, plus what a forest expects its error to be."""
@@ -26,6 +36,9 @@ class CorrectedPredictor(WrappingPredictor):
     around: Surroundings
     traits: Floats  # (sites, traits): features that belong to a site
     forest: Forest
+    hardness: Forest  # of the logarithm of the size of the error that is left, about its mean
+    remote_trust: float  # how far both count at remote cells. Few examples may have been such
+    extra: Floats  # (sites,): the variance that seldom seen sites were given after it had learned
 
     @property
     def window(self) -> int:
@@ -41,7 +54,9 @@ class CorrectedPredictor(WrappingPredictor):
             weights=old.weights[order],
             companions=moved[old.companions[order]],
         )
-        return type(self)(self.gaussian.on(sites), around, self.traits[sites.ranks], self.forest)
+        traits = self.traits[sites.ranks]
+        gaussian = self.gaussian.on(sites)
+        return replace(self, gaussian=gaussian, around=around, traits=traits, extra=sites.extra)
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
         return self.before_and_after(moments, task, label)[1]
@@ -50,20 +65,21 @@ class CorrectedPredictor(WrappingPredictor):
         self, moments: Moments, task: Task, label: str = ""
     ) -> tuple[Estimate, Estimate]:
         """The Gaussian estimate and the corrected one, for the work of the latter alone."""
-        found, rows, scale = self.inputs(moments, task, label)
-        change = scale * predict(self.forest, rows) * ~task.seen[task.wanted]
-        return found, found._replace(mean=found.mean + change)
+        found, rows, unit, remoteness = self.inputs(moments, task, label)
+        trust = (1 - remoteness * (1 - self.remote_trust)) * ~task.seen[task.wanted]
+        mean = found.mean + trust * unit * predict(self.forest, rows)
+        hardness = np.exp(trust * predict(self.hardness, rows))
+        return found, found._replace(mean=mean, hardness=hardness)
 
-    def inputs(
-        self, moments: Moments, task: Task, label: str = ""
-    ) -> tuple[Estimate, Floats, Floats]:
-        """The Gaussian estimate, the forest's features, and the unit in which it gives errors."""
+    def inputs(self, moments: Moments, task: Task, label: str = "") -> Inputs:
+        """What the forests need to know of the wanted cells."""
         near, _ = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.reach)
         found, spread = self.gaussian.estimate(moments, near, label), self.around.spread
         assert task.times is not None
         steps, sites = cells_of(task.wanted)
         values, mean = np.where(task.precise(spread), task.values, np.nan), moments.mean(task.times)
-        seen_around = features(self.around, values, mean, task.times, (steps, sites), found.mean)
-        std = np.sqrt(found.variance)
-        rows = np.column_stack([seen_around, std / spread[sites], found.misfit, self.traits[sites]])
-        return found, rows, std * found.misfit**0.3
+        rows, lag = features(self.around, values, mean, task.times, (steps, sites), found.mean)
+        std = np.sqrt(np.maximum(found.variance - self.extra_share * self.extra[sites], 0))
+        rows = np.column_stack([rows, std / spread[sites], found.misfit, self.traits[sites]])
+        remoteness = np.interp(lag / self.around.reach, [0.75, 1], [0, 1])
+        return Inputs(found, rows, std * found.misfit**0.3, remoteness)

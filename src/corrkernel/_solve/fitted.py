@@ -17,6 +17,7 @@ from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.calibration import Calibration
+from corrkernel._solve.drift import Drift
 from corrkernel._solve.folding import FoldedPredictor
 from corrkernel._solve.members import Folds
 from corrkernel._solve.predictor import GaussianPredictor, LocalisedPredictor, Predictor
@@ -82,6 +83,7 @@ class Timing:
     even: Calibrated | None  # an autoregression or folded time: better, but for even times alone
     corrected: Calibrated | None  # the better of those with a learned correction, if that gains
     helps: bool  # if not, time is used for nearly empty steps alone
+    drift: Drift | None = None  # if any target has long gaps
 
     def informs(self, times: Floats) -> bool:
         """Whether these times tell anything. One alone still has its place in the cycles."""
@@ -248,6 +250,7 @@ class Fitted:
     def _filled(self, task: Task, parts: list[_Part], label: str, steady: bool = False) -> Filled:
         mean, std, ratio = (np.zeros(task.seen.shape) for _ in range(3))
         misfit_ratio, untried = np.full(len(mean), np.nan), np.zeros(mean.shape, bool)
+        drift = self.timing and self.timing.drift
 
         def estimate(part: _Part) -> None:
             predictor, calibration = part.method
@@ -255,7 +258,7 @@ class Fitted:
             moments = part.folds.without(part.fold)
             found = predictor.estimate(moments, focus, label if len(parts) == 1 else "")
             if steady:
-                found.misfit[:] = 1.0
+                found = found._replace(misfit=np.ones_like(found.misfit), hardness=1.0)
             row, site = cells_of(focus.wanted)
             cells, seen = (rows[row], site), focus.seen[row, site]
             variable = self.variables.of_site[site]
@@ -263,6 +266,9 @@ class Fitted:
             # No trial knows the truth at a denoised cell, nor tells of sites hardly ever seen.
             mean[cells] = np.where(seen, found.mean, calibration.centre(found, variable))
             calibrated = calibration.std(found, variable)
+            if drift and focus.times is not None:
+                added = drift.at(focus.times, row, site) * self.spectrum.variance[site]
+                calibrated = np.hypot(calibrated, np.sqrt(added) * found.hardness)
             std[cells] = np.where(seen, np.sqrt(found.variance), np.maximum(calibrated, least))
             untried[cells] = calibration.untried(found, variable) | (least > calibrated)
             shaped = found.variance > 1e-11 * found.prior  # else the posterior is mere rounding

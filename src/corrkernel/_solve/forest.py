@@ -1,5 +1,6 @@
 """A sum of regression trees, held as plain arrays."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,14 @@ class Forest(NamedTuple):
     features: Ints  # (trees, inner nodes)
     thresholds: Floats  # (trees, inner nodes)
     leaves: Floats  # (trees, inner nodes + 1)
+
+
+NO_FOREST = Forest(np.empty((0, 0), np.intp), np.empty((0, 0)), np.empty((0, 1)))
+
+
+def joined(forests: Iterable[Forest]) -> Forest:
+    """Their sum."""
+    return Forest(*map(np.concatenate, zip(*forests, strict=True)))
 
 
 @compiled

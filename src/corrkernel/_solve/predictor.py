@@ -40,6 +40,11 @@ class Predictor(ABC):
         """Whether a signal that the spectrum was made from would give itself away."""
         return True
 
+    @property
+    def extra_share(self) -> float:
+        """How much of the extra variance of seldom seen sites its own variances include."""
+        return 0.0
+
     def causal(self) -> "Predictor":
         """The same predictor, blind to later steps."""
         return self
@@ -95,7 +100,8 @@ class GaussianPredictor(Predictor):
             variance *= factor
         empty = emptiness(task.seen.mean(axis=1))
         prior = (kernel.diagonal() + nugget)[site]
-        return Estimate(mean, variance, prior, posterior.misfit[wanted], empty[step])
+        hardness = np.broadcast_to(1.0, mean.shape)
+        return Estimate(mean, variance, prior, posterior.misfit[wanted], empty[step], hardness)
 
     def errors(
         self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
@@ -128,6 +134,10 @@ class WrappingPredictor(Predictor):
     @property
     def uses_spectrum(self) -> bool:
         return self.gaussian.uses_spectrum
+
+    @property
+    def extra_share(self) -> float:
+        return self.gaussian.extra_share
 
     def errors(
         self, spectrum: Spectrum, task: Task, count: int, rng: np.random.Generator
@@ -164,6 +174,10 @@ class LocalisedPredictor(GaussianPredictor):
     def reach(self) -> int:
         """The window lies around the whole run of steps that a patch fills."""
         return self.window + self.neighbourhood.run - 1
+
+    @property
+    def extra_share(self) -> float:
+        return 1.0
 
     def causal(self) -> Self:
         return replace(self, neighbourhood=replace(self.neighbourhood, causal=True, run=1))

@@ -62,8 +62,11 @@ def features(
     times: Floats,
     wanted: tuple[Ints, ...],
     estimate: Floats,
-) -> Floats:
-    """A row of features for each `wanted` cell. `values` are (signals, sites), NaN if not seen."""
+) -> tuple[Floats, Floats]:
+    """A row of features for each `wanted` cell, and the time to its site's nearest reading.
+
+    `values` are (signals, sites), NaN if not seen.
+    """
     (steps, sites), rows = wanted, np.flatnonzero(np.isfinite(values).any(axis=1))
     spread, now, mean = around.spread[sites], times[steps], np.broadcast_to(mean, values.shape)
     level, usual = estimate / spread, mean[steps, sites] / spread
@@ -85,7 +88,7 @@ def features(
     signs = _Signs(*(np.concatenate(part)[back] for part in zip(*parts, strict=True)))
     here, companions = signs.suggested[:, None] - guess, (around.companions[sites], slots[:, None])
     best = around.correlations[sites, :4] * anomalies[around.peers[sites, :4], slots[:, None]]
-    return np.column_stack(
+    found = np.column_stack(
         [
             guess,
             level,
@@ -104,6 +107,7 @@ def features(
             anomalies[companions],
         ]
     )
+    return found, signs.others[:, :2].min(axis=1)
 
 
 @compiled

@@ -95,10 +95,13 @@ class Estimate(NamedTuple):
     prior: Floats  # the variance with no observations
     misfit: Floats
     emptiness: Floats  # of the cell's step
+    hardness: Floats | float = (
+        1.0  # the factor by which a correction expects the error to be larger
+    )
 
     def at(self, cells: Bools) -> "Estimate":
         """Some of the estimates."""
-        return Estimate(*(part[cells] for part in self))
+        return Estimate(*(part[cells] for part in np.broadcast_arrays(*self)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,9 +32,10 @@ from corrkernel._solve.autoregression import AutoregressivePredictor, DynamicTil
 from corrkernel._solve.blend import BlendedPredictor
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.correction import CorrectedPredictor
+from corrkernel._solve.drift import Drift
 from corrkernel._solve.fitted import Band, Calibrated, Fitted, Forecast, GapScore, Timing
 from corrkernel._solve.folding import FoldedPredictor
-from corrkernel._solve.forest import Forest
+from corrkernel._solve.forest import NO_FOREST, Forest
 from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.members import Folds
 from corrkernel._solve.patches import Neighbourhood
@@ -76,6 +77,7 @@ _FORECAST = ("variable", "cells", "rmse", "untried")
 _CYCLE = ("name", "period", "harmonics", "weekend", "year", "span")
 _SUMMER_TIME = ("rule", "origin", "step")
 _FOLDING = ("period", "turns", "share")
+_FOREST = ("features", "thresholds", "leaves")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
 
@@ -134,6 +136,9 @@ def record_of(fitted: Fitted) -> tuple[dict[str, Any], dict[str, Any]]:
             "corrected": timing.corrected and _describe(timing.corrected, arrays),
             "parts": _describe_cycles(timing.folds, fitted.spectrum, arrays),
         }
+        if timing.drift:
+            arrays["drift_times"] = "drift_time", timing.drift.times
+            arrays["drift_shares"] = ("drift_time", "site"), timing.drift.shares
     if len(folds.fold):
         arrays["member_fingerprints"] = "member", fitted.fingerprints
         arrays["member_scores"] = ("member", "component"), folds.scores
@@ -167,8 +172,11 @@ def fitted_of(arrays: dict[Any, Any], parameters: dict[str, Any]) -> Fitted:
         gaussian, corrected = (even or layered).predictor, time["corrected"]
         corrected = corrected and _rebuild(corrected, sites, arrays, gaussian)
         seasonal = _rebuild_cycles(time["parts"], folds, arrays)
+        drift = None
+        if "drift_times" in arrays:
+            drift = Drift(arrays["drift_times"], arrays["drift_shares"])
         timing = Timing(
-            time["step"], time["origin"], seasonal, layered, even, corrected, time["helps"]
+            time["step"], time["origin"], seasonal, layered, even, corrected, time["helps"], drift
         )
     return Fitted(
         folds,
@@ -204,12 +212,11 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
         for name, values in (by_site | {"traits": predictor.traits}).items():
             axes = ("site", f"correction_{name}_column")[: values.ndim]
             arrays[f"correction_{name}"] = axes, values
-        for name, values in zip(
-            ("features", "thresholds", "leaves"), predictor.forest, strict=True
-        ):
-            arrays[f"tree_{name}"] = ("tree", "leaf" if name == "leaves" else "node"), values
+        for kind, forest in ("tree", predictor.forest), ("hardness", predictor.hardness):
+            for name, values in zip(_FOREST, forest, strict=True) if len(forest.leaves) else ():
+                arrays[f"{kind}_{name}"] = (kind, "leaf" if name == "leaves" else "node"), values
         around = {"periods": predictor.around.periods.tolist(), "reach": predictor.around.reach}
-        return record | around | {"kernel": "corrected"}
+        return record | around | {"kernel": "corrected", "remote_trust": predictor.remote_trust}
     if isinstance(predictor, FoldedPredictor):
         plain = _describe(method._replace(predictor=predictor.gaussian), arrays)
         return plain | {"folding": _named(predictor, _FOLDING)}
@@ -248,8 +255,9 @@ def _rebuild(
         around = Surroundings(
             **by_site, periods=np.array(record["periods"], float), reach=record["reach"]
         )
-        forest = Forest(arrays["tree_features"], arrays["tree_thresholds"], arrays["tree_leaves"])
-        predictor = CorrectedPredictor(earlier, around, arrays["correction_traits"], forest)
+        forests = _forest("tree", arrays), _forest("hardness", arrays)
+        traits, trust = arrays["correction_traits"], record.get("remote_trust", 1.0)
+        predictor = CorrectedPredictor(earlier, around, traits, *forests, trust, sites.extra)
     elif record["kernel"] == "autoregressive":
         predictor = AutoregressivePredictor(
             _tiles(np.array(record["tiles"]), arrays), record["nugget"]
@@ -269,6 +277,12 @@ def _rebuild(
         weights, limits, shifts, widths, stored["unit"], stored["high_misfit"], bend
     )
     return Calibrated(predictor, calibration)
+
+
+def _forest(kind: str, arrays: dict[Any, Any]) -> Forest:
+    if f"{kind}_leaves" not in arrays:
+        return NO_FOREST
+    return Forest(*(arrays[f"{kind}_{name}"] for name in _FOREST))
 
 
 def _tiles(sizes: Any, arrays: dict[Any, Any]) -> tuple[DynamicTile, ...]:
