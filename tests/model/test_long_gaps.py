@@ -12,6 +12,7 @@ from corrkernel._api.model import parts_of
 from corrkernel._learn import assembly, drift
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.drift import Drift
+from corrkernel._solve.task import Task
 
 STEPS, SITES = 600, 12
 
@@ -97,3 +98,11 @@ def test_the_widening_follows_the_sites_and_survives_saving_and_chunks(tmp_path)
     result.model.save(tmp_path / "model.nc")
     again = ck.load(tmp_path / "model.nc").reconstruct(given.chunk(time=170))
     np.testing.assert_allclose(again.std, result.std, rtol=1e-4)
+
+
+def test_a_site_that_is_back_in_service_gets_no_drift_in_a_short_gap():
+    closed = Drift(np.array([10.0, 20, 30]), np.float32([[0, 0], [0.5, 0], [1, 0]]))
+    seen = np.ones((30, 2), bool)
+    seen[4, 0] = seen[10:, 0] = False
+    task = Task(np.zeros(seen.shape), seen, ~seen, 100 + np.arange(30.0))
+    np.testing.assert_allclose(closed.in_task(task, 50), [0.1, *np.arange(1, 11) / 10, *[1] * 10])

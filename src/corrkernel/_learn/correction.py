@@ -59,7 +59,7 @@ class Examples(NamedTuple):
     stretch: Ints  # of time; errors in one stretch are far from independent
     remoteness: Floats
     unit: Floats
-    found: Floats  # (cells, fields): the Gaussian estimate
+    found: Floats  # (cells, fields): the Gaussian estimate of the reading
     truth: Floats
     variable: Ints
 
@@ -163,6 +163,8 @@ def _examples(
         assert task.times is not None and archive.task.times is not None
         stretch = (task.times[step] * _STRETCHES / archive.task.times[-1]).astype(np.intp)
         worth = variables.spread(found.mean, unit)
+        # The truth is a reading, and errs too.
+        found = found._replace(variance=found.variance + task.variances[task.wanted])
         known = np.column_stack(found), truth, variables.of_site
         return [Examples(rows, errors, worth, stretch, remoteness, unit, *known)]
 

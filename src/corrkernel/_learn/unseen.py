@@ -50,11 +50,16 @@ def kept_apart(positions: Floats, variables: Ints) -> Floats:
 
 def short_records(counts: Ints, variables: Ints) -> Bools:
     """The sites seen under half as often as that of a typical observation of their variable."""
+    return np.asarray(counts < _long_enough(counts, variables))
+
+
+def _long_enough(counts: Ints, variables: Ints) -> Floats:
+    """At each site, the fewest readings of a record that is not short."""
     typical = np.zeros(variables.max() + 1)
     for number in np.unique(variables):
         ordered = np.sort(counts[variables == number])
         typical[number] = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)]
-    return np.asarray(counts < np.maximum(typical[variables] / 2, 1))
+    return np.maximum(typical[variables] / 2, 1)
 
 
 def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank: int) -> Floats:
@@ -75,7 +80,7 @@ def borrow(filled: Floats, seen: Bools, positions: Floats, variables: Ints, rank
         products = ((filled[:, short] - kriged) * seen[:, short]).T @ design
         kriged += design @ regress_rows(design, products, seen[:, short].T, ridge).T
         untaught = 1 / (1 + (counts[short] / (3 * rank)) ** 2)
-        even = (1 - (counts[short] / counts[~short].min()) ** 2) / 2
+        even = (1 - (counts / _long_enough(counts, variables))[short] ** 2) / 2
         share = np.max([untaught, even, _lopsided(kriged, seen[:, short])], axis=0)
         filled[:, short] += share * ~seen[:, short] * (kriged - filled[:, short])
     return filled

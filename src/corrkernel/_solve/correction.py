@@ -26,7 +26,7 @@ class Inputs(NamedTuple):
     found: Estimate  # the Gaussian one
     rows: Floats  # of features
     unit: Floats  # in which the forest gives the error
-    remoteness: Floats  # from zero to one, as the site's own readings pass out of reach
+    remoteness: Floats  # rises to one as the time to the site's own readings nears the reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,8 @@ class CorrectedPredictor(WrappingPredictor):
         steps, sites = cells_of(task.wanted)
         values, mean = np.where(task.precise(spread), task.values, np.nan), moments.mean(task.times)
         rows, lag = features(self.around, values, mean, task.times, (steps, sites), found.mean)
+        # Near its readings less than all of a site's extra variance is left. Taking all of it off
+        # then weakens the correction, which is safer than to magnify it.
         std = np.sqrt(np.maximum(found.variance - self.extra_share * self.extra[sites], 0))
         rows = np.column_stack([rows, std / spread[sites], found.misfit, self.traits[sites]])
         remoteness = np.interp(lag / self.around.reach, [0.75, 1], [0, 1])

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corrkernel._base.arrays import Floats, Ints
+from corrkernel._base.arrays import Floats, Ints, cells_of
+from corrkernel._solve.task import Task
 
 
 class Drift(NamedTuple):
@@ -20,3 +21,19 @@ class Drift(NamedTuple):
         before = np.minimum(position.astype(np.intp), len(self.times) - 2)
         earlier, later = (self.shares[(before + side)[steps], sites] for side in (0, 1))
         return np.asarray(earlier + (position - before)[steps] * (later - earlier))
+
+    def in_task(self, task: Task, reach: int) -> Floats:
+        """The share at the wanted cells, of a task that has times and `reach` steps before each.
+
+        Readings that the archive lacked tie a site down again, for as long as one stretch lasts.
+        """
+        assert task.times is not None
+        steps, sites = cells_of(task.wanted)
+        shares = self.at(task.times, steps, sites)
+        if (lasts := min(reach, np.diff(self.times).min())) > 0:
+            cells = np.flatnonzero(shares)
+            drifting, column = np.unique(sites[cells], return_inverse=True)
+            count = np.cumsum(task.seen.any(axis=1))[:, None]
+            latest = np.maximum.accumulate(np.where(task.seen[:, drifting], count, -np.inf))
+            shares[cells] *= np.minimum((count - latest)[steps[cells], column] / lasts, 1)
+        return shares

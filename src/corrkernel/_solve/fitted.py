@@ -236,7 +236,7 @@ class Fitted:
     ) -> Filled:
         """Estimate the wanted cells of signals in time order, with times in the user's units.
 
-        If `steady`, error bars do not widen with the misfit of the observations.
+        If `steady`, error bars follow neither the misfit of the observations nor their hardness.
         """
         if self.timing and task.times is not None and len(task.times):
             task = replace(task, times=self.timing.in_steps(task.times))
@@ -267,7 +267,7 @@ class Fitted:
             mean[cells] = np.where(seen, found.mean, calibration.centre(found, variable))
             calibrated = calibration.std(found, variable)
             if drift and focus.times is not None:
-                added = drift.at(focus.times, row, site) * self.spectrum.variance[site]
+                added = drift.in_task(focus, predictor.reach) * self.spectrum.variance[site]
                 calibrated = np.hypot(calibrated, np.sqrt(added) * found.hardness)
             std[cells] = np.where(seen, np.sqrt(found.variance), np.maximum(calibrated, least))
             untried[cells] = calibration.untried(found, variable) | (least > calibrated)
