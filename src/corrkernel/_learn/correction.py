@@ -191,7 +191,7 @@ def _grown(examples: Examples) -> tuple[Forest, Floats]:
     kept, sizes = list[Forest](), [np.inf]
 
     def stage(number: int) -> tuple[Forest, Floats]:
-        trees = joined(list(islice(growing[number], _STAGE)))
+        trees = joined(islice(growing[number], _STAGE))
         return trees, predict(trees, tested[number])
 
     for _ in track(range(_MOST_STAGES), "Growing trees", _MOST_STAGES):

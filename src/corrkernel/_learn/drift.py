@@ -29,7 +29,7 @@ def learn_drift(filled: Floats, seen: Bools, times: Floats, variables: Variables
     shares = np.zeros(occupied.shape, np.float32)
     for number in np.unique(variables.of_site[(apart > 0.5).any(axis=0)]):
         own = np.flatnonzero(variables.of_site == number)
-        readings = np.count_nonzero(seen, axis=0)[own]
+        readings = np.count_nonzero(seen[:, own], axis=0)
         long = own[readings >= np.median(readings)]
         grams = _grams(filled, seen, long[evenly(len(long), _TESTED)], edges)
         shares[:, own] = np.interp(apart[:, own], *_growth(grams))

@@ -95,9 +95,7 @@ class Estimate(NamedTuple):
     prior: Floats  # the variance with no observations
     misfit: Floats
     emptiness: Floats  # of the cell's step
-    hardness: Floats | float = (
-        1.0  # the factor by which a correction expects the error to be larger
-    )
+    hardness: Floats | float = 1.0  # the factor on the error that a correction expects
 
     def at(self, cells: Bools) -> "Estimate":
         """Some of the estimates."""
