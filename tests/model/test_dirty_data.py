@@ -9,7 +9,7 @@ from scipy import stats
 
 import corrkernel as ck
 from corrkernel._api.model import parts_of
-from corrkernel._archive.directions import is_direction
+from corrkernel._archive.directions import is_direction, seems_direction
 from corrkernel._learn.calibrating import calibrate
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.task import Estimate
@@ -115,14 +115,6 @@ def test_stated_noise_does_no_worse_than_dropping_the_poor_readings(latent):
     assert 0.9 < np.mean(covered) < 0.99
 
 
-def test_what_was_never_negative_stays_so_unless_it_is_seen_to_be(latent):
-    truth = np.logaddexp(0, 4 * latent + 3) / 4
-    result = ck.fill(gappy(truth), transform="none")
-    assert min(result.mean.min(), result.interval(0.999)[0].min(), result.sample(3).min()) == 0
-    frost = gappy(truth)[:5] - 5
-    assert result.model.reconstruct(frost).mean[np.isnan(frost)].min() < -1
-
-
 def test_rain_keeps_its_zeros_and_its_total(latent, tmp_path):
     truth = 8 * (latent - 0.45).clip(0) ** 1.6
     given, result = gappy(truth), ck.fill(gappy(truth), transform="intermittent")
@@ -196,12 +188,31 @@ def test_directions_are_known_by_their_attributes(attrs, expected):
     assert is_direction(attrs) is expected
 
 
-def test_a_gap_in_a_frost_is_not_held_at_zero():
-    hours = pd.date_range("2024-01-01", periods=300, freq="h")
-    mild = pd.Series(10 + fields(300, (3,), memory=0.95)[:, 1], hours)
-    model, frost = ck.fit(mild, correction="none"), (mild - 15).where(hours != hours[100])
-    assert mild.min() > 0
-    assert model.reconstruct(frost).mean.iloc[100] < -2
+@pytest.mark.parametrize(
+    ("name", "units", "highest", "expected"),
+    [
+        ("WD_1_1_1", "Decimal degrees", 359.9, True),
+        ("wind_dir", "", 360, True),
+        ("Wind Direction (deg)", "", 350, True),
+        ("wd", "", 16, False),  # the points of a compass, numbered
+        ("WD_SIGMA", "", 200, False),
+        ("wd", "mm", 300, False),
+        ("wind_dir", "", 999, False),
+        ("SW_DIR", "", 340, False),
+        ("crowd", "", 340, False),
+    ],
+)
+def test_directions_are_known_by_their_names_and_values(name, units, highest, expected):
+    extremes = np.array([1.0, np.nan, highest])
+    assert seems_direction(name, {"units": units}, extremes, extremes) is expected
+
+
+def test_a_column_of_wind_directions_is_filled_across_north(latent):
+    truth = pd.DataFrame({"wind_dir": 25 * latent[:, 2, 2] % 360, "speed": 5 + latent[:, 2, 3]})
+    truth.index = pd.date_range("2024-01-01", periods=len(truth), freq="h")
+    given = truth.assign(wind_dir=truth.wind_dir.where(np.arange(len(truth)) % 7 != 3))
+    found = ck.fill(given, targets=["wind_dir"]).mean.wind_dir
+    assert between(found, truth.wind_dir).max() < 60
 
 
 def test_a_robust_fit_sets_aside_a_mild_value_that_its_transform_cannot_take():

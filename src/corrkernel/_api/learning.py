@@ -14,10 +14,10 @@ from corrkernel._api.reconstruction import Reconstruction, fill_of
 from corrkernel._api.types import Bounds, Columns, Data, DataOrFiles, NewPlaces, Noise, TimeSpan
 from corrkernel._api.validation import beaten
 from corrkernel._archive.catalogue import Catalogue
-from corrkernel._archive.directions import full_turn, is_direction
+from corrkernel._archive.directions import full_turn, is_direction, seems_direction
 from corrkernel._archive.durations import duration
 from corrkernel._archive.layout import Layout
-from corrkernel._base.arrays import Bools
+from corrkernel._archive.units import whole_of_share
 from corrkernel._base.checks import choice, number, whole
 from corrkernel._base.warning import warn
 from corrkernel._learn.learning import Options, Period, learn
@@ -28,10 +28,11 @@ from corrkernel._run.bundle import Bundle, archive_bundle
 from corrkernel._run.fill import METHODS
 from corrkernel._run.loading import in_memory
 from corrkernel._run.long_gaps import GapLimit
+from corrkernel._run.natural_limits import natural_range
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.regional_learning import learn_regions, regions_of
 from corrkernel._run.results import SolvedFill
-from corrkernel._run.sample import take_census, take_sample
+from corrkernel._run.sample import Census, take_census, take_sample
 from corrkernel._solve.fitted import Fitted
 
 
@@ -88,11 +89,12 @@ def fit(
     transform : {"auto", "none", "log", "sqrt", "intermittent", "circular"}, or one by variable
         "auto" tries a transform on non-negative data that are skewed or often zero, and keeps it
         if held-out cells show a gain. "intermittent" is for data such as rain, which keep their
-        zeros. "circular" is for directions, which "auto" knows by their CF attributes. They are in
-        degrees, unless their units are radians.
+        zeros. "circular" is for directions, which "auto" knows by their attributes or names. They
+        are in degrees, unless their units are radians.
     bounds : (lower, upper), or a mapping by variable, optional
-        Physical limits that results respect. Either may be None. Data that were never negative
-        have the lower bound zero unless another is given.
+        Physical limits that results respect. Either may be None. Each replaces the natural one:
+        zero for data that were never negative, 100 for percentages, or a value at which the
+        readings pile up.
     window : int, optional
         Steps on either side that inform each step. 0 ignores time; by default validation decides,
         but the regions of a large archive take 1.
@@ -246,7 +248,7 @@ def _learned(
     read_noise, census = archive.noise_reader(noise), take_census(archive, mask, options)
     (positions, groups), inside = layout.grid.positions(), census.inside
     positions = positions[np.flatnonzero(inside) % layout.grid.size]
-    variables = _variables(catalogue, names, inside, paper=options.d is not None)
+    variables = _variables(catalogue, names, census, paper=options.d is not None)
     if for_places:
         check_stations(archive, variables)
     setting = positions, groups, options, variables
@@ -272,20 +274,26 @@ def _warn_if_beaten(model: Model, robust: bool) -> None:
         )
 
 
-def _variables(catalogue: Catalogue, names: list[str], inside: Bools, paper: bool) -> Variables:
+def _variables(catalogue: Catalogue, names: list[str], census: Census, paper: bool) -> Variables:
     """The variables with the transforms of these `names`. One without sites needs none.
 
     The `paper`'s kernel is that of the data as they are, unless the user asks otherwise.
     """
-    of_site, each = np.flatnonzero(inside) // catalogue.grids[0].size, []
+    of_site, each = np.flatnonzero(census.inside) // catalogue.grids[0].size, []
     for place, (grid, transform) in enumerate(zip(catalogue.grids, names, strict=True)):
+        lows, highs = census.lows[census.order, place], census.highs[census.order, place]
         if place not in of_site or (transform == AUTO and paper):
             transform = "none"
-        elif transform == AUTO and is_direction(grid.attrs):
+        elif transform == AUTO and (
+            is_direction(grid.attrs) or seems_direction(grid.name, grid.attrs, lows, highs)
+        ):
             transform = transforms.CIRCULAR
         turn = full_turn(grid.attrs) if transform == transforms.CIRCULAR else 0.0
-        name, least = str(grid.name) * (len(names) > 1), -np.inf if paper else 0.0
-        each.append(Variable(name, place < catalogue.targets, transform, least=least, turn=turn))
+        variable = Variable(str(grid.name) * (len(names) > 1), place < catalogue.targets, transform)
+        if not paper:
+            least, most = natural_range(lows, highs, whole_of_share(grid.name, grid.attrs))
+            variable = variable._replace(least=least, most=most)
+        each.append(variable._replace(turn=turn))
     return Variables(tuple(each), of_site)
 
 

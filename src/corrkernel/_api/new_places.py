@@ -72,8 +72,8 @@ def fill_at(stations: SolvedFill, places: Places) -> tuple[ModelParts, SolvedFil
     of_place = np.repeat(np.arange(count), places.inside.sum())
     there = replace(variables, each=variables.each[:count], of_site=of_place, bearings=None)
     given, wanted = np.full((len(readings), len(inside)), np.nan), np.ones(filled.mean.shape, bool)
-    negative = block.negative[:, :count]
-    block = FilledBlock(block.rows, given, None, wanted, filled, inside, there, bounds, negative)
+    limits = block.limits[:, :count]
+    block = FilledBlock(block.rows, given, None, wanted, filled, inside, there, limits)
     targets = tuple(
         Target(name, layout_at(layout, places.grid), slice(number * size, (number + 1) * size))
         for number, (name, layout, _) in enumerate(stations.targets)

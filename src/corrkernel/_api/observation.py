@@ -15,6 +15,7 @@ from corrkernel._base.checks import choice, number
 from corrkernel._base.limits import BYTES_PER_CELL, check_memory
 from corrkernel._run.bundle import Target
 from corrkernel._run.fill import FilledBlock, checked_noise, warn_of_misfits
+from corrkernel._run.natural_limits import breaches, limits
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.results import SolvedFill
 from corrkernel._solve.between_sites import interpolation_variance
@@ -93,7 +94,8 @@ def _observe(
     task = replace(model.fitted.task(given[:, model.inside], None), wanted=wanted)
     filled = observe(model.fitted, groups, task, averages)
     warn_of_misfits(filled.misfit_ratio, rows, "leave those out")
-    negative = np.isin(rows, signal[values < 0])[:, None]
-    rules = model.fitted.variables, model.bounds, negative
-    block = FilledBlock(rows, given, None, wanted, filled, model.inside, *rules)
+    variables, breached = model.fitted.variables, np.zeros((len(rows), 1, 3), bool)
+    np.logical_or.at(breached, signal, breaches(variables, values[:, None], values[:, None]))
+    within = limits(variables, model.bounds, breached)
+    block = FilledBlock(rows, given, None, wanted, filled, model.inside, variables, within)
     return SolvedFill(model, (Target(model.grid.name, layout, slice(None)),), Container(), block)

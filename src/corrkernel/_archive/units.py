@@ -1,7 +1,10 @@
 """Units, as the UDUNITS library reads them. Values are never converted."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import cf_units
 
@@ -23,6 +26,19 @@ def same_unit(first: str, second: str) -> bool:
     if one is None or other is None:
         return _bare(first) == _bare(second)
     return bool(one == other)
+
+
+def whole_of_share(name: Hashable, attrs: Mapping[Any, Any]) -> float:
+    """100 for a percentage, 1 for a fraction, and infinity for what is neither.
+
+    A table's column often has its units in its name, as "Humidity (%)" does.
+    """
+    units = str(attrs.get("units", "")).strip()
+    if re.search(r"%|per ?cent(?!ile)|(?<![a-z])pct(?![a-z])", units or str(name), re.I):
+        return 100.0
+    names = f"{name} {attrs.get('standard_name')} {attrs.get('long_name')} {units}"
+    fraction = re.search(r"fraction(?!ation)|albedo", names, re.I) and same_unit(units or "1", "1")
+    return 1.0 if fraction else math.inf
 
 
 def parse_unit(text: str) -> cf_units.Unit | None:

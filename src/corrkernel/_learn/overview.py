@@ -63,6 +63,7 @@ def common_variables(models: RegionModels, stated: Variables) -> Variables:
             centre=float(np.mean([v.centre for v in own])),
             scale=float(np.mean([v.scale for v in own])),
             least=min(v.least for v in own),
+            most=max(v.most for v in own),
             dry=min(v.dry for v in own),
         )
         if own

@@ -98,8 +98,10 @@ def _measured(variables: Variables, names: list[str], values: Floats) -> Variabl
     for number, (stated, name) in enumerate(zip(variables.each, names, strict=True)):
         variable, sites = stated._replace(transform=name), variables.of_site == number
         own = values if sites.all() else values[:, sites]
-        if own.size and np.nanmin(own) < 0:
+        if np.any(own < variable.least):
             variable = variable._replace(least=-np.inf)
+        if np.any(own > variable.most):
+            variable = variable._replace(most=np.inf)
         if name == CIRCULAR:
             bearing, bearings[sites] = prevailing(own, variable.turn)
             least = -variable.turn / 2 if np.any(own < 0) else 0.0

@@ -26,10 +26,11 @@ class Variable(NamedTuple):
     transform: str = "none"
     centre: float = 0.0
     scale: float = 1.0
-    least: float = -np.inf  # zero if it was never negative; of a direction, where its circle starts
+    least: float = -np.inf  # its natural floor; of a direction, where its circle starts
     turn: float = 0.0  # of a direction: a full circle, in the user's units
     bearing: float = 0.0  # and the prevailing direction
     dry: float = 0.0  # of an intermittent one: the negative root that stands for its zeros
+    most: float = np.inf  # its natural ceiling
 
     @property
     def base(self) -> str:

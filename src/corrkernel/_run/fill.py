@@ -13,6 +13,7 @@ from corrkernel._base.warning import warn
 from corrkernel._prior.variables import Variables
 from corrkernel._run.bundle import Bundle, Reader
 from corrkernel._run.long_gaps import GapLimit
+from corrkernel._run.natural_limits import breaches_in_series, limits
 from corrkernel._run.parts import ModelParts
 from corrkernel._run.regional import RegionalFitted
 from corrkernel._solve.fitted import Filled
@@ -39,8 +40,7 @@ class FilledBlock:
     estimates: Filled  # in transformed units
     inside: Bools
     variables: Variables
-    bounds: tuple[tuple[float, float], ...]  # of each variable
-    negative: Bools  # (signals, variables): where readings show that values may be negative
+    limits: Floats  # (signals, variables, 2): the lowest and the highest that a result may be
     set_aside: Bools | None = None  # like `wanted`: the suspect readings, if they were looked for
 
     def mean(self) -> Floats:
@@ -89,7 +89,7 @@ class FilledBlock:
         self, estimates: Floats, shift: Floats | float = 0.0, excess: Floats | float = 0.0
     ) -> Floats:
         """Estimates in the user's units, plus `excess`, among the observed values plus `shift`."""
-        (lower, upper), shape = self._limits(), (len(self.given), len(self.bounds), -1)
+        (lower, upper), shape = np.split(self.limits, 2, axis=-1), (*self.limits.shape[:2], -1)
         out = self.given.copy()
         cells = out.reshape(shape)  # a view, by variable
         if self.noise is not None:  # an observation beyond the bounds stays as it is
@@ -99,16 +99,6 @@ class FilledBlock:
         self._among(self.variables.inverse(estimates) + excess, out)
         cells.clip(lower, upper, out=cells, where=self._estimated.reshape(shape))
         return out
-
-    def _limits(self) -> tuple[Floats, Floats]:
-        """The lower bounds as (signals, variables, 1), and the upper ones as (variables, 1).
-
-        What was never negative stays so, but in a signal that is itself seen to be negative.
-        """
-        lower, upper = np.array(self.bounds).T
-        natural = np.array([-np.inf if v.turn else v.least for v in self.variables.each])
-        lower = np.where(self.negative | np.isfinite(lower) | (upper <= natural), lower, natural)
-        return lower[..., None], upper[:, None]
 
     def _among(self, estimates: Floats, elsewhere: Floats) -> Floats:
         elsewhere[self._estimated] = estimates[self.wanted]
@@ -201,32 +191,16 @@ class FillJob:
         else:
             filled = fill_by(self.method, fitted, task)
         found = rows[own], values[own], noise, wanted[own], _without_halo(filled, own)
-        negative = self._negative(raw)[own]
-        return FilledBlock(*found, inside, fitted.variables, bounds, negative, aside)
+        reach = self.halo // (1 + self.robust)
+        breached = breaches_in_series(fitted.variables, raw, reach, 0 if self.causal else reach)
+        within = limits(fitted.variables, bounds, breached[own])
+        return FilledBlock(*found, inside, fitted.variables, within, aside)
 
     @property
     def _times(self) -> Floats | None:
         """The signals' times. One number alone does not show whether its unit is the archive's."""
         layout = self.signals.layout
         return layout.times if layout.n_signals > 1 or layout.calendar.year else None
-
-    def _negative(self, readings: Floats) -> Bools:
-        """For each step and variable: whether it has a negative reading.
-
-        A step with no reading of the variable goes by those of the steps that inform it.
-        """
-        variables = self.model.fitted.variables
-        members = [variables.of_site == number for number in range(len(variables.each))]
-        negative, seen = (
-            np.column_stack([(cells & sites).any(axis=1) for sites in members])
-            for cells in (readings < 0, np.isfinite(readings))
-        )
-        informative = seen.any(axis=1)
-        totals = np.pad(negative[informative].cumsum(axis=0), ((1, 0), (0, 0)))
-        so_far, reach = informative.cumsum(), self.halo // (1 + self.robust)
-        first = np.maximum(so_far - informative - reach, 0)
-        last = np.minimum(so_far + (0 if self.causal else reach), informative.sum())
-        return np.where(seen, negative, totals[last] > totals[first])
 
     @cached_property
     def _asked(self) -> Bools:

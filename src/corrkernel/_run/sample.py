@@ -29,6 +29,7 @@ class Census(NamedTuple):
     counts: Ints  # (columns,): of the observations
     varies: Bools  # (columns,): inside the domain, with two different values
     lows: Floats  # (signals, variables): the least value, or NaN if there is none
+    highs: Floats  # and the greatest
     order: Ints  # the signals in time order
     times: Floats | None
     image: bool  # whether it is one image, with no signals to correlate but cells with neighbours
@@ -62,18 +63,20 @@ def take_census(archive: Bundle, mask: Any, options: Options) -> Census:
     allowed = None if mask is None else _mask(grid, mask)
     blocks = [np.asarray(span) for span in archive.spans()]
     matrix, count = archive.matrix(blocks), len(catalogue.grids)
-    lowest = partial(_lowest, variables=count, where=True if allowed is None else allowed)
+    of_block = partial(_extremes, variables=count, where=True if allowed is None else allowed)
     if archive.lazy:
-        lows = matrix.map_blocks(lowest, chunks=(matrix.chunks[0], count), meta=np.empty((0, 0)))
+        chunks = matrix.chunks[0], 2 * count
+        extremes = matrix.map_blocks(of_block, chunks=chunks, meta=np.empty((0, 0)))
     else:
-        lows = lowest(matrix)
+        extremes = of_block(matrix)
     spread = np.fmax(matrix, -np.inf).max(axis=0) > np.fmin(matrix, np.inf).min(axis=0)
     cells, seen = len(blocks[0]) * catalogue.width, np.isfinite(matrix).sum(axis=0)
-    counts, varies, lows = compute("Checking the archive", cells, seen, spread, lows)
+    counts, varies, extremes = compute("Checking the archive", cells, seen, spread, extremes)
     ever_seen = counts.reshape(count, -1) > 0
     check_positions(grid, ever_seen[0])
     inside = _domains(catalogue, allowed, ever_seen, image)
-    return Census(inside, counts, varies & inside, lows, archive.order, times, image)
+    lows, highs = np.hsplit(extremes, 2)
+    return Census(inside, counts, varies & inside, lows, highs, archive.order, times, image)
 
 
 def take_sample(
@@ -157,10 +160,10 @@ def _check_varies(values: Floats, image: bool) -> None:
         )
 
 
-def _lowest(values: Floats, variables: int, where: Bools | bool) -> Floats:
-    """Each signal's least value of each variable, or NaN if it has none."""
+def _extremes(values: Floats, variables: int, where: Bools | bool) -> Floats:
+    """Each signal's least value of each variable, then its greatest. NaN stands for none."""
     values = values.reshape(len(values), variables, -1)
-    return np.asarray(np.fmin.reduce(values, axis=2, where=where, initial=np.nan))
+    return np.hstack([f.reduce(values, 2, where=where, initial=np.nan) for f in (np.fmin, np.fmax)])
 
 
 def _domains(catalogue: Catalogue, mask: Bools | None, ever_seen: Bools, image: bool) -> Bools:

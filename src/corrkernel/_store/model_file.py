@@ -72,7 +72,10 @@ _SCORE = (
     "variable",
     "by_distance",
 )
-_VARIABLE = ("name", "target", "transform", "centre", "scale", "least", "turn", "bearing", "dry")
+_VARIABLE = (
+    *("name", "target", "transform", "centre", "scale"),
+    *("least", "most", "turn", "bearing", "dry"),
+)
 _FORECAST = ("variable", "cells", "rmse", "untried")
 _CYCLE = ("name", "period", "harmonics", "weekend", "year", "span")
 _SUMMER_TIME = ("rule", "origin", "step")
