@@ -142,8 +142,19 @@ def _wells():
     return data[120:], ck.fit(data, correction="none")
 
 
+def _meadow():
+    """A flux that follows the light nonlinearly and the wind's direction, so that it responds."""
+    rng, hours = np.random.default_rng(0), pd.date_range("2020-01-01", periods=480, freq="h")
+    light, wind = fields(480, (2,), memory=0.8).T
+    flux = light**2 + np.cos(3 * wind) + 0.1 * rng.normal(size=480)
+    each = {"flux": hide(flux, 0.2), "light": hide(light, 0.05, 1), "wind": np.rad2deg(3 * wind)}
+    data = xr.Dataset({name: ("time", values) for name, values in each.items()}, {"time": hours})
+    data["wind"] = (data["wind"] % 360).assign_attrs(standard_name="wind_from_direction")
+    return data, ck.fit(data, targets=["flux"])
+
+
 _KINDS = _tower, _weather, _network, _grid, _image, _paper, _regions, _holidays, _commuters
-_KINDS += _traffic, _stations, _seasons, _sunshine, _pixels, _wells
+_KINDS += _traffic, _stations, _seasons, _sunshine, _pixels, _wells, _meadow
 MAKERS = {f.__name__[1:]: f for f in _KINDS}
 
 
@@ -151,7 +162,7 @@ def stored_input(name):
     data = xr.load_dataset(FOLDER / f"{name}_input.nc")
     if name == "tower":
         return data.to_dataframe()
-    if name == "weather":
+    if name in ("weather", "meadow"):
         return data
     return data["sst"].to_numpy() if name in ("paper", "pixels") else data["sst"]
 

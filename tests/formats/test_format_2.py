@@ -38,6 +38,7 @@ def test_the_models_hold_the_parts_that_they_stand_for():
     assert len(stations.timing.corrected.predictor.gaussian.tiles) == 2
     assert "seasonal day" in repr(ck.load(FOLDER / "sunshine_model.nc"))
     assert "folded time" in repr(ck.load(FOLDER / "holidays_model.nc"))
+    assert "nonlinear response" in repr(ck.load(FOLDER / "meadow_model.nc"))
     commuters = ck.load(FOLDER / "commuters_model.nc")
     assert "summer time of Europe" in repr(commuters)
     assert parts_of(commuters).fitted.timing.layered.calibration.bend

@@ -21,6 +21,7 @@ def describe(model: ModelParts, validation: Validation) -> str:
     parts += [f"window {fitted.window}"] * (fitted.window > 0)
     parts += [f"cycles ({', '.join(cycles)})"] * bool(cycles)
     parts += ["folded time"] * fitted.is_folded
+    parts += ["nonlinear response"] * fitted.responds
     parts += ["learned correction"] * bool(fitted.timing and fitted.timing.corrected)
     where = f"on {inside.sum():,} sites of {model.grid.summary()}"
     where = where if model.grid.dims else "at one place"

@@ -31,6 +31,7 @@ from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.forest import NO_FOREST, Forest, joined, predict
 from corrkernel._solve.predictor import Predictor
+from corrkernel._solve.response import RespondingPredictor
 from corrkernel._solve.surroundings import Surroundings
 from corrkernel._solve.task import Estimate
 from corrkernel._solve.tiling import neighbours
@@ -117,14 +118,13 @@ def learn_correction(
             return None
         examples = Examples(*map(np.concatenate, zip(*taught, strict=True)))
         forest, errors = _grown(examples)
-        if not _has_signal(examples, errors):
+        if not (gains := _has_signal(examples, errors)):
+            break
+    if not (gains and _gains(examples, drawn[0], errors)):
+        if not isinstance(gaussian, RespondingPredictor):
             return None
-    ratio, standard_error = _gain(examples, errors)
-    # The moments have seen all but the first examples, which must therefore bear the gain out.
-    honest, its_error = _gain(drawn[0], errors[: len(drawn[0].errors)])
-    gains = ratio + max(_LEAST_GAIN, _MARGIN * standard_error) < 1 and honest - its_error <= 1
-    if not gains:
-        return None
+        # The response has left the trees nothing to add, but the scatter follows the drivers too.
+        forest, errors = NO_FOREST, examples.errors
     remote = float(np.sum(examples.remoteness == 1))
     trust = remote / (remote + _HALF_TRUST_EXAMPLES)
     hardness, factors = learn_hardness(examples.rows, errors, examples.stretch)
@@ -214,6 +214,16 @@ def _has_signal(examples: Examples, errors: Floats) -> bool:
     changes = (examples.errors - errors) * examples.worth
     agreement = np.bincount(examples.stretch, changes * np.sign(examples.errors))
     return bool(agreement.sum() > _SIGNAL * np.linalg.norm(agreement - agreement.mean()))
+
+
+def _gains(examples: Examples, first: Examples, errors: Floats) -> bool:
+    """Whether these `errors` are enough smaller than those of the `examples`.
+
+    The moments have seen all but the `first` of them, which must therefore bear the gain out.
+    """
+    ratio, standard_error = _gain(examples, errors)
+    honest, its_error = _gain(first, errors[: len(first.errors)])
+    return ratio + max(_LEAST_GAIN, _MARGIN * standard_error) < 1 and honest - its_error <= 1
 
 
 def _gain(examples: Examples, errors: Floats) -> tuple[float, float]:

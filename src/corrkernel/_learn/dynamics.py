@@ -12,6 +12,7 @@ from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.lag_regression import regress, with_whole_past
+from corrkernel._learn.response import relearned
 from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets, unscored
 from corrkernel._learn.trials import TrialSet
@@ -27,6 +28,7 @@ from corrkernel._solve.autoregression import (
 )
 from corrkernel._solve.blend import BlendedPredictor
 from corrkernel._solve.predictor import Predictor, WrappingPredictor
+from corrkernel._solve.response import RespondingPredictor
 from corrkernel._solve.task import Task
 from corrkernel._solve.tiling import Tiling
 
@@ -139,9 +141,11 @@ def _best_share(
 
 
 def finished(predictor: Predictor, moments: Moments, task: Task) -> Predictor:
-    """The predictor with any autoregression in it learned from the whole `task`."""
+    """The predictor with any autoregression or response in it learned from the whole `task`."""
     if isinstance(predictor, WrappingPredictor):
-        return replace(predictor, gaussian=finished(predictor.gaussian, moments, task))
+        predictor = replace(predictor, gaussian=finished(predictor.gaussian, moments, task))
+    if isinstance(predictor, RespondingPredictor):
+        return relearned(predictor, moments, task)
     if isinstance(predictor, AutoregressivePredictor):
         return _refined(predictor, moments, task)
     return predictor

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from corrkernel._base.arrays import Floats
 from corrkernel._learn import policy
 from corrkernel._learn.held_out import HeldOut, Scorer
+from corrkernel._learn.shares import best_share, gains
 from corrkernel._learn.trial_sets import own_gap_sets
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.folding import FoldedPredictor, own_means
@@ -14,8 +14,6 @@ from corrkernel._solve.predictor import Predictor
 from corrkernel._solve.task import Task
 
 _SHARES = (0.2, 0.4, 0.6, 0.8)
-_STRETCHES = 20  # of time, whose errors count as independent
-_LEAST_GAIN, _MARGIN = 0.005, 1.5  # as a share of the error, and in standard errors
 
 
 def try_folding(scorer: Scorer, gaussian: Predictor) -> FoldedPredictor | None:
@@ -33,12 +31,9 @@ def try_folding(scorer: Scorer, gaussian: Predictor) -> FoldedPredictor | None:
         # The estimate is linear in the share, so two solves tell of all.
         plain, other = (_held_out(scorer, gaussian, each, patches) for each in (task, moved))
         change = (other.estimate.mean - other.truth) - (plain.estimate.mean - plain.truth)
-        ratios = [_ratio(plain, share * change) for share in _SHARES]
-        if min(ratios) > 1 - _LEAST_GAIN:  # most archives end at the pilot
+        if not (share := best_share(plain, change, _SHARES)):  # most archives end at the pilot
             return None
-    share = _SHARES[int(np.argmin(ratios))]
-    gains = min(ratios) + _MARGIN * _standard_error(plain, share * change) < 1
-    return FoldedPredictor(gaussian, period, turns, share) if gains else None
+    return FoldedPredictor(gaussian, period, turns, share) if gains(plain, share * change) else None
 
 
 def _held_out(scorer: Scorer, predictor: Predictor, task: Task, patches: int) -> HeldOut:
@@ -46,18 +41,3 @@ def _held_out(scorer: Scorer, predictor: Predictor, task: Task, patches: int) ->
     hidden, leave_out = scorer.archive.split.hidden, predictor.uses_spectrum
     sets = own_gap_sets(scorer.archive, task, hidden, predictor.window, leave_out, variants=False)
     return scorer.hold_out(predictor, sets, patches)
-
-
-def _ratio(held: HeldOut, change: Floats) -> float:
-    """The share of the error that is left after a `change`, between that of MAE and of RMSE."""
-    changed = replace(held, estimate=held.estimate._replace(mean=held.estimate.mean + change))
-    before, after = (each.loss(1) * each.loss(2) for each in (held, changed))
-    return float(np.sqrt(after / before)) if before else 1.0
-
-
-def _standard_error(held: HeldOut, change: Floats) -> float:
-    """That of `_ratio`, by the jackknife over stretches of time."""
-    stretch = (held.times * _STRETCHES / (held.times.max() + 1)).astype(np.intp)
-    others = stretch != np.unique(stretch)[:, None]
-    ratios = [_ratio(held.at(cells), change[cells]) for cells in others]
-    return float(np.sqrt((len(ratios) - 1) * np.var(ratios))) if len(ratios) > 2 else np.inf

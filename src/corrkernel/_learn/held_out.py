@@ -22,7 +22,8 @@ from corrkernel._prior.variables import Variables
 from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.correction import CorrectedPredictor
 from corrkernel._solve.fitted import Calibrated, GapScore
-from corrkernel._solve.predictor import LocalisedPredictor, Predictor
+from corrkernel._solve.predictor import LocalisedPredictor, Predictor, nested
+from corrkernel._solve.response import RespondingPredictor
 from corrkernel._solve.task import Estimate, Task
 from corrkernel._solve.tiling import Tiling
 
@@ -158,6 +159,9 @@ class Scorer:
                 others = {UNCORRECTED: plain.mean} | others
             else:
                 found = predictor.estimate(moments, task)
+            for stage in nested(predictor) if reports else ():
+                if isinstance(stage, RespondingPredictor):  # which counts as part of the correction
+                    others[UNCORRECTED] = stage.gaussian.estimate(moments, task).mean
             # The truth is a reading, and errs too.
             found = found._replace(variance=found.variance + task.variances[task.wanted])
             truth, (steps, sites) = task.values[task.wanted], cells_of(task.wanted)

@@ -362,6 +362,23 @@ def folded_turns(held: int, period: float, sites: int) -> int:
     return turns if turns >= 6 else 0
 
 
+def response_centres(count: int, responding: int) -> int:
+    """On how many centres the response to drivers is learned, or none if too few can be afforded.
+
+    Each of the `responding` sites has a regression of its own, whose work is their square.
+    """
+    centres = int(min(count / 3, 600 / np.sqrt(1 + (responding - 1) / 2)))
+    return centres if centres >= 60 else 0
+
+
+RESPONSE_STEPS = 30_000  # the most that the response is learned from
+
+
+def driver_memory(periods: list[float]) -> int:
+    """Over how many steps a driver's recent mean is taken: a turn of the shortest cycle."""
+    return int(np.clip(round(min(periods, default=7)), 2, 150))
+
+
 def drift_stretches(count: int) -> int:
     """Into how many stretches to cut the steps. Held-out gaps are up to about as long as one."""
     return min(60, count // 4)

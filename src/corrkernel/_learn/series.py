@@ -13,6 +13,7 @@ from corrkernel._learn.cycles import Clock, calendar_periods
 from corrkernel._learn.dynamics import try_autoregression
 from corrkernel._learn.folding import try_folding
 from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.response import try_response
 from corrkernel._learn.splits import Role
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.trials import EMPTY_STEPS
@@ -54,6 +55,8 @@ def learn_series(
     if whole and not window:
         rival = try_autoregression(scorer, best)
         rival = try_folding(scorer, rival or best) or rival
+        if correct:
+            rival = try_response(scorer, rival or best, _phases(archive, clock)) or rival
     correction = None
     if whole and correct:
         correction = learn_correction(scorer, rival or best, _periods(archive, clock))
@@ -83,6 +86,11 @@ def learn_series(
             corrected, scores = scorer.calibrated(better, held)
     scores = scores if helps else [score for score in scores if score.regime == EMPTY_STEPS]
     return SeriesMethods(layered, even, corrected, helps, scores)
+
+
+def _phases(archive: Archive, clock: Clock) -> list[float]:
+    """The cycles whose phases the response sees: the mean's, and the longest of the calendar."""
+    return sorted({*archive.seasonal.moments.mean.periods, *calendar_periods(clock)[-1:]})
 
 
 def _periods(archive: Archive, clock: Clock) -> list[float]:

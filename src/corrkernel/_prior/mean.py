@@ -86,6 +86,9 @@ class Mean:
     parts: tuple[Part, ...] = ()
     # (sites, functions): the weight of each function of the parts
     loadings: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    # The last times and the mean at them. Each stage of a solve asks for it, and on few sites its
+    # functions cost as much as the solve.
+    _last: list[tuple[Floats, Floats]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def periods(self) -> tuple[float, ...]:
@@ -96,8 +99,14 @@ class Mean:
         """The mean at `times`, which broadcasts to (signals, sites). Without times, the level."""
         if times is None or not self.parts:
             return self.level[None]
+        for asked, found in self._last[:]:
+            if np.array_equal(asked, times):
+                return found.copy()
         functions = np.hstack([part.functions(times) for part in self.parts])
-        return np.asarray(self.level + functions @ self.loadings.T)
+        found = self.level + functions @ self.loadings.T
+        if found.size < functions.size:
+            self._last[:] = [(times.copy(), found.copy())]
+        return np.asarray(found)
 
     def at(self, sites: Ints) -> Self:
         """The mean on some of the sites."""

@@ -20,7 +20,8 @@ from corrkernel._solve.calibration import Calibration
 from corrkernel._solve.drift import Drift
 from corrkernel._solve.folding import FoldedPredictor
 from corrkernel._solve.members import Folds
-from corrkernel._solve.predictor import GaussianPredictor, LocalisedPredictor, Predictor
+from corrkernel._solve.predictor import GaussianPredictor, LocalisedPredictor, Predictor, nested
+from corrkernel._solve.response import RespondingPredictor
 from corrkernel._solve.task import Task
 from corrkernel._solve.texture import smoothed
 
@@ -208,16 +209,23 @@ class Fitted:
     @property
     def window(self) -> int:
         """The steps on either side that inform the Gaussian solve of an even series."""
-        if not self.timing:
-            return 0
-        predictor = (self.timing.even or self.timing.layered).predictor
-        return (predictor.gaussian if isinstance(predictor, FoldedPredictor) else predictor).window
+        added = FoldedPredictor, RespondingPredictor
+        return next((each.window for each in self._even if not isinstance(each, added)), 0)
 
     @property
     def is_folded(self) -> bool:
         """Whether each turn of a cycle gets a mean of its own."""
-        even = self.timing and self.timing.even
-        return bool(even and isinstance(even.predictor, FoldedPredictor))
+        return any(isinstance(each, FoldedPredictor) for each in self._even)
+
+    @property
+    def responds(self) -> bool:
+        """Whether some variable has a nonlinear response to its drivers."""
+        return any(isinstance(each, RespondingPredictor) for each in self._even)
+
+    @property
+    def _even(self) -> list[Predictor]:
+        """The predictor of even series, and those within it."""
+        return nested((self.timing.even or self.timing.layered).predictor) if self.timing else []
 
     def groups(self, values: Floats) -> list[tuple[int, Ints]]:
         """All the signals in groups, each with the fold that holds them, or −1."""

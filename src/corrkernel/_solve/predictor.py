@@ -145,6 +145,12 @@ class WrappingPredictor(Predictor):
         return self.gaussian.errors(spectrum, task, count, rng)
 
 
+def nested(predictor: Predictor) -> list[Predictor]:
+    """A predictor and those that it wraps, from the outermost in."""
+    inner = nested(predictor.gaussian) if isinstance(predictor, WrappingPredictor) else []
+    return [predictor, *inner]
+
+
 def _problem(task: Task, anomalies: Floats, nugget: Floats) -> Problem:
     noise = np.broadcast_to(nugget if task.noise is None else nugget + task.noise, task.seen.shape)
     return Problem(anomalies, task.seen, task.wanted, noise, task.times, steps=task.steps)

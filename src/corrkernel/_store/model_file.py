@@ -8,7 +8,7 @@ Some stored numbers take their meaning from the code, and a change to any of the
 format: the order of a `Band`'s fields, `KNOTS`, the correlations of `memory.py`, `NORMAL_WIDTHS`,
 the features of a calibration, the columns that the trees of a correction see, the order of the
 functions of a `Cycle` and a `Trend`, the `RULES` of summer time, the constants of `folding.py`,
-and the hash of `members.fingerprints`.
+the conditions and the functions of a response, and the hash of `members.fingerprints`.
 """
 
 import json
@@ -40,6 +40,7 @@ from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.members import Folds
 from corrkernel._solve.patches import Neighbourhood
 from corrkernel._solve.predictor import CorrelationPredictor, LocalisedPredictor, Predictor
+from corrkernel._solve.response import Basis, Drivers, RespondingPredictor
 from corrkernel._solve.surroundings import Surroundings
 from corrkernel._store.format1.model import upgraded
 
@@ -80,6 +81,13 @@ _FORECAST = ("variable", "cells", "rmse", "untried")
 _CYCLE = ("name", "period", "harmonics", "weekend", "year", "span")
 _SUMMER_TIME = ("rule", "origin", "step")
 _FOLDING = ("period", "turns", "share")
+# The axes of each array of a response.
+_RESPONSE = {
+    "sites": ("responding",), "group": ("responding",), "of_group": ("group", "driver"),
+    "turns": ("driver",), "periods": ("phase",), "origin": ("group", "condition"),
+    "scale": ("group", "condition"), "centres": ("group", "centre", "condition"),
+    "weights": ("response_function", "responding"), "shares": ("responding",),
+}  # fmt: skip
 _FOREST = ("features", "thresholds", "leaves")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
 Limits = tuple[tuple[float, float], ...]  # of each variable
@@ -220,6 +228,11 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
                 arrays[f"{kind}_{name}"] = (kind, "leaf" if name == "leaves" else "node"), values
         around = {"periods": predictor.around.periods.tolist(), "reach": predictor.around.reach}
         return record | around | {"kernel": "corrected", "remote_trust": predictor.remote_trust}
+    if isinstance(predictor, RespondingPredictor):
+        parts = predictor.drivers._asdict() | predictor.basis._asdict() | vars(predictor)
+        arrays |= {f"response_{name}": (axes, parts[name]) for name, axes in _RESPONSE.items()}
+        plain = _describe(method._replace(predictor=predictor.gaussian), arrays)
+        return plain | {"response": {"memory": predictor.drivers.memory}}
     if isinstance(predictor, FoldedPredictor):
         plain = _describe(method._replace(predictor=predictor.gaussian), arrays)
         return plain | {"folding": _named(predictor, _FOLDING)}
@@ -273,6 +286,13 @@ def _rebuild(
         predictor = LocalisedPredictor(sites, parameters, Neighbourhood(**record["neighbourhood"]))
     if folding := record.get("folding"):
         predictor = FoldedPredictor(predictor, **folding)
+    if response := record.get("response"):
+        parts = response | {name: arrays[f"response_{name}"] for name in _RESPONSE}
+        drivers = Drivers._make(parts[name] for name in Drivers._fields)
+        basis = Basis._make(parts[name] for name in Basis._fields)
+        predictor = RespondingPredictor(
+            predictor, drivers, basis, parts["weights"], parts["shares"]
+        )
     stored = record["calibration"]
     weights, limits, shifts, widths = (np.array(stored[name], float) for name in _CALIBRATION)
     bend = tuple(stored["bend"]) if stored.get("bend") else None

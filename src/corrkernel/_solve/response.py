@@ -1,0 +1,133 @@
+"""The response to drivers, which is seldom a straight line: light saturates, frost stops growth.
+
+A kernel regression gives each responding site's value from the drivers nearest to it. The Gaussian
+predictor is then run on those values too, through the same gaps. What it misses of them it is
+likely to miss of the readings, so that is added to its estimate, as a control variate is.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
+from corrkernel._prior.moments import Moments
+from corrkernel._prior.parameters import Sites
+from corrkernel._solve.predictor import Predictor, WrappingPredictor, nested
+from corrkernel._solve.task import Estimate, Task
+
+_STEPS_AT_ONCE = 1024  # whose functions are held together
+
+
+class Drivers(NamedTuple):
+    """Which sites respond to which. A group is the sites that have the same drivers."""
+
+    sites: Ints  # those that respond
+    group: Ints  # of each of them
+    of_group: Ints  # (groups, driving variables): the sites that drive it
+    turns: Floats  # (driving variables,): a full circle, or zero for what is no direction
+    periods: Floats  # whose phases count, in steps
+    memory: int  # the earlier steps over which each driver's recent mean is taken
+
+    def conditions(self, filler: Predictor, moments: Moments, task: Task, rows: Ints) -> Floats:
+        """What the response depends on at some `rows`: (groups, rows, conditions).
+
+        They are the drivers, their recent means, their changes, the group's usual value, and the
+        cosines and sines of the phases. The `filler` estimates the drivers' gaps.
+        """
+        recent, steps = task.focused(rows, self.memory)
+        assert recent.times is not None
+        gaps = ~task.seen & np.isin(np.arange(task.seen.shape[1]), self.of_group)
+        values, own = recent.values.copy(), steps.searchsorted(rows)
+        if gaps[steps].any():
+            asked = replace(task, wanted=gaps).focused(steps, filler.reach)[0]
+            values[gaps[steps]] = filler.estimate(moments, asked).mean
+        values, circular = values[:, self.of_group], self.turns > 0
+        angles = 2 * np.pi * values[..., circular] / self.turns[circular]
+        values = np.dstack([values[..., ~circular], np.cos(angles), np.sin(angles)])
+        # Empty steps are left out, so that it does not matter whether the task holds them.
+        held, times, now = recent.seen.any(axis=1), recent.times[own], values[own]
+        totals = np.insert(np.cumsum(values[held], axis=0), 0, 0, axis=0)
+        earlier = recent.times[held]
+
+        def mean_of_last(length: int) -> Floats:
+            first, last = earlier.searchsorted([times - length - 0.5, times - 0.5])
+            sums = totals[last] - totals[first] + now
+            return np.asarray(sums / (last - first + 1)[:, None, None])
+
+        usual = np.broadcast_to(moments.mean(times), (len(rows), task.seen.shape[1]))
+        members = self.group[:, None] == np.arange(len(self.of_group))
+        usual = (usual - moments.mean.level)[:, self.sites] @ members
+        angles = np.repeat(2 * np.pi * times[:, None, None] / self.periods, usual.shape[1], axis=1)
+        of_drivers = now, mean_of_last(self.memory), now - mean_of_last(1)
+        return np.dstack([*of_drivers, usual, np.cos(angles), np.sin(angles)]).swapaxes(0, 1)
+
+
+class Basis(NamedTuple):
+    """Functions of the conditions: a Matérn kernel about each centre, straight lines, and one."""
+
+    origin: Floats  # (groups, conditions)
+    scale: Floats  # like that: the inverse of the kernel's length along each
+    centres: Floats  # (groups, centres, conditions), already scaled
+
+    def __call__(self, group: int, conditions: Floats) -> Floats:
+        """The functions of a group at each row of its `conditions`."""
+        points = (conditions - self.origin[group]) * self.scale[group]
+        return np.hstack([matern(points, self.centres[group]), points, np.ones((len(points), 1))])
+
+
+def matern(points: Floats, centres: Floats) -> Floats:
+    """The correlation of smoothness 3/2, as (points, centres)."""
+    squares = (points**2).sum(axis=1)[:, None] - 2 * points @ centres.T + (centres**2).sum(axis=1)
+    distance = np.sqrt(squares.clip(0))
+    return np.asarray((1 + distance) * np.exp(-distance))
+
+
+@dataclass(frozen=True, eq=False)
+class RespondingPredictor(WrappingPredictor):
+    """A predictor of even series, plus a share of what it would miss of the response."""
+
+    drivers: Drivers
+    basis: Basis
+    weights: Floats  # (functions, responding sites)
+    shares: Floats  # (responding sites,)
+
+    @property
+    def window(self) -> int:
+        return self.gaussian.reach + self.drivers.memory + nested(self)[-1].reach
+
+    def causal(self) -> Self:
+        return replace(self, gaussian=self.gaussian.causal())
+
+    def on(self, sites: Sites) -> Self:
+        """The same predictor on its sites in another order. Its own is the canonical one."""
+        moved, old = sites.ranks.argsort(), self.drivers
+        drivers = old._replace(sites=moved[old.sites], of_group=moved[old.of_group])
+        return replace(self, gaussian=self.gaussian.on(sites), drivers=drivers)
+
+    def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
+        near, rows = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.reach)
+        found = self.gaussian.estimate(moments, near, label)
+        expected, shares = near.values.copy(), np.zeros(task.seen.shape[1])
+        expected[:, self.drivers.sites] = self.response(moments, task, rows)
+        shares[self.drivers.sites] = self.shares
+        linear = self.gaussian.estimate(moments, replace(near, values=expected)).mean
+        shares = shares[cells_of(near.wanted)[1]]
+        missed = np.where(shares > 0, expected[near.wanted] - linear, 0)
+        return found._replace(mean=found.mean + shares * missed)
+
+    def response(self, moments: Moments, task: Task, rows: Ints) -> Floats:
+        """The values that the drivers give: (rows, responding sites)."""
+        assert task.times is not None
+        out, times = np.empty((len(rows), len(self.shares))), task.times[rows]
+        conditions = self.drivers.conditions(nested(self)[-1], moments, task, rows)
+        for group, of_group in enumerate(conditions):
+            own = self.drivers.group == group
+            for some in np.array_split(np.arange(len(rows)), 1 + len(rows) // _STEPS_AT_ONCE):
+                functions = self.basis(group, of_group[some])
+                out[np.ix_(some, own)] = self.weighted(functions, times[some], own)
+        return out
+
+    def weighted(self, functions: Floats, times: Floats, sites: Bools) -> Floats:
+        """The response of some of the `sites`, from their `functions` at these `times`."""
+        return np.asarray(functions @ self.weights[:, sites])
