@@ -9,7 +9,7 @@ from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.kernel_ridge import FOLDS, kernel_ridge
-from corrkernel._learn.shares import best_share, gains
+from corrkernel._learn.shares import best_share, error_left, gains
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._prior.moments import Moments
 from corrkernel._solve.autoregression import is_even
@@ -55,12 +55,15 @@ def try_response(scorer: Scorer, gaussian: Predictor, periods: list[float]) -> C
     plain, moved = scorer.compare([gaussian, whole], sets, patches)
     # The estimate is linear in the shares, so two solves tell of all.
     change, of_site = moved.estimate.mean - plain.estimate.mean, archive.variables.of_site
-    kept = np.zeros(len(archive.variables.each))
+    kept, left = np.zeros(len(archive.variables.each)), list[float]()
     for variable in np.unique(of_site[drivers.sites]):
         cells = plain.variables.of_site == variable
-        share = best_share(plain.at(cells), change[cells], _SHARES)
-        kept[variable] = share * (share > 0 and gains(plain.at(cells), share * change[cells]))
-    return replace(whole, shares=kept[of_site[drivers.sites]]) if kept.any() else None
+        share = best_share(own := plain.at(cells), change[cells], _SHARES)
+        kept[variable] = share * (share > 0 and gains(own, share * change[cells]))
+        left.append(error_left(own, kept[variable] * change[cells]))
+    # It doubles the work of every fill, and among many variables one may gain by chance.
+    worthwhile = min(left) <= policy.WORTHWHILE ** np.sqrt(len(left))
+    return replace(whole, shares=kept[of_site[drivers.sites]]) if worthwhile else None
 
 
 def relearned(trial: RespondingPredictor, moments: Moments, task: Task) -> RespondingPredictor:
