@@ -34,6 +34,11 @@ def outages(truth, seed=0):
     return np.where(np.repeat(lost, 12, axis=0), np.nan, truth)
 
 
+def covered(result, truth, cells):
+    lower, upper = (limit.flux.values for limit in result.interval(0.95))
+    return np.mean(((lower <= truth) & (truth <= upper))[cells])
+
+
 @pytest.fixture(scope="module")
 def tower():
     """The flux is the product of two drivers, and so is correlated with neither."""
@@ -48,8 +53,7 @@ def test_a_product_of_drivers_fills_outages(tower):
     truth, given, result = tower
     assert "nonlinear response" in repr(result.model)
     assert rmse(result.mean.flux, truth, given.flux.values) < 0.3 * truth.std()
-    lower, upper = (limit.flux.values for limit in result.interval(0.95))
-    assert np.mean(((lower <= truth) & (truth <= upper))[given.flux.isnull()]) > 0.88
+    assert covered(result, truth, given.flux.isnull()) > 0.88
 
 
 def test_it_is_part_of_the_correction(tower):
@@ -93,12 +97,13 @@ def test_a_causal_fill_responds_and_ignores_later_steps(tower):
     assert rmse(one, truth, given.flux.values) < 0.35 * truth.std()
 
 
-def test_empty_steps_and_a_driver_that_is_gone_are_filled(tower):
+def test_the_bars_widen_where_the_drivers_are_gone_too(tower):
     truth, given, result = tower
     down = given.where((given.time < HOURS[300]) | (given.time > HOURS[420]))
     for each in down, given.assign(light=given.light * np.nan):
-        found = result.model.reconstruct(each).mean.flux
-        assert rmse(found, truth, each.flux.values) < 1.3 * truth.std()
+        found = result.model.reconstruct(each)
+        assert rmse(found.mean.flux, truth, each.flux.values) < 1.3 * truth.std()
+        assert 0.85 < covered(found, truth, each.flux.isnull() & each.light.isnull()) < 1
 
 
 def test_no_step_beyond_the_window_counts(tower):

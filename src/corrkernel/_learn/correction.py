@@ -127,12 +127,12 @@ def learn_correction(
         forest, errors = NO_FOREST, examples.errors
     remote = float(np.sum(examples.remoteness == 1))
     trust = remote / (remote + _HALF_TRUST_EXAMPLES)
-    hardness, factors = learn_hardness(examples.rows, errors, examples.stretch)
     plain = Estimate(*examples.found.T)
+    hardness, factors = learn_hardness(examples.rows, errors / plain.hardness, examples.stretch)
     mean = plain.mean + (examples.errors - errors) * examples.unit
     return Correction(
         replace(blank, forest=forest, hardness=hardness, remote_trust=trust),
-        plain._replace(mean=mean, hardness=factors),
+        plain._replace(mean=mean, hardness=plain.hardness * factors),
         examples.truth,
         examples.variable,
     )

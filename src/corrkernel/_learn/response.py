@@ -7,7 +7,7 @@ import numpy as np
 from corrkernel._base.arrays import Bools, Floats, Ints, evenly
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
-from corrkernel._learn.held_out import Scorer
+from corrkernel._learn.held_out import HeldOut, Scorer
 from corrkernel._learn.kernel_ridge import FOLDS, kernel_ridge
 from corrkernel._learn.shares import best_share, error_left, gains
 from corrkernel._learn.trial_sets import trial_sets
@@ -20,6 +20,7 @@ from corrkernel._solve.tiling import neighbours
 
 _STRETCHES = 60  # of time, which take turns to be left out
 _SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_LEAST_LEFT = 1e-3  # of the error, however exact a response is
 # How much the drivers' recent means and their changes count in the distance between two steps.
 _RECENT, _CHANGE = 0.5, 0.3
 _LENGTH = 2.0  # of the kernel, in units of the spread of all the conditions together
@@ -48,28 +49,35 @@ def try_response(scorer: Scorer, gaussian: Predictor, periods: list[float]) -> C
     if not drivers or not policy.response_centres(len(task.seen), len(drivers.sites)):
         return None
     basis, weights = _regressed(drivers, nested(gaussian)[-1], archive.seasonal.moments, task)
-    shares = np.ones(len(drivers.sites))
-    whole = CrossFitted(gaussian, drivers, basis, weights[:FOLDS], shares, task.times[-1])
+    ones = np.ones(len(drivers.sites))
+    whole = CrossFitted(gaussian, drivers, basis, weights[:FOLDS], ones, ones, task.times[-1])
     sets = trial_sets(archive, whole.window, gaussian.uses_spectrum)
     patches = 2 * policy.scored_patches(len(archive.places))
     plain, moved = scorer.compare([gaussian, whole], sets, patches)
     # The estimate is linear in the shares, so two solves tell of all.
     change, of_site = moved.estimate.mean - plain.estimate.mean, archive.variables.of_site
-    kept, left = np.zeros(len(archive.variables.each)), list[float]()
-    for variable in np.unique(of_site[drivers.sites]):
-        cells = plain.variables.of_site == variable
-        share = best_share(own := plain.at(cells), change[cells], _SHARES)
-        kept[variable] = share * (share > 0 and gains(own, share * change[cells]))
-        left.append(error_left(own, kept[variable] * change[cells]))
+    responding, of_responding = np.unique(of_site[drivers.sites], return_inverse=True)
+    of_each = (plain.variables.of_site == variable for variable in responding)
+    shares, left = np.transpose([_kept(plain.at(cells), change[cells]) for cells in of_each])
     # It doubles the work of every fill, and among many variables one may gain by chance.
-    worthwhile = min(left) <= policy.WORTHWHILE ** np.sqrt(len(left))
-    return replace(whole, shares=kept[of_site[drivers.sites]]) if worthwhile else None
+    if left.min() > policy.WORTHWHILE ** np.sqrt(len(left)):
+        return None
+    return replace(whole, shares=shares[of_responding], left=left[of_responding])
+
+
+def _kept(held: HeldOut, change: Floats) -> tuple[float, float]:
+    """The share of the `change` to take for one variable, and the share of its error then left."""
+    share = best_share(held, change, _SHARES)
+    share *= share > 0 and gains(held, share * change)
+    return share, max(error_left(held, share * change), _LEAST_LEFT)
 
 
 def relearned(trial: RespondingPredictor, moments: Moments, task: Task) -> RespondingPredictor:
     """The predictor for any signals, learned from the whole `task`."""
     basis, weights = _regressed(trial.drivers, nested(trial)[-1], moments, task)
-    return RespondingPredictor(trial.gaussian, trial.drivers, basis, weights[FOLDS], trial.shares)
+    return RespondingPredictor(
+        trial.gaussian, trial.drivers, basis, weights[FOLDS], trial.shares, trial.left
+    )
 
 
 def _drivers(archive: Archive, periods: list[float]) -> Drivers | None:
@@ -111,7 +119,7 @@ def _regressed(
     precise = task.precise(np.sqrt(moments.spectrum.variance))[:, drivers.sites]
     rows = np.flatnonzero(precise.any(axis=1))
     rows = rows[evenly(len(rows), policy.RESPONSE_STEPS)]
-    conditions = drivers.conditions(filler, moments, task, rows)
+    conditions = drivers.conditions(filler, moments, task, rows)[0]
     centres = policy.response_centres(len(task.seen), len(drivers.sites))
     basis = _basis(conditions, len(drivers.periods), centres)
     fold = _folds(task.times[rows], task.times[-1])

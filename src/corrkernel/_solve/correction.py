@@ -68,7 +68,7 @@ class CorrectedPredictor(WrappingPredictor):
         found, rows, unit, remoteness = self.inputs(moments, task, label)
         trust = (1 - remoteness * (1 - self.remote_trust)) * ~task.seen[task.wanted]
         mean = found.mean + trust * unit * predict(self.forest, rows)
-        hardness = np.exp(trust * predict(self.hardness, rows))
+        hardness = found.hardness * np.exp(trust * predict(self.hardness, rows))
         return found, found._replace(mean=mean, hardness=hardness)
 
     def inputs(self, moments: Moments, task: Task, label: str = "") -> Inputs:

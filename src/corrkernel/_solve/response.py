@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
+from corrkernel._base.arrays import Bools, Floats, Ints
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
 from corrkernel._solve.predictor import Predictor, WrappingPredictor, nested
@@ -29,19 +29,25 @@ class Drivers(NamedTuple):
     periods: Floats  # whose phases count, in steps
     memory: int  # the earlier steps over which each driver's recent mean is taken
 
-    def conditions(self, filler: Predictor, moments: Moments, task: Task, rows: Ints) -> Floats:
-        """What the response depends on at some `rows`: (groups, rows, conditions).
+    def conditions(
+        self, filler: Predictor, moments: Moments, task: Task, rows: Ints
+    ) -> tuple[Floats, Floats]:
+        """What the response depends on, as (groups, `rows`, conditions), and the doubt about it.
 
         They are the drivers, their recent means, their changes, the group's usual value, and the
-        cosines and sines of the phases. The `filler` estimates the drivers' gaps.
+        cosines and sines of the phases. The `filler` estimates the drivers' gaps. The doubt, as
+        (rows, groups), is the largest share of a driver's variance that it leaves unknown.
         """
         recent, steps = task.focused(rows, self.memory)
         assert recent.times is not None
         gaps = ~task.seen & np.isin(np.arange(task.seen.shape[1]), self.of_group)
-        values, own = recent.values.copy(), steps.searchsorted(rows)
+        values, doubt = recent.values.copy(), np.zeros(recent.values.shape)
+        own = steps.searchsorted(rows)
         if gaps[steps].any():
             asked = replace(task, wanted=gaps).focused(steps, filler.reach)[0]
-            values[gaps[steps]] = filler.estimate(moments, asked).mean
+            found = filler.estimate(moments, asked)
+            values[gaps[steps]] = found.mean
+            doubt[gaps[steps]] = np.minimum(found.variance / (found.prior + 1e-300), 1)
         values, circular = values[:, self.of_group], self.turns > 0
         angles = 2 * np.pi * values[..., circular] / self.turns[circular]
         values = np.dstack([values[..., ~circular], np.cos(angles), np.sin(angles)])
@@ -60,7 +66,8 @@ class Drivers(NamedTuple):
         usual = (usual - moments.mean.level)[:, self.sites] @ members
         angles = np.repeat(2 * np.pi * times[:, None, None] / self.periods, usual.shape[1], axis=1)
         of_drivers = now, mean_of_last(self.memory), now - mean_of_last(1)
-        return np.dstack([*of_drivers, usual, np.cos(angles), np.sin(angles)]).swapaxes(0, 1)
+        conditions = np.dstack([*of_drivers, usual, np.cos(angles), np.sin(angles)])
+        return conditions.swapaxes(0, 1), doubt[own][:, self.of_group].max(axis=2)
 
 
 class Basis(NamedTuple):
@@ -91,6 +98,7 @@ class RespondingPredictor(WrappingPredictor):
     basis: Basis
     weights: Floats  # (functions, responding sites)
     shares: Floats  # (responding sites,)
+    left: Floats  # like those: the share of the Gaussian estimate's error that the response leaves
 
     @property
     def window(self) -> int:
@@ -106,24 +114,27 @@ class RespondingPredictor(WrappingPredictor):
         return replace(self, gaussian=self.gaussian.on(sites), drivers=drivers)
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
+        """Error bars are calibrated with the response, so they widen where its drivers are gone."""
         near, rows = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.reach)
-        found = self.gaussian.estimate(moments, near, label)
-        expected, shares = near.values.copy(), np.zeros(task.seen.shape[1])
-        expected[:, self.drivers.sites] = self.response(moments, task, rows)
-        shares[self.drivers.sites] = self.shares
+        assert near.times is not None
+        drivers, found = self.drivers, self.gaussian.estimate(moments, near, label)
+        conditions, doubt = drivers.conditions(nested(self)[-1], moments, task, rows)
+        expected = near.values.copy()
+        expected[:, drivers.sites] = self._response(conditions, near.times)
         linear = self.gaussian.estimate(moments, replace(near, values=expected)).mean
-        shares = shares[cells_of(near.wanted)[1]]
-        missed = np.where(shares > 0, expected[near.wanted] - linear, 0)
-        return found._replace(mean=found.mean + shares * missed)
+        shares, lost = np.zeros((2, *expected.shape))
+        shares[:, drivers.sites] = self.shares
+        lost[:, drivers.sites] = doubt[:, drivers.group] * (self.left**-2 - 1)
+        shares, missed = shares[near.wanted], expected[near.wanted] - linear
+        mean = found.mean + shares * np.where(shares > 0, missed, 0)
+        return found._replace(mean=mean, hardness=np.sqrt(1 + lost[near.wanted]))
 
-    def response(self, moments: Moments, task: Task, rows: Ints) -> Floats:
-        """The values that the drivers give: (rows, responding sites)."""
-        assert task.times is not None
-        out, times = np.empty((len(rows), len(self.shares))), task.times[rows]
-        conditions = self.drivers.conditions(nested(self)[-1], moments, task, rows)
+    def _response(self, conditions: Floats, times: Floats) -> Floats:
+        """The values that the drivers give: (steps, responding sites)."""
+        out = np.empty((len(times), len(self.shares)))
         for group, of_group in enumerate(conditions):
             own = self.drivers.group == group
-            for some in np.array_split(np.arange(len(rows)), 1 + len(rows) // _STEPS_AT_ONCE):
+            for some in np.array_split(np.arange(len(times)), 1 + len(times) // _STEPS_AT_ONCE):
                 functions = self.basis(group, of_group[some])
                 out[np.ix_(some, own)] = self.weighted(functions, times[some], own)
         return out

@@ -87,6 +87,7 @@ _RESPONSE = {
     "turns": ("driver",), "periods": ("phase",), "origin": ("group", "condition"),
     "scale": ("group", "condition"), "centres": ("group", "centre", "condition"),
     "weights": ("response_function", "responding"), "shares": ("responding",),
+    "left": ("responding",),
 }  # fmt: skip
 _FOREST = ("features", "thresholds", "leaves")
 _SURROUNDINGS = ("spread", "peers", "correlations", "weights", "companions")
@@ -290,9 +291,8 @@ def _rebuild(
         parts = response | {name: arrays[f"response_{name}"] for name in _RESPONSE}
         drivers = Drivers._make(parts[name] for name in Drivers._fields)
         basis = Basis._make(parts[name] for name in Basis._fields)
-        predictor = RespondingPredictor(
-            predictor, drivers, basis, parts["weights"], parts["shares"]
-        )
+        learned = parts["weights"], parts["shares"], parts["left"]
+        predictor = RespondingPredictor(predictor, drivers, basis, *learned)
     stored = record["calibration"]
     weights, limits, shifts, widths = (np.array(stored[name], float) for name in _CALIBRATION)
     bend = tuple(stored["bend"]) if stored.get("bend") else None
