@@ -199,6 +199,8 @@ def test_directions_are_known_by_their_attributes(attrs, expected):
         ("wd", "mm", 300, False),
         ("wind_dir", "", 999, False),
         ("SW_DIR", "", 340, False),
+        ("wd_count", "", 340, False),
+        ("current_direct", "", 340, False),
         ("crowd", "", 340, False),
     ],
 )

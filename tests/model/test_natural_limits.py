@@ -52,6 +52,12 @@ def test_values_at_which_readings_pile_up_are_limits(latent, offset, tmp_path):
         assert (sign * (model.reconstruct(beyond).mean[np.isnan(beyond)] - limit)).max() > 1
 
 
+def test_a_pile_holds_in_another_precision(latent):
+    given = hide((2 * latent).clip(-1.8), 0.25)
+    model = ck.fit(given.astype(np.float32))
+    assert extremes(model.reconstruct(given))[0] == pytest.approx(-1.8)
+
+
 def test_below_a_detection_limit_the_floor_falls_to_zero(latent):
     given = hide((2 + 2 * latent).clip(1), 0.25)
     model = ck.fit(given, transform="none")
@@ -78,6 +84,7 @@ def test_a_percentage_stays_within_100_unless_told_or_seen_otherwise(latent):
         ("ice", {"standard_name": "sea_ice_area_fraction", "units": "1"}, 1),
         ("ice", {"standard_name": "sea_ice_area_fraction", "units": "%"}, 100),
         ("albedo", {}, 1),
+        ("refraction", {}, np.inf),
         (
             "co2",
             {"standard_name": "mole_fraction_of_carbon_dioxide_in_air", "units": "ppm"},

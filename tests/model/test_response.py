@@ -106,6 +106,31 @@ def test_the_bars_widen_where_the_drivers_are_gone_too(tower):
         assert 0.85 < covered(found, truth, each.flux.isnull() & each.light.isnull()) < 1
 
 
+def test_the_bars_widen_where_a_driver_is_unlike_any_before(tower):
+    truth, given, result = tower
+    shifted = given.assign(light=given.light + 2, flux=given.flux + 2 * given.warmth)
+    found = result.model.reconstruct(shifted)
+    assert covered(found, truth + 2 * given.warmth.values, given.flux.isnull()) > 0.75
+
+
+def test_a_noisy_reading_of_a_driver_counts_for_less(tower):
+    truth, given, result = tower
+    noise = xr.DataArray(5.0 * (np.arange(STEPS) % 5 == 0), given.coords)
+    noisy = given.assign(light=given.light + noise * np.random.default_rng(5).normal(size=STEPS))
+    found, cells = result.model.reconstruct(noisy, noise={"light": noise}), noise > 0
+    assert covered(found, truth, given.flux.isnull() & cells) > 0.85
+    assert rmse(found.mean.flux[cells], truth[cells], given.flux.values[cells]) < 0.8 * truth.std()
+    exact = result.model.reconstruct(given, noise={"light": 1e-4})
+    assert_allclose(exact.mean.flux, result.mean.flux, atol=1e-3)
+
+
+def test_noisy_readings_of_the_target_teach_the_response_too(tower):
+    truth, given, _ = tower
+    noisy = given.assign(flux=given.flux + 0.4 * np.random.default_rng(5).normal(size=STEPS))
+    found = ck.fill(noisy, targets=["flux"], noise={"flux": 0.4})
+    assert rmse(found.mean.flux, truth, given.flux.values) < 0.5 * truth.std()
+
+
 def test_no_step_beyond_the_window_counts(tower):
     fitted = parts_of(tower[2].model).fitted
     predictor = replace(fitted.timing.even.predictor, gaussian=fitted.timing.layered.predictor)
@@ -149,13 +174,13 @@ def test_a_direction_drives_across_north():
 def test_with_every_point_a_centre_it_is_plain_kernel_ridge(monkeypatch):
     rng = np.random.default_rng(0)
     points, targets, fold = rng.normal(size=(50, 3)), rng.normal(size=50), np.arange(50) % 10
-    among = matern(points, points)
+    among, worth = matern(points, points), rng.uniform(0.2, 1, 50)
     assert_allclose(among, Matern(np.sqrt(3), nu=1.5)(points), atol=1e-12)
     monkeypatch.setattr(kernel_ridge, "_RIDGES", np.array([0.3]))
     monkeypatch.setattr(kernel_ridge, "_HUBER", 100)
-    weights = kernel_ridge.kernel_ridge(among, targets, fold, among)
+    weights = kernel_ridge.kernel_ridge(among, targets, worth, fold, among)
     for number, own in enumerate(weights):
         taught = fold != number
         ridge = KernelRidge(0.3 * kernel_ridge._EASING, kernel="precomputed")
-        ridge.fit(among[np.ix_(taught, taught)], targets[taught])
+        ridge.fit(among[np.ix_(taught, taught)], targets[taught], worth[taught])
         assert_allclose(among @ own, ridge.predict(among[:, taught]), atol=1e-6)

@@ -11,7 +11,8 @@ from corrkernel._base.arrays import Floats
 
 _DIRECTION = re.compile(r"direction|bearing|azimuth|heading|_course$|_orientation$", re.IGNORECASE)
 _NOT_ONE = re.compile(
-    r"spread|deviation|error|uncertaint|shear|directional|sigma|std|(?<![a-z])(sd|var)(?![a-z])",
+    r"spread|deviation|error|uncertaint|shear|directional|sigma|std"
+    r"|(?<![a-z])(sd|var|range|count|direct)(?![a-z])",
     re.IGNORECASE,
 )
 # A bare "dir" may be direct radiation, and a "direction" that of the traffic which is counted.

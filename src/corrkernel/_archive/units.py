@@ -37,8 +37,8 @@ def whole_of_share(name: Hashable, attrs: Mapping[Any, Any]) -> float:
     if re.search(r"%|per ?cent(?!ile)|(?<![a-z])pct(?![a-z])", units or str(name), re.I):
         return 100.0
     names = f"{name} {attrs.get('standard_name')} {attrs.get('long_name')} {units}"
-    fraction = re.search(r"fraction(?!ation)|albedo", names, re.I) and same_unit(units or "1", "1")
-    return 1.0 if fraction else math.inf
+    fraction = re.search(r"(?<!re)(?<!dif)(?<!\bin)fraction(?!ation)|albedo", names, re.I)
+    return 1.0 if fraction and same_unit(units or "1", "1") else math.inf
 
 
 def parse_unit(text: str) -> cf_units.Unit | None:

@@ -15,23 +15,26 @@ _HUBER = 2.5  # times the mean error, beyond which one counts in proportion
 _JITTER = 1e-13  # of a system's trace. Centres may coincide
 
 
-def kernel_ridge(functions: Floats, targets: Floats, fold: Ints, among: Floats) -> Floats:
+def kernel_ridge(
+    functions: Floats, targets: Floats, worth: Floats, fold: Ints, among: Floats
+) -> Floats:
     """The weights of the `functions` without each `fold`, and last with all, as rows.
 
     The first functions are a kernel about some centres, whose matrix `among` those is given.
+    Each row counts by its `worth`.
     """
     penalty = block_diag(among, _OTHERS_PENALTY * np.eye(functions.shape[1] - len(among)))
     rows = np.column_stack([functions, targets])
-    plain = _grams(rows, fold, np.ones(len(rows)))
+    plain = _grams(rows, fold, worth)
 
     def errors(ridge: float) -> Floats:
         by_fold = functions @ _solved(plain[:FOLDS], ridge * penalty).T
-        return np.asarray(np.abs(targets - by_fold[np.arange(len(fold)), fold]))
+        return np.asarray(np.abs(targets - by_fold[np.arange(len(fold)), fold]) * worth**0.5)
 
     tried = np.array(list(thread_map(errors, _RIDGES.tolist())))
     best = np.argmin(tried.sum(axis=1) * np.linalg.norm(tried, axis=1))  # between MAE and RMSE
     limit = _HUBER * tried[best].sum() / max(1, len(rows)) + 1e-300
-    robust = _grams(rows, fold, limit / np.maximum(limit, tried[best]))
+    robust = _grams(rows, fold, worth * limit / np.maximum(limit, tried[best]))
     return _solved(robust, _EASING * _RIDGES[best] * penalty)
 
 

@@ -20,6 +20,7 @@ from corrkernel._solve.tiling import neighbours
 
 _STRETCHES = 60  # of time, which take turns to be left out
 _SHARES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_MISFIT = 0.3  # of a site's variance, about what a response leaves: so much noise halves a reading
 _LEAST_LEFT = 1e-3  # of the error, however exact a response is
 # How much the drivers' recent means and their changes count in the distance between two steps.
 _RECENT, _CHANGE = 0.5, 0.3
@@ -116,8 +117,7 @@ def _regressed(
 ) -> tuple[Basis, Floats]:
     """The functions, and their weights without each fold and then with all."""
     assert task.times is not None
-    precise = task.precise(np.sqrt(moments.spectrum.variance))[:, drivers.sites]
-    rows = np.flatnonzero(precise.any(axis=1))
+    rows = np.flatnonzero(task.seen[:, drivers.sites].any(axis=1))
     rows = rows[evenly(len(rows), policy.RESPONSE_STEPS)]
     conditions = drivers.conditions(filler, moments, task, rows)[0]
     centres = policy.response_centres(len(task.seen), len(drivers.sites))
@@ -127,10 +127,12 @@ def _regressed(
     for group, points in enumerate(basis.centres):
         functions, among = basis(group, conditions[group]), matern(points, points)
         for number in np.flatnonzero(drivers.group == group):
-            site, seen = drivers.sites[number], precise[rows, number]
-            level = moments.mean.level[site]
-            departures = task.values[rows[seen], site] - level
-            weights[..., number] = kernel_ridge(functions[seen], departures, fold[seen], among)
+            site = drivers.sites[number]
+            seen, level = task.seen[rows, site], moments.mean.level[site]
+            misfit = _MISFIT * moments.spectrum.variance[site] + 1e-300
+            worth = misfit / (misfit + task.variances[rows[seen], site])
+            lesson = functions[seen], task.values[rows[seen], site] - level, worth, fold[seen]
+            weights[..., number] = kernel_ridge(*lesson, among)
             weights[:, -1, number] += level
     return basis, weights
 

@@ -11,6 +11,7 @@ from corrkernel._prior.variables import Variables
 
 _BEYOND_CHANCE = 3.0  # standard errors by which a pile must outnumber the value next to it
 _LEAST_SPAN = 0.1  # of the archive, over which it is reached. Less may be the plateau of one event
+_ROUNDING = 1e-6  # of a limit, by which a reading at it may differ in another precision
 
 
 def natural_range(lows: Floats, highs: Floats, whole: float) -> tuple[float, float]:
@@ -43,7 +44,8 @@ def breaches(variables: Variables, lows: Floats, highs: Floats) -> Bools:
     `lows` and `highs` are (signals, variables), and the result is (signals, variables, 3).
     """
     least, most = _ranges(variables)
-    return np.stack([lows < least, lows < 0, highs > most], axis=-1)
+    below, above = lows < least - _ROUNDING * abs(least), highs > most + _ROUNDING * abs(most)
+    return np.stack([below, lows < 0, above], axis=-1)
 
 
 def breaches_in_series(variables: Variables, readings: Floats, before: int, after: int) -> Bools:

@@ -10,7 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from corrkernel._base.arrays import Bools, Floats, Ints
+from corrkernel._base.arrays import Bools, Floats, Ints, cells_of
+from corrkernel._prior.directions import wrapped
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import Sites
 from corrkernel._solve.predictor import Predictor, WrappingPredictor, nested
@@ -35,19 +36,13 @@ class Drivers(NamedTuple):
         """What the response depends on, as (groups, `rows`, conditions), and the doubt about it.
 
         They are the drivers, their recent means, their changes, the group's usual value, and the
-        cosines and sines of the phases. The `filler` estimates the drivers' gaps. The doubt, as
-        (rows, groups), is the largest share of a driver's variance that it leaves unknown.
+        cosines and sines of the phases. The doubt, as (rows, groups), is the largest share of a
+        driver's variance that the `filler` leaves unknown.
         """
         recent, steps = task.focused(rows, self.memory)
         assert recent.times is not None
-        gaps = ~task.seen & np.isin(np.arange(task.seen.shape[1]), self.of_group)
-        values, doubt = recent.values.copy(), np.zeros(recent.values.shape)
+        values, doubt = self._estimated(filler, moments, task, steps)
         own = steps.searchsorted(rows)
-        if gaps[steps].any():
-            asked = replace(task, wanted=gaps).focused(steps, filler.reach)[0]
-            found = filler.estimate(moments, asked)
-            values[gaps[steps]] = found.mean
-            doubt[gaps[steps]] = np.minimum(found.variance / (found.prior + 1e-300), 1)
         values, circular = values[:, self.of_group], self.turns > 0
         angles = 2 * np.pi * values[..., circular] / self.turns[circular]
         values = np.dstack([values[..., ~circular], np.cos(angles), np.sin(angles)])
@@ -69,6 +64,24 @@ class Drivers(NamedTuple):
         conditions = np.dstack([*of_drivers, usual, np.cos(angles), np.sin(angles)])
         return conditions.swapaxes(0, 1), doubt[own][:, self.of_group].max(axis=2)
 
+    def _estimated(
+        self, filler: Predictor, moments: Moments, task: Task, steps: Ints
+    ) -> tuple[Floats, Floats]:
+        """The values at some `steps` with the drivers filled and denoised, and their doubt."""
+        wanted = task.unknown & np.isin(np.arange(task.seen.shape[1]), self.of_group)
+        values, cells = task.values[steps], wanted[steps]
+        doubt = np.zeros(values.shape)
+        if cells.any():
+            asked = replace(task, wanted=wanted).focused(steps, filler.reach)[0]
+            found, seen = filler.estimate(moments, asked), task.seen[steps][cells]
+            # A reading counts by its precision, so that a little noise changes little.
+            trust = seen * found.variance / (found.variance + task.variances[steps][cells] + 1e-300)
+            turns = task.circles.turns[cells_of(cells)[1]] if task.circles else 0.0
+            apart = wrapped(np.where(seen, values[cells] - found.mean, 0), turns)
+            values[cells] = found.mean + trust * apart
+            doubt[cells] = np.minimum((1 - trust) * found.variance / (found.prior + 1e-300), 1)
+        return values, doubt
+
 
 class Basis(NamedTuple):
     """Functions of the conditions: a Matérn kernel about each centre, straight lines, and one."""
@@ -81,6 +94,12 @@ class Basis(NamedTuple):
         """The functions of a group at each row of its `conditions`."""
         points = (conditions - self.origin[group]) * self.scale[group]
         return np.hstack([matern(points, self.centres[group]), points, np.ones((len(points), 1))])
+
+    def spacing(self, group: int) -> float:
+        """One less the correlation with the nearest centre. Few steps of the archive exceed it."""
+        centres = self.centres[group]
+        nearest = (matern(centres, centres) - np.eye(len(centres))).max(axis=1)
+        return float(np.quantile(1 - nearest, 0.9)) + 1e-6
 
 
 def matern(points: Floats, centres: Floats) -> Floats:
@@ -114,29 +133,35 @@ class RespondingPredictor(WrappingPredictor):
         return replace(self, gaussian=self.gaussian.on(sites), drivers=drivers)
 
     def estimate(self, moments: Moments, task: Task, label: str = "") -> Estimate:
-        """Error bars are calibrated with the response, so they widen where its drivers are gone."""
         near, rows = task.focused(np.flatnonzero(task.wanted.any(axis=1)), self.gaussian.reach)
         assert near.times is not None
         drivers, found = self.drivers, self.gaussian.estimate(moments, near, label)
         conditions, doubt = drivers.conditions(nested(self)[-1], moments, task, rows)
-        expected = near.values.copy()
-        expected[:, drivers.sites] = self._response(conditions, near.times)
-        linear = self.gaussian.estimate(moments, replace(near, values=expected)).mean
-        shares, lost = np.zeros((2, *expected.shape))
+        expected, shares = near.values.copy(), np.zeros(near.seen.shape)
+        expected[:, drivers.sites], novelty = self._response(conditions, near.times)
         shares[:, drivers.sites] = self.shares
-        lost[:, drivers.sites] = doubt[:, drivers.group] * (self.left**-2 - 1)
+        linear = self.gaussian.estimate(moments, replace(near, values=expected)).mean
         shares, missed = shares[near.wanted], expected[near.wanted] - linear
+        # Error bars are calibrated with the response. They widen back to those without it as far
+        # as its drivers are unknown, or unlike any that it has learned from.
+        growth, most = np.ones(near.seen.shape), self.left**-2
+        growth[:, drivers.sites] = np.minimum(novelty + doubt[:, drivers.group] * (most - 1), most)
         mean = found.mean + shares * np.where(shares > 0, missed, 0)
-        return found._replace(mean=mean, hardness=np.sqrt(1 + lost[near.wanted]))
+        return found._replace(mean=mean, hardness=np.sqrt(growth[near.wanted]))
 
     def _response(self, conditions: Floats, times: Floats) -> Floats:
-        """The values that the drivers give: (steps, responding sites)."""
-        out = np.empty((len(times), len(self.shares)))
+        """The values that the drivers give, and the factor on their variance: (2, steps, sites).
+
+        That grows as the cube of the distance to the nearest centre, as it does under the kernel.
+        """
+        out, centres = np.empty((2, len(times), len(self.shares))), self.basis.centres.shape[1]
         for group, of_group in enumerate(conditions):
-            own = self.drivers.group == group
+            own, spacing = self.drivers.group == group, self.basis.spacing(group)
             for some in np.array_split(np.arange(len(times)), 1 + len(times) // _STEPS_AT_ONCE):
                 functions = self.basis(group, of_group[some])
-                out[np.ix_(some, own)] = self.weighted(functions, times[some], own)
+                apart = (1 - functions[:, :centres].max(axis=1, keepdims=True)) / spacing
+                out[0][np.ix_(some, own)] = self.weighted(functions, times[some], own)
+                out[1][np.ix_(some, own)] = np.maximum(apart, 1) ** 1.5
         return out
 
     def weighted(self, functions: Floats, times: Floats, sites: Bools) -> Floats:
