@@ -103,6 +103,15 @@ def test_a_reading_that_the_transform_cannot_take_is_suspect(latent):
     assert np.argwhere(model.reconstruct(signal, robust=True).suspect).tolist() == [[2, 2]]
 
 
+def test_a_sensor_that_is_always_noisy_keeps_its_variance():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(900, 1)) + 0.7 * rng.normal(size=(900, 8))
+    noise = np.where(np.arange(8) < 2, 0.8, 0)
+    given = hide(truth + noise * rng.normal(size=truth.shape), 0.2)
+    result = ck.fill(given, noise=noise)
+    assert 0.88 < coverage(result, truth, np.where(noise > 0, given, 0)) < 0.98
+
+
 def test_stated_noise_does_no_worse_than_dropping_the_poor_readings(latent):
     ratios, covered = [], []
     for rng in map(np.random.default_rng, range(5)):  # one draw moves the ratio by 5%

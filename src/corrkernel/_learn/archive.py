@@ -14,6 +14,7 @@ from corrkernel._base.progress import track
 from corrkernel._learn import policy
 from corrkernel._learn.cycles import Clock, choose_parts, with_parts
 from corrkernel._learn.first_fill import first_fill
+from corrkernel._learn.refills import stand_ins
 from corrkernel._learn.scales import site_scales
 from corrkernel._learn.splits import Split
 from corrkernel._learn.unseen import borrow
@@ -131,15 +132,15 @@ class Archive:
         more like the archive's other signals than like its own hour of the week.
         """
         if not self.parts:
-            return predictor.estimate(self.folds.without(fold, self.rank), task).mean
+            return stand_ins(predictor, self.folds.without(fold, self.rank), task)
         unusual = policy.unusual_share(*_departures(task, self.seasonal.moments))
         row = cells_of(task.wanted)[0]
         out = np.zeros(len(row))
         for folds, share in (self.seasonal, 1 - unusual), (self.folds, unusual):
             if (cells := share[row] > 0).any():
                 part = replace(task, wanted=task.wanted & (share > 0)[:, None])
-                found = predictor.estimate(folds.without(fold, self.rank), part)
-                out[cells] += share[row[cells]] * found.mean
+                found = stand_ins(predictor, folds.without(fold, self.rank), part)
+                out[cells] += share[row[cells]] * found
         return out
 
     def _start(self) -> None:
