@@ -14,7 +14,7 @@ from corrkernel._base.progress import track
 from corrkernel._learn import policy
 from corrkernel._learn.cycles import Clock, choose_parts, with_parts
 from corrkernel._learn.first_fill import first_fill
-from corrkernel._learn.refills import stand_ins
+from corrkernel._learn.refills import noisiness, stand_ins
 from corrkernel._learn.scales import site_scales
 from corrkernel._learn.splits import Split
 from corrkernel._learn.unseen import borrow
@@ -51,6 +51,7 @@ class Archive:
         self.variables, self.rank = variables, rank
         self.places = untuned_places(sites)
         self.precise = _precise(given, variables)
+        self._noisy = noisiness(given)
         self.split = Split.of(self.observed, self.places, variables, self.precise)
         hidden = self.split.hidden > 0
         self.task = replace(given, seen=self.observed & ~hidden, wanted=hidden)
@@ -132,14 +133,14 @@ class Archive:
         more like the archive's other signals than like its own hour of the week.
         """
         if not self.parts:
-            return stand_ins(predictor, self.folds.without(fold, self.rank), task)
+            return stand_ins(predictor, self.folds.without(fold, self.rank), task, self._noisy)
         unusual = policy.unusual_share(*_departures(task, self.seasonal.moments))
         row = cells_of(task.wanted)[0]
         out = np.zeros(len(row))
         for folds, share in (self.seasonal, 1 - unusual), (self.folds, unusual):
             if (cells := share[row] > 0).any():
                 part = replace(task, wanted=task.wanted & (share > 0)[:, None])
-                found = stand_ins(predictor, folds.without(fold, self.rank), part)
+                found = stand_ins(predictor, folds.without(fold, self.rank), part, self._noisy)
                 out[cells] += share[row[cells]] * found
         return out
 
