@@ -20,6 +20,7 @@ from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._prior.variables import Variable, Variables
 from corrkernel._solve.autoregression import AutoregressivePredictor, one_tile
 from corrkernel._solve.blend import BlendedPredictor
+from corrkernel._solve.kalman import Dynamics
 from corrkernel._solve.task import Problem
 from corrkernel._solve.texture import smoothed
 
@@ -172,3 +173,21 @@ def test_a_gauge_that_moves_only_in_storms_keeps_a_share_of_its_variance(seed):
     series[:, :6] = (rng.random((3000, 1)) < 0.03) * rng.exponential(size=(3000, 6))
     innovation = regress(series, np.arange(3000), 2).innovation
     assert (innovation.diagonal() > 0.1 * series.var(axis=0)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("storms", "worse_share"), [(1, 0.0), (8, 1.0)])
+def test_storms_are_heeded_if_all_sites_share_them_and_do_less_harm_if_not(
+    storms, worse_share, seed
+):
+    rng = np.random.default_rng(seed)
+    size = np.where(rng.random((3000, storms)) < 0.03, 8.0, 1.0)
+    truth = lfilter([1], [1, -0.98], size * rng.normal(size=(3000, 8)), axis=0)
+    seen = np.isfinite(outages(truth, 6, seed))
+    problem = Problem(truth[None], seen, ~seen, np.zeros(seen.shape), np.arange(3000.0))
+    usual = AutoregressivePredictor((one_tile(Dynamics(0.98 * np.eye(8), np.eye(8))),))
+    ours, other = (
+        np.abs(predictor.solve(None, problem).mean[0] - truth)[~seen].mean()
+        for predictor in (usual, replace(usual, stormy_share=worse_share))
+    )
+    assert ours < 0.99 * other

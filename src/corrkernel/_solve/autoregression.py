@@ -54,6 +54,9 @@ class AutoregressivePredictor(GaussianPredictor):
 
     tiles: tuple[DynamicTile, ...]
     nugget: float = 0.0  # as a share of each site's innovation. Only models of format 1 have one
+    # The share of an innovation's variance that follows the scale of its step, in the estimates.
+    # A storm at a few sites raises that scale, and says little of the others.
+    stormy_share: float = 1 / 3
     filters: bool = False  # whether it is blind to later steps
 
     @property
@@ -116,7 +119,8 @@ class AutoregressivePredictor(GaussianPredictor):
         squares, freedom = (np.convolve(part, weights)[2:-2] for part in first[2:])
         scale, mean = (TAILS + squares) / (TAILS + freedom), first.mean
         if not problem.drawn and not self.filters:  # draws have no storms
-            mean = smooth(dynamics, problem, scale, causal=False, variances=False).mean
+            tempered = 1 + self.stormy_share * (scale - 1)
+            mean = smooth(dynamics, problem, tempered, causal=False, variances=False).mean
         least = 1e-9 * dynamics.innovation.diagonal()
         return Posterior(mean, np.maximum(first.variance, least), scale[:, None])
 

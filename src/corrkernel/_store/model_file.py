@@ -252,6 +252,7 @@ def _describe(method: Calibrated, arrays: dict[str, Any]) -> dict[str, Any]:
             "kernel": "autoregressive",
             "tiles": [len(tile) for tile in sites],
             "nugget": predictor.nugget,
+            "stormy_share": predictor.stormy_share,
         }
     assert isinstance(predictor, LocalisedPredictor)
     numbers = {key: getattr(predictor.parameters, name).tolist() for key, name in _KERNEL.items()}
@@ -277,7 +278,9 @@ def _rebuild(
         predictor = CorrectedPredictor(earlier, around, traits, *forests, trust, sites.extra)
     elif record["kernel"] == "autoregressive":
         predictor = AutoregressivePredictor(
-            _tiles(np.array(record["tiles"]), arrays), record["nugget"]
+            _tiles(np.array(record["tiles"]), arrays),
+            record["nugget"],
+            record.get("stormy_share", 1.0),
         )
         if share := record.get("layered_share"):
             predictor = BlendedPredictor(predictor, earlier, share)
