@@ -331,3 +331,10 @@ def test_a_cut_through_a_row_of_a_grid_breaks_the_ties_in_order():
     rows = np.arange(41 * 30).reshape(41, 30)
     assert set(first) == {*rows[21:].ravel(), *rows[20, :15]}
     assert set(second) == {*rows[:20].ravel(), *rows[20, 15:]}
+
+
+def test_the_moments_of_a_wide_archive_are_those_of_its_svd():
+    signals = 5 + np.random.default_rng(0).normal(size=(9, 9000)).cumsum(axis=1)
+    ours, theirs = (way(signals).spectrum for way in (Moments.by_gram, Moments.by_svd))
+    np.testing.assert_allclose(ours.eigenvalues, theirs.eigenvalues)
+    np.testing.assert_allclose(ours.basis, theirs.basis, atol=1e-10)

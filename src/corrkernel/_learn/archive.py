@@ -15,7 +15,7 @@ from corrkernel._learn import policy
 from corrkernel._learn.cycles import Clock, choose_parts, with_parts
 from corrkernel._learn.first_fill import first_fill
 from corrkernel._learn.refills import noisiness, stand_ins
-from corrkernel._learn.scales import site_scales
+from corrkernel._learn.scales import pooled_variance, site_scales
 from corrkernel._learn.splits import Split
 from corrkernel._learn.unseen import borrow
 from corrkernel._prior.mean import Mean, Part
@@ -60,7 +60,7 @@ class Archive:
         self.parts: tuple[Part, ...] = ()
         self._start()
         # A first fill can be flat where the data are not.
-        floor = 1e-8 * float(np.var(values / self.scales, where=self.observed))
+        floor = 1e-8 * pooled_variance(values, self.observed, self.scales)
         variance = float(np.mean(self.folds.moments.spectrum.variance / self.scales**2))
         self.sites = replace(sites, variance=max(variance, floor))
         self.guess = KernelParameters.first_guess(self.sites, policy.trust(len(self.rows)))
@@ -123,6 +123,9 @@ class Archive:
             self.refill(replace(predictor, neighbourhood=policy.REFILL), last=True)
         if len(self.rows) == 1:
             return self.folds.moments
+        untouched = not (self.task.wanted.any() or self.gaps.any())
+        if untouched and not policy.takes_svd(*self.filled.shape):
+            return self.folds.moments.truncated(self.rank)
         del self.folds, self.seasonal  # they are as large as the archive
         return final_moments(self.filled, self.rank)
 

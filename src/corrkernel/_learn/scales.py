@@ -30,6 +30,13 @@ def site_scales(values: Floats, seen: Bools) -> Floats:
     return np.asarray(np.maximum(ratio, 1e-6) ** power)
 
 
+def pooled_variance(values: Floats, seen: Bools, scales: Floats) -> float:
+    """That of all the readings, each divided by its site's scale, without a copy of them."""
+    (means, spread), counts = _seen_moments(values, seen), seen.sum(axis=0)
+    apart = means / scales - np.average(means / scales, weights=counts)
+    return float(np.average((spread / scales) ** 2 + apart**2, weights=counts))
+
+
 @compiled
 def _seen_moments(values: Floats, seen: Bools) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation where it is `seen`, and zeros if it never is."""

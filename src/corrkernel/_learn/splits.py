@@ -124,7 +124,7 @@ def observed_pattern(
     """A `share` of the sites: scattered ones, or the clearings of a smooth random field."""
     field = rng.random(len(positions))
     if clouds:
-        extent = np.sqrt(positions.var(axis=0).sum()) or 1.0
+        extent = np.sqrt(sum(axis.var() for axis in positions.T)) or 1.0
         length = extent * np.exp(rng.uniform(np.log(0.04), np.log(0.4)))
         angles = (positions - positions[0]) @ rng.standard_normal((positions.shape[1], 16)) / length
         field = 1e-3 * field + np.cos((angles + rng.uniform(0, 7, 16)).astype(np.float32)).sum(1)

@@ -39,7 +39,8 @@ def open_archive(
     for number, variable in enumerate(variables.each):
         names = [variable.transform]
         if variable.transform == AUTO:
-            own = values[:, variables.of_site == number]
+            its_sites = variables.of_site == number
+            own = values if its_sites.all() else values[:, its_sites]
             names = _candidates(own, variable.target) if own.size else ["none"]
         options.append(names)
     of_helpers = {n: options[n] for n, variable in enumerate(variables.each) if not variable.target}
@@ -80,10 +81,11 @@ def _with_helpers(names: list[str], options: dict[int, list[str]]) -> list[str]:
 
 def _candidates(values: Floats, target: bool) -> list[str]:
     """The transforms worth a trial: only "none" unless the data are often zero, or skewed."""
-    known = values[np.isfinite(values)]
+    seen = np.isfinite(values)
     # Far from zero every transform is nearly linear.
-    if not 0 <= known.min() <= known.mean() / 2:
+    if not 0 <= np.nanmin(values) <= values.mean(where=seen) / 2:
         return ["none"]
+    known = values[seen]
     if np.mean(known == 0) > _OFTEN:
         return ["none", INTERMITTENT if target else "sqrt"]
     centred = known[:: 1 + len(known) // 10**6] - known.mean()

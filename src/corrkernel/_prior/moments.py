@@ -8,6 +8,8 @@ from corrkernel._base.arrays import Floats, Ints
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.spectrum import EPSILON, Spectrum, signs_of
 
+_SITES = 4096  # that are centred at once, so that a wide archive is never copied whole
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -29,14 +31,25 @@ class Moments:
     def by_gram(cls, signals: Floats, rank: int | None = None) -> "Moments":
         """As `by_svd` up to `rank`, far sooner, but less eigenvalues near 1e-13 of the largest."""
         level = signals.mean(axis=0)
-        anomalies = signals - level
-        anomalies /= np.sqrt(len(signals))  # in place, since fresh memory costs more than the sums
         floor = (4 * EPSILON) ** 2 * float(level @ level)
+
+        def anomalies(sites: slice) -> Floats:
+            found = signals[:, sites] - level[sites]
+            found /= np.sqrt(len(signals))  # in place, since fresh memory costs more than the sums
+            return np.asarray(found)
+
         if len(signals) > len(level):
-            spectrum = Spectrum.from_covariance(anomalies.T @ anomalies, floor)
+            whole = anomalies(slice(None))
+            spectrum = Spectrum.from_covariance(whole.T @ whole, floor)
             return cls(Mean(level), spectrum.truncated(rank))
-        dual = Spectrum.from_covariance(anomalies @ anomalies.T, floor).truncated(rank)
-        basis = anomalies.T @ (dual.basis / np.sqrt(dual.eigenvalues))
+        parts = [slice(start, start + _SITES) for start in range(0, len(level), _SITES)]
+        gram = np.zeros((len(signals),) * 2)
+        for part in map(anomalies, parts):
+            gram += part @ part.T
+        dual = Spectrum.from_covariance(gram, floor).truncated(rank)
+        weights, basis = dual.basis / np.sqrt(dual.eigenvalues), np.empty((len(level), dual.rank))
+        for sites in parts:
+            np.matmul(anomalies(sites).T, weights, out=basis[sites])
         basis *= signs_of(basis)
         return cls(Mean(level), Spectrum(dual.eigenvalues, basis))
 

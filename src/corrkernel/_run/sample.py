@@ -67,9 +67,10 @@ def take_census(archive: Bundle, mask: Any, options: Options) -> Census:
     if archive.lazy:
         chunks = matrix.chunks[0], 2 * count
         extremes = matrix.map_blocks(of_block, chunks=chunks, meta=np.empty((0, 0)))
+        ranges = matrix.map_blocks(_ranges, chunks=(2, catalogue.width), meta=np.empty((0, 0)))
     else:
-        extremes = of_block(matrix)
-    spread = np.fmax(matrix, -np.inf).max(axis=0) > np.fmin(matrix, np.inf).min(axis=0)
+        extremes, ranges = of_block(matrix), _ranges(matrix)
+    spread = np.fmax(ranges, -np.inf).max(axis=0) > np.fmin(ranges, np.inf).min(axis=0)
     cells, seen = len(blocks[0]) * catalogue.width, np.isfinite(matrix).sum(axis=0)
     counts, varies, extremes = compute("Checking the archive", cells, seen, spread, extremes)
     ever_seen = counts.reshape(count, -1) > 0
@@ -164,6 +165,11 @@ def _extremes(values: Floats, variables: int, where: Bools | bool) -> Floats:
     """Each signal's least value of each variable, then its greatest. NaN stands for none."""
     values = values.reshape(len(values), variables, -1)
     return np.hstack([f.reduce(values, 2, where=where, initial=np.nan) for f in (np.fmin, np.fmax)])
+
+
+def _ranges(values: Floats) -> Floats:
+    """A row of each column's least value, and one of its greatest. NaN stands for none."""
+    return np.stack([f.reduce(values, initial=np.nan) for f in (np.fmin, np.fmax)])
 
 
 def _domains(catalogue: Catalogue, mask: Bools | None, ever_seen: Bools, image: bool) -> Bools:

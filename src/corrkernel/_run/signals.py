@@ -82,7 +82,12 @@ class Signals:
         return self._from_chunk(compute_anywhere(self._signals_first()[rows]))
 
     def take(self, rows: Ints, columns: Bools) -> Floats:
-        """Part of the matrix, read a few rows at a time so that the other columns take no room."""
+        """Part of the matrix, read a few rows at a time so that the other columns take no room.
+
+        The result may be the stored matrix itself, and must not be changed.
+        """
+        if not self.lazy and columns.all():
+            return self.read(rows)
         blocks, label = [rows[span] for span in spans(len(rows), len(columns))], "Reading a sample"
         if hasattr(self.stored, "dask"):  # in one graph, which computes each input chunk once
             keep, chunks = partial(np.compress, columns, axis=1), tuple(map(len, blocks))
