@@ -191,3 +191,19 @@ def test_storms_are_heeded_if_all_sites_share_them_and_do_less_harm_if_not(
         for predictor in (usual, replace(usual, stormy_share=worse_share))
     )
     assert ours < 0.99 * other
+
+
+@pytest.mark.parametrize("fault", ["clock set", "stray reading", "repeated time"])
+def test_one_odd_time_changes_a_fill_little(fault):
+    rng = np.random.default_rng(0)
+    source = lfilter([1], [1, -0.5], rng.normal(size=1503))
+    truth = np.column_stack([source[lag : lag + 1500] for lag in range(3)])  # each lags the next
+    truth += 0.1 * rng.normal(size=truth.shape)
+    given, even = outages(truth, 4), np.arange(1500.0)
+    shift = {"clock set": 0.5, "stray reading": 0.7, "repeated time": 1.0}[fault]
+    odd = even - shift * (even > 700)
+    usual, ours = (ck.fill(given, times=times, correction="none") for times in (even, odd))
+    bound = 1.03 * rmse(usual.mean, truth, given)
+    assert rmse(ours.mean, truth, given) < bound
+    assert rmse(usual.model.reconstruct(given, times=odd).mean, truth, given) < bound
+    assert np.isfinite(ours.sample(2)).all()

@@ -19,14 +19,15 @@ from corrkernel._solve.predictor import GaussianPredictor
 from corrkernel._solve.task import Posterior, Problem, Task
 
 TAILS = 4.0  # degrees of freedom of the innovations' Student-t scale
+_ODD_LAGS = 0.1  # the share that an even series may have, as where a logger's clock was set
 _BLOCK = 1500  # steps smoothed at once
 
 
 def is_even(times: Floats) -> bool:
-    """Whether `times`, in steps, lie near whole numbers of steps apart."""
+    """Whether nearly all `times`, in steps, lie near whole numbers of steps apart."""
     lags = np.diff(times)
-    whole = np.round(lags)
-    return bool((whole >= 1).all() and (np.abs(lags - whole) <= 0.2 * whole).all())
+    whole = np.maximum(lags.round(), 1)
+    return bool(np.sum(np.abs(lags - whole) > 0.2 * whole) <= _ODD_LAGS * len(lags))
 
 
 def context(order: int) -> int:
@@ -35,9 +36,9 @@ def context(order: int) -> int:
 
 
 def lattice(times: Floats | None, order: int) -> Ints:
-    """Each of some even times as a whole number of steps."""
+    """Each of some even times as a whole number of steps. A time between two steps adds a step."""
     assert times is not None
-    return np.append(0, np.minimum(np.diff(times).round(), context(order)).cumsum()).astype(np.intp)
+    return np.append(0, np.diff(times).round().clip(1, context(order)).cumsum()).astype(np.intp)
 
 
 class DynamicTile(NamedTuple):
