@@ -9,6 +9,7 @@ import corrkernel as ck
 
 LEVELS = 0.5, 0.8, 0.95
 PEERS = 15
+DRAWS = 30
 
 
 def networks(tasks):
@@ -54,7 +55,7 @@ def regression(values):
 
 
 def scores(data, where, seed):
-    """Our RMSE, that of the regression, and the coverage of each of the `LEVELS`."""
+    """Our RMSE, that of the regression, and the coverage of each of the `LEVELS` and of totals."""
     cells = lost(data.shape, where, seed)
     given, truth = data.where(~cells), data.to_numpy()
     cells &= np.isfinite(truth)
@@ -62,7 +63,10 @@ def scores(data, where, seed):
     fills = result.mean.to_numpy(), regression(given.to_numpy())
     errors = [np.sqrt(np.mean((fill - truth)[cells] ** 2)) for fill in fills]
     limits = map(result.interval, LEVELS)
-    return *errors, *(((low <= data) & (data <= up)).to_numpy()[cells].mean() for low, up in limits)
+    shares = [((low <= data) & (data <= up)).to_numpy()[cells].mean() for low, up in limits]
+    totals = np.sum(result.sample(DRAWS, seed=0).to_numpy() - truth, axis=1, where=cells)
+    totals = totals[:, cells.any(axis=0)]
+    return *errors, *shares, np.mean(np.abs(totals.mean(axis=0)) <= 1.96 * totals.std(axis=0))
 
 
 if __name__ == "__main__":
@@ -73,4 +77,4 @@ if __name__ == "__main__":
             rows.append(
                 [name, where, f"{ours:.4g}", f"{theirs:.4g}", *map("{:.1%}".format, covered)]
             )
-    publish("long-gaps", ["Data", "Gap", "RMSE", "Regression", "50%", "80%", "95%"], rows)
+    publish("long-gaps", ["Data", "Gap", "RMSE", "Regression", "50%", "80%", "95%", "Totals"], rows)

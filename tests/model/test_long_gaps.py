@@ -11,7 +11,8 @@ import corrkernel as ck
 from corrkernel._api.model import parts_of
 from corrkernel._learn import assembly, drift
 from corrkernel._prior.variables import Variable, Variables
-from corrkernel._solve.drift import Drift
+from corrkernel._solve import fitted
+from corrkernel._solve.drift import Drift, with_drift
 from corrkernel._solve.task import Task
 
 STEPS, SITES = 600, 12
@@ -48,6 +49,36 @@ def test_bars_cover_more_of_the_long_gaps_of_drifting_sites(monkeypatch):
     widened = covered()
     monkeypatch.setattr(assembly, "learn_drift", lambda *_: None)
     assert covered() + 0.05 < widened < 0.99
+
+
+def test_drift_spreads_the_totals_of_samples_and_not_their_single_cells(monkeypatch):
+    _, given = network(0.05)
+    model = ck.fit(dated(given), correction="none")
+
+    def spreads():
+        samples = model.reconstruct(dated(given)).sample(60, seed=0).to_numpy()[..., :4]
+        return np.sqrt([samples.sum(axis=1).var(axis=0).mean(), samples.var(axis=0).mean()])
+
+    lasting = spreads()
+    monkeypatch.setattr(fitted, "with_drift", lambda errors, std, drifts, *rest: errors(*rest))
+    totals, cells = lasting / spreads()
+    assert totals > 1.5
+    assert cells == pytest.approx(1, abs=0.1)
+
+
+def test_a_drift_lasts_through_its_own_gap_alone_and_keeps_the_variance():
+    std, drifts = np.full((7, 2), 2.0), np.zeros((7, 2))
+    drifts[:3, 0], drifts[4:, 0], drifts[:2, 1] = (1, 1.5, 2), 1, 0.5
+
+    def white(count, rng):
+        return std * rng.normal(size=(count, 7, 2))
+
+    draws = with_drift(white, std, drifts, 40_000, np.random.default_rng(0))
+    cells, sizes = draws.swapaxes(1, 2).reshape(-1, 14), drifts.T.ravel()
+    gap = np.repeat(np.arange(5), [3, 1, 3, 2, 5])
+    expected = np.where(np.eye(14), 4, np.outer(sizes, sizes) * (gap == gap[:, None]))
+    np.testing.assert_allclose(np.cov(cells.T), expected, atol=0.1)
+    np.testing.assert_allclose(cells[1:].T @ cells[:-1] / len(cells), 0, atol=0.1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,5 +1,6 @@
-"""Wider error bars deep in a site's long gaps, where it may have drifted from its peers."""
+"""Wider bars and lasting errors deep in a site's long gaps, where it may drift from its peers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,3 +38,26 @@ class Drift(NamedTuple):
             latest = np.maximum.accumulate(np.where(task.seen[:, drifting], count, -np.inf))
             shares[cells] *= np.minimum((count - latest)[steps[cells], column] / lasts, 1)
         return shares
+
+
+def with_drift(
+    errors: Callable[[int, np.random.Generator], Floats],
+    std: Floats,
+    drifts: Floats,
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Draws (count, signals, sites) of `errors`, in which the part `drifts` of each `std` lasts.
+
+    A run of cells that drift takes one value, from its middle in the next draw. So sites that share
+    a gap drift together as far as they err together. A random sign keeps the draws uncorrelated.
+    """
+    site, step = cells_of(drifts.T > 0)
+    starts = (np.diff(step, prepend=-2) != 1) | (np.diff(site, prepend=-1) != 0)
+    bounds = np.append(np.flatnonzero(starts), len(step))
+    middle = np.repeat(step[(bounds[:-1] + bounds[1:]) // 2], np.diff(bounds))
+    draws, own = errors(count + 1, rng), drifts[step, site]
+    lasting = rng.choice([-1, 1], (count, 1)) * draws[1:, middle, site] / std[middle, site]
+    passing = np.sqrt(1 - (own / std[step, site]) ** 2)
+    draws[:-1, step, site] = passing * draws[:-1, step, site] + own * lasting
+    return draws[:-1]

@@ -17,7 +17,7 @@ from corrkernel._prior.spectrum import Spectrum
 from corrkernel._prior.variables import Variables
 from corrkernel._solve.autoregression import is_even
 from corrkernel._solve.calibration import Calibration
-from corrkernel._solve.drift import Drift
+from corrkernel._solve.drift import Drift, with_drift
 from corrkernel._solve.folding import FoldedPredictor
 from corrkernel._solve.members import Folds
 from corrkernel._solve.predictor import GaussianPredictor, LocalisedPredictor, Predictor, nested
@@ -256,7 +256,7 @@ class Fitted:
         return self._filled(task, [_Part(method, self.folds, -1, np.arange(len(task.seen)))], label)
 
     def _filled(self, task: Task, parts: list[_Part], label: str, steady: bool = False) -> Filled:
-        mean, std, ratio = (np.zeros(task.seen.shape) for _ in range(3))
+        mean, std, ratio, drifts = (np.zeros(task.seen.shape) for _ in range(4))
         misfit_ratio, untried = np.full(len(mean), np.nan), np.zeros(mean.shape, bool)
         drift = self.timing and self.timing.drift
 
@@ -276,7 +276,8 @@ class Fitted:
             calibrated = calibration.std(found, variable)
             if drift and focus.times is not None:
                 added = drift.in_task(focus, predictor.reach) * self.spectrum.variance[site]
-                calibrated = np.hypot(calibrated, np.sqrt(added) * found.hardness)
+                drifts[cells] = ~seen * np.sqrt(added) * found.hardness
+                calibrated = np.hypot(calibrated, drifts[cells])
             std[cells] = np.where(seen, np.sqrt(found.variance), np.maximum(calibrated, least))
             untried[cells] = calibration.untried(found, variable) | (least > calibrated)
             shaped = found.variance > 1e-11 * found.prior  # else the posterior is mere rounding
@@ -287,7 +288,10 @@ class Fitted:
 
         list(thread_map(estimate, parts, label if len(parts) > 1 else ""))
         calibrations = [(part.rows, part.method.calibration) for part in parts]
-        errors = partial(self._textured, partial(_errors, parts, task, std, ratio), task, mean)
+        errors: ErrorDraws = partial(_errors, parts, task, std, ratio)
+        if drifts.any():
+            errors = partial(with_drift, errors, std, drifts)
+        errors = partial(self._textured, errors, task, mean)
         return Filled(mean, std, calibrations, misfit_ratio, errors, untried)
 
     def _textured(
