@@ -16,6 +16,7 @@ from corrkernel._learn.forecast import forecasts
 from corrkernel._learn.held_out import Scorer
 from corrkernel._learn.scales import spikes
 from corrkernel._learn.series import learn_series
+from corrkernel._learn.staggered import warn_of_staggered_times
 from corrkernel._learn.transform import AUTO, open_archive
 from corrkernel._learn.trial_sets import trial_sets
 from corrkernel._learn.tuning import tune
@@ -71,6 +72,8 @@ def learn(
     def learned(values: Floats, options: Options) -> Fitted:
         return _learned(values, times, positions, groups, options, variables, noise)
 
+    if times is not None:
+        warn_of_staggered_times(values, times, options.year is not None)
     if options.robust:  # a first model, which finds the suspects, does without the wildest values
         rough = learned(_tamed(values, variables), replace(options, correction=False))
         values = np.where(suspects(rough, values, times, noise), np.nan, values)
