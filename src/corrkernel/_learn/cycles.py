@@ -10,7 +10,7 @@ from corrkernel._archive.times import DAY
 from corrkernel._base.arrays import Floats
 from corrkernel._learn import local_time, policy
 from corrkernel._learn.local_time import LocalTime
-from corrkernel._learn.part_regression import PartRegression
+from corrkernel._learn.part_regression import PartRegression, is_lone_wave
 from corrkernel._prior.mean import Cycle, Mean, Part, Trend
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.spectrum import Spectrum
@@ -20,6 +20,7 @@ SHORTEST_PERIOD = 1.99  # two steps, less the rounding of times
 TIDES = (44714.16, 45570.05, 92949.63)
 _HARMONICS = {"year": 12, "day": 72, "week": 28, "tide": 3}  # the most that a shape can use
 _OTHER_HARMONICS = 12
+_NO_WAVE = ("week", "weekend", "seasonal day", "tide")
 _PEAK = 40.0  # times its surroundings, that a peak of the periodogram must stand
 _MOST_UNNAMED = 4  # cycles that such peaks may add
 _MOST_PASSES = 8  # of backfitting
@@ -102,7 +103,7 @@ def _chosen(
     span = float(times[-1])
     # The week comes last, since its harmonics could stand in for a day that the tides still hide.
     named = sorted(_named(clock, span, local), key=lambda cycle: cycle.name == "week")
-    candidates: list[Part] = [*named, Trend(span)]
+    candidates = list(dict.fromkeys([*_slow_parts(scores, times, named), *named, Trend(span)]))
     mean, waiting = _Backfitting(scores, times, choosing=True), candidates.copy()
     # A strong part hides weaker ones, so each that is kept gives those before it another chance.
     while kept := next(filter(mean.fit, waiting), None):
@@ -120,6 +121,21 @@ def _chosen(
     if any(cycle.name == "weekend" and cycle in chosen for cycle in named):
         chosen |= {cycle for cycle in named if cycle.name == "week"}
     return tuple(part for part in dict.fromkeys(candidates) if part in chosen), mean.rest
+
+
+def _slow_parts(scores: Floats, times: Floats, named: list[Cycle]) -> list[Part]:
+    """The first harmonics of the cycles that the archive holds about once, with their rival.
+
+    One year does not show the shape of a year, but a single wave predicts each season from the
+    others. It resembles the trend, and whichever came first would take the credit, so the better
+    one does. A week has no such wave, and one tide cannot be told from the day.
+    """
+    waves = [cycle._replace(harmonics=1) for cycle in named if cycle.name not in _NO_WAVE]
+    parts: list[Part] = [wave for wave in waves if is_lone_wave(wave, times)]
+    if not parts:
+        return []
+    parts.append(Trend(float(times[-1])))
+    return sorted(parts, key=lambda part: -PartRegression(part, times).fit(scores).gain)
 
 
 def with_parts(

@@ -3,7 +3,7 @@
 A climatology taken site by site from gappy data is mostly noise. So a part is fitted to the scores
 of the filled archive's components, which pool the sites, by ridge regressions that prefer smooth
 shapes. Each component's ridge is the one that best predicts stretches of time that were left out.
-A cycle that does not repeat, or is seen only once, predicts nothing.
+A shape that does not repeat, or is seen only once, predicts nothing.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,9 @@ from corrkernel._prior.mean import Cycle, Part
 
 _FOLDS = 4
 _MANY_TURNS = 12
+# Of a lone wave. Fewer leave it open, and with more the whole shape is learned as well without it.
+_LEAST_TURNS, _MOST_TURNS = 0.5, 1.75
+_WAVE_STRETCH = 1 / 8  # of a turn. Weather does not last so long, and few gaps last longer
 _RIDGES = np.append(np.inf, 10.0 ** np.arange(3, -3.1, -0.5))  # per 100 signals, at harmonic 1
 _BLOCKS = 24  # of time, whose gains count as independent
 
@@ -83,9 +86,18 @@ def high_pass(series: Floats, times: Floats, width: float) -> Floats:
     return np.asarray(series - (sums[last] - sums[first]) / (last - first)[:, None])
 
 
+def is_lone_wave(cycle: Cycle, times: Floats) -> bool:
+    """Whether it is one harmonic that turns about once."""
+    return cycle.harmonics == 1 and bool(_LEAST_TURNS < times[-1] / cycle.whole < _MOST_TURNS)
+
+
 def _folds(part: Part, times: Floats) -> Ints:
-    """Long stretches of whole turns, so that weather that lasts is not taken for a cycle."""
+    """Long stretches of whole turns, so that weather that lasts is not taken for a cycle.
+
+    A lone wave has too few numbers to follow the weather, and is left out by parts of its turn.
+    """
     length = times[-1] / _FOLDS * (1 + 1e-9)
     if isinstance(part, Cycle):
-        length = part.whole * max(1, length // (2 * part.whole))
+        turns = _WAVE_STRETCH if is_lone_wave(part, times) else max(1, length // (2 * part.whole))
+        length = part.whole * turns
     return np.asarray(times // length % _FOLDS, np.intp)

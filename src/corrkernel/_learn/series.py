@@ -95,11 +95,13 @@ def _phases(archive: Archive, clock: Clock) -> list[float]:
 
 def _periods(archive: Archive, clock: Clock) -> list[float]:
     """The cycles whose phases the correction sees, with the main one first."""
-    calendar = calendar_periods(clock)
-    periods = sorted(archive.seasonal.moments.mean.periods, key=lambda own: own not in calendar)
-    periods = list(dict.fromkeys([*periods[:1], *calendar, *periods]))
     # The phase of a cycle that turns only once would let the trees learn the dates by heart.
-    return [period for period in periods if 2 * period < len(archive.observed)]
+    calendar, periods = (
+        [period for period in each if 2 * period < len(archive.observed)]
+        for each in (calendar_periods(clock), archive.seasonal.moments.mean.periods)
+    )
+    periods.sort(key=lambda own: own not in calendar)
+    return list(dict.fromkeys([*periods[:1], *calendar, *periods]))
 
 
 def _layered(
