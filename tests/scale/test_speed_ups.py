@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+import corrkernel as ck
 from corrkernel._base.arrays import cells_of
-from corrkernel._base.parallel import single_blas, thread_count, thread_map
+from corrkernel._base.parallel import serial, single_blas, thread_count, thread_map
+from corrkernel._learn import policy
 from corrkernel._prior.mean import Mean
 from corrkernel._prior.moments import Moments
 from corrkernel._prior.parameters import KernelParameters, Sites
@@ -73,6 +75,28 @@ def test_a_task_that_would_run_alone_gets_every_core(monkeypatch, count, pilot, 
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     cores = spread.spread([lambda: bytes([thread_count()])] * count, cells=1, pilot=pilot)
     assert list(b"".join(cores)) == [2 if number in alone else 1 for number in range(count)]
+
+
+def test_work_that_is_kept_on_one_core_stays_there(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    with serial(when=False):
+        assert thread_count() == 2
+        with serial(), serial(when=False):
+            assert thread_count() == 1
+        assert thread_count() == 2
+
+
+def test_a_small_archive_is_filled_alike_on_one_core_and_on_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    rng = np.random.default_rng(0)
+    archive = rng.normal(size=(60, 20)).cumsum(axis=1)
+    archive[rng.random(archive.shape) < 0.2] = np.nan
+    assert policy.too_small_for_threads(20, 0)
+    alone = ck.fill(archive)
+    monkeypatch.setattr(policy, "too_small_for_threads", lambda sites, window: False)
+    threaded = ck.fill(archive)
+    np.testing.assert_array_equal(alone.mean, threaded.mean)
+    np.testing.assert_array_equal(alone.std, threaded.std)
 
 
 def test_off_a_cluster_nothing_starts_before_the_pilot_is_back(monkeypatch):

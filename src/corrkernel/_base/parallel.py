@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
@@ -102,12 +102,12 @@ single_blas = _BlasLimit()
 
 
 @contextmanager
-def serial() -> Iterator[None]:
+def serial(when: bool = True) -> Iterator[None]:
     """Keep the work of this thread on one core, as when a scheduler already fills the others."""
     before = getattr(_thread, "serial", False)
-    _thread.serial = True
+    _thread.serial = before or when
     try:
-        with single_blas:
+        with single_blas if when else nullcontext():
             yield
     finally:
         _thread.serial = before

@@ -38,7 +38,7 @@ def calibrate(estimate: Estimate, truth: Floats, variables: Variables, unit: flo
     usual = float(np.median(levels))
     # A mean of roots is not ruled by the tail, nor zero like a median where half the cells are dry.
     bend = usual, float(np.sqrt(np.abs(levels - usual)).mean() ** 2) + 1e-3
-    found = np.column_stack([*features(estimate, unit, bend), np.ones(len(truth))])
+    found = np.array([*features(estimate, unit, bend), np.ones(len(truth))]).T
     for own, cells in zip(limits, number == np.arange(count)[:, None], strict=True):
         own[:] = np.quantile(found[cells if cells.any() else number >= 0, :-1], [0.001, 0.999], 0)
         own[1, MISFIT] = np.inf  # a signal stranger than any tried deserves wider bars still
@@ -88,7 +88,7 @@ def _gamma_regression(design: Floats, sizes: Floats, prior: Floats, on_constant:
     ridges[-1] *= on_constant
     weights, information = prior.copy(), design.T @ design + np.diag(ridges)
     for _ in range(25):
-        excess = np.minimum(sizes * np.exp(-design @ weights), _WILDEST) - 1
+        excess = np.minimum(sizes * np.exp(design @ -weights), _WILDEST) - 1
         weights += 0.7 * np.linalg.solve(
             information, design.T @ excess + ridges * (prior - weights)
         )

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from corrkernel._base.arrays import Array, Bools, Floats, cells_of
-from corrkernel._base.parallel import thread_map
+from corrkernel._base.parallel import serial, thread_map
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
 from corrkernel._learn.baselines import baselines
@@ -186,7 +186,9 @@ class Scorer:
                 [estimate(p, moments, trial, task) for p in predictors] for trial, task in tasks
             ]
 
-        found = [each for of_set in thread_map(run, range(len(sets)), label) for each in of_set]
+        window = max(predictor.window for predictor in predictors)
+        with serial(when=policy.too_small_for_threads(len(places), window)):
+            found = [each for of_set in thread_map(run, range(len(sets)), label) for each in of_set]
         return [_joined([each[n] for each in found], variables) for n in range(len(predictors))]
 
     def validate(

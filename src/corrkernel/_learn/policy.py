@@ -190,6 +190,15 @@ def takes_svd(count: int, sites: int) -> bool:
     return count * sites * min(count, sites) <= 1e9
 
 
+def too_small_for_threads(sites: int, window: int) -> bool:
+    """Whether trials are faster on one core. The results are the same either way.
+
+    A trial with few cells in reach is mostly small NumPy calls, and threads that hand each other
+    the GIL at every one take up to twice as long. At the limit, both ways are about as fast.
+    """
+    return sites * (2 * window + 1) < 250
+
+
 class Effort(NamedTuple):
     """How long to tune."""
 

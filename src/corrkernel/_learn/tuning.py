@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from corrkernel._base.arrays import Floats, cells_of
-from corrkernel._base.parallel import thread_count, thread_map
+from corrkernel._base.parallel import serial, thread_count, thread_map
 from corrkernel._base.progress import track
 from corrkernel._learn import policy
 from corrkernel._learn.archive import Archive
@@ -33,21 +33,33 @@ def tune(
     share: float,
     label: str,
 ) -> KernelParameters:
-    """Better parameters for patches of this `neighbourhood`, with a `share` of the full effort.
-
-    Full-matrix Adam goes through the probes in a fixed order, and the result is the mean of its
-    later iterates, scaled so that the kernel's variances match its errors.
-    """
+    """Better parameters for patches of this `neighbourhood`, with a `share` of the full effort."""
     count, sites = archive.filled.shape
     rank = min(archive.folds.moments.spectrum.rank, archive.rank or sites)
     effort = policy.effort(count, sites, rank, share)
     predictor = LocalisedPredictor(archive.sites, start, neighbourhood)
-    if not effort.steps or not (probes := _probes(archive, predictor, effort.probes)):
-        return start
+    with serial(when=policy.too_small_for_threads(sites, predictor.window)):
+        probes = _probes(archive, predictor, effort.probes) if effort.steps else []
+        return _descended(archive, start, probes, effort, label) if probes else start
+
+
+def _descended(
+    archive: Archive,
+    start: KernelParameters,
+    probes: Sequence[Probe],
+    effort: policy.Effort,
+    label: str,
+) -> KernelParameters:
+    """Full-matrix Adam, which goes through the `probes` in a fixed order.
+
+    The result is the mean of its later iterates, scaled so that the kernel's variances match its
+    errors.
+    """
     rng, draws = policy.generator(policy.Stream.TUNING_STEPS), effort.steps * effort.batch
     queue = np.concatenate([rng.permutation(len(probes)) for _ in range(1 + draws // len(probes))])
     guess = archive.guess.with_echoes(start.periods).vector()
-    pull, stiffness = policy.pull(count), policy.stiffness(int(archive.task.seen.sum()))
+    pull = policy.pull(len(archive.filled))
+    stiffness = policy.stiffness(int(archive.task.seen.sum()))
     parameters, adam = start, _Adam(len(guess))
     iterates, misfits = [], []
     sizes, met = np.zeros((2, len(probes)))

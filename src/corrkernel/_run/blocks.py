@@ -4,7 +4,7 @@ import sys
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -28,7 +28,7 @@ def spans(count: int, sites: int, halo: int = 0) -> list[range]:
 @contextmanager
 def inside_task(alone: bool) -> Iterator[None]:
     """Stay quiet, and on one core unless this block is `alone`: Dask fills the others."""
-    with listening(lambda *_: None), nullcontext() if alone else serial():
+    with listening(lambda *_: None), serial(when=not alone):
         yield
 
 
