@@ -117,13 +117,15 @@ def hidden_cells(count: int, sites: int, seen: int) -> float:
     return min(0.15 * seen, max(20_000, 4 * count, sites, 0.06 * seen))
 
 
-def redraws(count: int, sites: int, gaps: float) -> int:
+def redraws(count: int, sites: int, seen: int, gaps: float) -> int:
     """How often to borrow further gaps, if those that are hidden are worth so few `gaps`.
 
-    The moments have seen their cells, which is harmless only with many signals to a site, or with
-    one signal in all, whose moments are just its mean and its spread.
+    Learning has seen their cells, which is harmless only with many signals to a site, or with one
+    signal in all, whose moments are just its mean and its spread. An archive of very few `seen`
+    cells takes them all the same, since a handful of errors would mislead it more.
     """
-    return _MOST_REDRAWS if count == 1 else int(min(_MOST_REDRAWS, 400 / gaps, count / 40 / sites))
+    harmless = min(400 / gaps, count / 40 / sites) if count > 1 else np.inf
+    return int(min(_MOST_REDRAWS, max(harmless, 400 / max(1, seen))))
 
 
 def fewest_parts(sites: int) -> int:

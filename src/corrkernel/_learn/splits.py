@@ -45,14 +45,15 @@ class Split:
     def of(cls, seen: Bools, places: Floats, variables: Variables, precise: Bools) -> "Split":
         """Hide `precise` cells of the targets, the more the more gaps they have."""
         (count, sites), scored = seen.shape, seen[:, variables.targets]
-        budget = policy.own_gap_share(scored) * policy.hidden_cells(count, sites, int(scored.sum()))
+        readings = int(scored.sum())
+        budget = policy.own_gap_share(scored) * policy.hidden_cells(count, sites, readings)
         part = part_numbers(places, policy.role_parts(min(count, _STRETCHES), sites))
         hidden = borrowed_gaps(seen, places, variables, budget) & precise
         # Roles turn with the stretches that have hidden cells, so that each gets its share.
         stretch = _stretches(count)
         turn = np.cumsum(np.bincount(stretch, hidden.any(axis=1)) > 0)[stretch] % len(_TURNS)
         turns = _TURNS[(np.arange(len(_TURNS))[:, None] + part) % len(_TURNS)]
-        draws = range(1, 1 + policy.redraws(count, sites, _effective_runs(hidden)))
+        draws = range(1, 1 + policy.redraws(count, sites, readings, _effective_runs(hidden)))
         others = (borrowed_gaps(seen, places, variables, budget, draw) & precise for draw in draws)
         return cls(hidden * turns[turn], tuple(gaps * turns[turn] for gaps in others), part)
 

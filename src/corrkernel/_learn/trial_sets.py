@@ -24,7 +24,7 @@ def trial_sets(
     own = own_gap_sets(archive, archive.task, archive.split.hidden, window, leave_out)
     for roles in () if unseen else archive.split.others:
         task = replace(archive.task, seen=archive.observed & (roles == 0), wanted=roles > 0)
-        own += own_gap_sets(archive, task, roles, window, leave_out=False)
+        own += own_gap_sets(archive, task, roles, window, leave_out)
     share = archive.own_share(window > 0) if own else 0.0
     return [
         trials._replace(weight=weight * trials.weight / sum(each.weight for each in kind))
