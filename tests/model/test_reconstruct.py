@@ -215,11 +215,11 @@ def test_the_kernel_takes_an_index_as_numpy_does():
 
 
 def test_intervals_hold_in_records_of_a_few_dozen_readings():
-    covered = []
+    shares, gaps = [], []
     for seed in range(40):
         rng = np.random.default_rng(seed)
         truth = (rng.normal(size=(12, 2)) + rng.normal(size=(12, 1))).cumsum(axis=0)
-        gaps = rng.random(truth.shape) < 0.2
-        low, high = ck.fill(np.where(gaps, np.nan, truth), times=np.arange(12)).interval(0.95)
-        covered.extend(((low <= truth) & (truth <= high))[gaps])
-    assert 0.9 < np.mean(covered) < 0.99
+        given = np.where(rng.random(truth.shape) < 0.2, np.nan, truth)
+        shares.append(coverage(ck.fill(given, times=np.arange(12)), truth, given))
+        gaps.append(np.isnan(given).sum())
+    assert 0.9 < np.average(shares, weights=gaps) < 0.99
